@@ -1,0 +1,1 @@
+"""Measurements on public data; docs/benchmarks.md holds the figures."""

@@ -1,0 +1,100 @@
+"""The public data sets as ordered arrays, read from the folder that NIGHTREC_DATA names."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from models.data.dataset import Dataset, Entities
+from models.data.features import encode_features
+from models.data.histories import Histories, offsets_of
+from models.data.vocabulary import Vocabulary
+
+ORDERED_FILES = {
+    "ml-1m": "ml-1m/sequences_5core.txt",
+    "games": "amazon-games/sequences.txt",
+    "beauty": "amazon-beauty/sequences.txt",
+}
+RATING_COLUMNS = ["user", "item", "rating", "time"]
+
+
+def data_folder() -> Path:
+    if "NIGHTREC_DATA" not in os.environ:
+        raise SystemExit("Set NIGHTREC_DATA to the data folder; docs/benchmarks.md has its layout.")
+    return Path(os.environ["NIGHTREC_DATA"])
+
+
+def load(name: str, threshold: float | None = None) -> Dataset:
+    """With no threshold, every event is a click."""
+    events = _events(name)
+    users, user_ids = pd.factorize(events["user"])
+    items, item_ids = pd.factorize(events["item"])
+    times = events["time"].to_numpy(np.int64)
+    clicked = np.ones(len(events), bool)
+    if threshold is not None:
+        clicked = events["rating"].to_numpy(float) >= threshold
+    # Events of one instant go in an order that says nothing, as they do in a night.
+    ties = pd.util.hash_pandas_object(events[["user", "item", "time"]], index=False).to_numpy()
+    order = np.lexsort((np.arange(len(events)) if name in ORDERED_FILES else ties, times, users))
+    histories = Histories(
+        np.arange(len(user_ids), dtype=np.int32),
+        offsets_of(np.bincount(users)),
+        items[order].astype(np.int32),
+        clicked[order],
+        times[order],
+    )
+    return Dataset(
+        _entities(list(user_ids), _user_features(name)),
+        _entities(list(item_ids), _item_features(name)),
+        histories,
+    )
+
+
+def _read(path: str, separator: str, names: list[str] | None = None) -> pd.DataFrame:
+    engine = "python" if len(separator) > 1 else "c"
+    return pd.read_csv(
+        data_folder() / path,
+        sep=separator,
+        header=None,
+        names=names,
+        dtype=str,
+        encoding="latin-1",
+        engine=engine,
+    )
+
+
+def _events(name: str) -> pd.DataFrame:
+    if name in ORDERED_FILES:
+        return _read(ORDERED_FILES[name], " ", ["user", "item"]).assign(time=0)
+    if name == "ml-100k":
+        return _read("ml-100k/u.data", "\t", RATING_COLUMNS)
+    if name == "movietweetings":
+        return _read("movietweetings/ratings.dat", "::", RATING_COLUMNS)
+    files = sorted((data_folder() / name).glob("*.csv"))
+    rows = pd.concat(pd.read_csv(file, dtype=str, encoding="latin-1") for file in files)
+    rows = rows[rows["CustomerID"].notna() & (rows["Quantity"].astype(int) > 0)]
+    seconds = pd.to_datetime(rows["InvoiceDate"]).astype("int64") // 10**9
+    return pd.DataFrame({"user": rows["CustomerID"], "item": rows["StockCode"], "time": seconds})
+
+
+def _item_features(name: str) -> pd.DataFrame | None:
+    if name == "ml-100k":
+        return _read("ml-100k/u.item", "|").set_index(0).loc[:, 5:]
+    if name == "movietweetings":
+        films = _read("movietweetings/movies.dat", "::", ["item", "title", "genres"])
+        films["year"] = films["title"].str.extract(r"\((\d{4})\)$")
+        return films.drop_duplicates("item").set_index("item")[["genres", "year"]]
+    return None
+
+
+def _user_features(name: str) -> pd.DataFrame | None:
+    return _read("ml-100k/u.user", "|").set_index(0).loc[:, 1:3] if name == "ml-100k" else None
+
+
+def _entities(ids: list[str], features: pd.DataFrame | None) -> Entities:
+    if features is None:
+        return Entities.plain(ids)
+    rows = features.reindex(ids).fillna("")
+    columns = {str(name): rows[name].tolist() for name in rows}
+    return Entities(Vocabulary(ids), encode_features(columns, len(ids)))

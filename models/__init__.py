@@ -1,0 +1,1 @@
+"""Networks, training, ranking and metrics. Knows nothing of Spark, Airflow or MLflow."""

@@ -1,0 +1,85 @@
+"""What a model is: something that owns its vocabularies and scores items for histories."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from models.config import ModelConfig, TrainingConfig
+from models.data.dataset import Entities
+from models.data.histories import Histories
+
+ConfigT = TypeVar("ConfigT", bound=ModelConfig)
+TrainingConfigT = TypeVar("TrainingConfigT", bound=TrainingConfig)
+
+# (histories [B], candidates [B, C] or None for every item) -> scores [B, C] or [B, items]
+Scorer = Callable[[Histories, Tensor | None], Tensor]
+# The number of steps in an epoch, and its batches: named tuples of tensors.
+Epoch = tuple[int, Iterator[Any]]
+
+
+class Model(nn.Module, ABC, Generic[ConfigT]):
+    def __init__(self, config: ConfigT, users: Entities, items: Entities) -> None:
+        super().__init__()
+        self.config = config
+        self.users = users
+        self.items = items
+
+    @property
+    def device(self) -> torch.device:
+        return next(iter(self.state_dict().values())).device
+
+    @abstractmethod
+    def scorer(self) -> Scorer:
+        """Do once what all batches share. Valid until the weights change."""
+
+    def can_score(self, histories: Histories) -> np.ndarray:
+        """Which rows have enough to go on; the others get the fallback."""
+        return histories.clicks.lengths > 0
+
+    def grown(self, users: Entities, items: Entities) -> Self:
+        """A copy for vocabularies that continue this model's; new rows start untrained."""
+        model = type(self)(self.config, users, items)
+        tensors = model.state_dict()
+        for name, old in self.state_dict().items():
+            tensors[name][tuple(slice(size) for size in old.shape)] = old
+        return model
+
+
+class CountingModel(Model[ConfigT]):
+    """A model that is computed in one pass."""
+
+    @abstractmethod
+    def count(self, histories: Histories) -> None: ...
+
+
+class Network(Model[TrainingConfigT]):
+    """A model that the trainer fits."""
+
+    # Early stopping follows the sum of those of these validation metrics that can be measured.
+    stopping_metrics: ClassVar[tuple[str, ...]] = ("ndcg_at_10",)
+    # Whether bfloat16 pays on a CPU that has it; it does for large matrix products only.
+    cpu_bfloat16: ClassVar[bool] = False
+
+    @abstractmethod
+    def batches(
+        self, histories: Histories, exclude_seen: bool
+    ) -> Callable[[np.random.Generator], Epoch]:
+        """Prepare the data once; the result draws one epoch from a generator."""
+
+    @abstractmethod
+    def loss(self, batch: Any) -> Tensor: ...
+
+
+class ClickEstimator(ABC):
+    """A model that can also tell a click from a non-click, which AUC measures."""
+
+    @abstractmethod
+    def click_logits(self, histories: Histories, first: np.ndarray, frozen: bool) -> np.ndarray:
+        """One logit for each row's events from its place `first` on.
+
+        An event's history is what precedes it or, if `frozen`, only what precedes `first`.
+        """

@@ -1,0 +1,52 @@
+"""What all model settings share. Config modules import no PyTorch, so they load quickly."""
+
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import model_validator
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+DropoutRate = Annotated[float, Field(ge=0, le=0.95)]
+
+
+class DataSize(NamedTuple):
+    users: int
+    items: int
+    events: int
+
+
+class ModelConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_preset(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return cls.presets.get(str(given.get("preset")), {}) | given
+        return given
+
+    def defaults_for(self, size: DataSize) -> dict[str, Any]:
+        """The settings that depend on the data's size."""
+        return {}
+
+    def sized_for(self, size: DataSize) -> Self:
+        """Settle every setting that neither the user nor a preset gave."""
+        return self.model_validate(self.defaults_for(size) | self.model_dump(exclude_unset=True))
+
+    def shortlist(self) -> tuple[str, int] | None:
+        """The model whose best few items this one scores, and how many; None for all items."""
+        return None
+
+
+class TrainingConfig(ModelConfig):
+    epochs: PositiveInt = 30
+    patience: PositiveInt = 5
+    batch_events: PositiveInt = 2048
+    learning_rate: PositiveFloat = 0.003
+    final_rate_share: Probability = 1.0
+    weight_decay: NonNegativeFloat = 0.0
+    averaging: Probability = 0.15
+    continue_share: Annotated[float, Field(gt=0, le=1)] = 0.15
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -1,0 +1,1 @@
+"""The integer arrays that models train on and score from."""

@@ -1,0 +1,117 @@
+"""Many users' events in flat arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from models.data.vocabulary import UNKNOWN
+
+SECONDS_PER_DAY = 86_400
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`arange(start, start + length)` for every pair, joined."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def padded_ranges(
+    starts: np.ndarray, lengths: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same ranges as rows of a matrix, padded with 0 on the right, and where they are real."""
+    steps = np.arange(width)
+    real = steps < lengths[..., None]
+    return np.where(real, starts[..., None] + steps, 0), real
+
+
+def contains(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    if not len(sorted_keys):
+        return np.zeros(keys.shape, bool)
+    places = np.minimum(np.searchsorted(sorted_keys, keys), len(sorted_keys) - 1)
+    found: np.ndarray = sorted_keys[places] == keys
+    return found
+
+
+def pair_keys(rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """One sortable integer for each (row, item)."""
+    keys: np.ndarray = (rows.astype(np.int64) << 32) + items
+    return keys
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Row r is user `users[r]`, whose events, old to new, lie at `offsets[r]:offsets[r + 1]`."""
+
+    users: np.ndarray
+    offsets: np.ndarray
+    items: np.ndarray
+    clicked: np.ndarray
+    times: np.ndarray  # seconds since 1970
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The row of each event."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+
+    @cached_property
+    def clicks(self) -> "Histories":
+        return self.where(self.clicked)
+
+    @cached_property
+    def _pairs(self) -> np.ndarray:
+        return np.sort(pair_keys(self.rows, self.items))
+
+    def has(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Whether each row holds an event on the item beside it."""
+        return contains(self._pairs, pair_keys(rows, items))
+
+    def count(self, events: np.ndarray) -> np.ndarray:
+        """For each row, how many of its events the mask selects."""
+        return np.diff(offsets_of(events)[self.offsets])
+
+    def where(self, events: np.ndarray) -> "Histories":
+        if events.all():
+            return replace(self)
+        return self._with_events(self.users, self.count(events), events)
+
+    def take(self, rows: np.ndarray) -> "Histories":
+        lengths = self.lengths[rows]
+        return self._with_events(self.users[rows], lengths, ranges(self.offsets[rows], lengths))
+
+    def between(self, first: np.ndarray | int, stop: np.ndarray) -> "Histories":
+        """Each row's events from its place `first` up to, not including, `stop`."""
+        lengths = stop - first
+        return self._with_events(self.users, lengths, ranges(self.offsets[:-1] + first, lengths))
+
+    def last(self, count: int) -> "Histories":
+        return self.between(np.maximum(self.lengths - count, 0), self.lengths)
+
+    def distinct(self) -> "Histories":
+        """Each row's first event on each item."""
+        first = np.zeros(len(self.items), bool)
+        first[np.unique(pair_keys(self.rows, self.items), return_index=True)[1]] = True
+        return self.where(first)
+
+    def reindexed(self, user_map: np.ndarray, item_map: np.ndarray) -> "Histories":
+        """The same rows in another vocabulary, without the events on items that it lacks."""
+        moved = replace(self, users=user_map[self.users], items=item_map[self.items])
+        return moved.where(moved.items != UNKNOWN)
+
+    def _with_events(
+        self, users: np.ndarray, lengths: np.ndarray, events: np.ndarray
+    ) -> "Histories":
+        return Histories(
+            users, offsets_of(lengths), self.items[events], self.clicked[events], self.times[events]
+        )

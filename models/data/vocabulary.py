@@ -1,0 +1,42 @@
+"""The map between external string ids and internal indexes."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from hashlib import blake2b
+
+import numpy as np
+
+UNKNOWN = -1
+
+
+class Vocabulary:
+    def __init__(self, ids: Iterable[str] = ()) -> None:
+        self.ids = list(ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def _index_of(self) -> dict[str, int]:
+        return {id_: index for index, id_ in enumerate(self.ids)}
+
+    def indexes(self, ids: Sequence[str]) -> np.ndarray:
+        """The index of each id, or UNKNOWN."""
+        find = self._index_of.get
+        return np.fromiter((find(id_, UNKNOWN) for id_ in ids), np.int32, len(ids))
+
+    def lookup(self, indexes: np.ndarray) -> list[str]:
+        return [self.ids[index] for index in indexes.tolist()]
+
+    def extended(self, ids: Iterable[str]) -> "Vocabulary":
+        """Append the new ids, keeping every existing index.
+
+        Equal scores are ranked by index, so new ids go in hash order: a tie then says nothing
+        about an item's id, age or popularity.
+        """
+        new = set(ids).difference(self._index_of)
+        return Vocabulary([*self.ids, *sorted(new, key=_hash)]) if new else self
+
+
+def _hash(id_: str) -> bytes:
+    return blake2b(id_.encode(), digest_size=16).digest()

@@ -1,0 +1,102 @@
+"""Measuring a ranker, or a click estimate, on a held-out window."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from models.base import ClickEstimator, Model
+from models.data.vocabulary import UNKNOWN
+from models.errors import ModelError
+from models.evaluation.metrics import coverage, label_metrics, list_metrics
+from models.evaluation.splits import Window
+from models.evaluation.surprise import SurpriseSpace
+from models.ranking import Lists, Ranker, items_in
+
+SAMPLED_NEGATIVES = 100
+
+
+class Judge:
+    """Holds what every model's measurement on one window shares."""
+
+    def __init__(self, window: Window, max_users: int | None = None) -> None:
+        self.window = window
+        self.max_users = max_users
+        rows = self._at_most(window.rows)
+        self.past = window.before.with_histories(window.before.histories.take(rows))
+        self.truth = window.truth.take(rows)
+
+    def _at_most(self, rows: np.ndarray) -> np.ndarray:
+        if self.max_users is None or len(rows) <= self.max_users:
+            return rows
+        return np.sort(np.random.default_rng(0).choice(rows, self.max_users, replace=False))
+
+    @cached_property
+    def _space(self) -> SurpriseSpace:
+        return SurpriseSpace(self.window.before.histories, len(self.window.data.items))
+
+    def lists(self, ranker: Ranker, k: int = 10, surprise: bool = True) -> dict[str, float]:
+        """Accuracy over the whole catalogue, coverage and, if asked for, unexpectedness."""
+        if not len(self.truth):
+            return {}
+        items = items_in(ranker.rank(self.past, k), self.past.items.vocabulary)
+        metrics = self._accuracy(items)
+        metrics[f"coverage_at_{k}"] = coverage(items, len(ranker.model.items))
+        if surprise:
+            value = self._space.unexpectedness(self.past.histories, items)
+            metrics[f"unexpectedness_at_{k}"] = value
+        return metrics
+
+    def sampled_lists(self, ranker: Ranker, k: int = 10, seed: int = 0) -> dict[str, float]:
+        """The papers' protocol: one target against 100 uniform items that the user never met."""
+        if not len(self.truth):
+            return {}
+        if (self.truth.lengths != 1).any():
+            raise ModelError("The sampled protocol needs one target a user: use leave_one_out.")
+        items = np.concatenate([self.truth.items[:, None], self._negatives(seed)], axis=1)
+        vocabulary = self.past.items.vocabulary
+        candidates = Lists(vocabulary, items, np.zeros(items.shape), np.zeros(len(items), bool))
+        metrics = self._accuracy(items_in(ranker.rank(self.past, k, candidates), vocabulary))
+        return {f"sampled_{name}": metrics[name] for name in (f"ndcg_at_{k}", f"recall_at_{k}")}
+
+    @torch.inference_mode()
+    def labels(self, model: Model[Any]) -> dict[str, float]:
+        """AUC and its kin over the held-out events; nothing for a model with no click estimate."""
+        window = self.window
+        rows = self._at_most(np.flatnonzero((window.stop > window.first) & (window.first > 0)))
+        through = window.data.histories.between(0, window.stop).take(rows)
+        held_out = through.between(window.first[rows], through.lengths)
+        if not isinstance(model, ClickEstimator) or held_out.clicked.all():
+            return {}
+        # Items that the model does not know stay in, as UNKNOWN: every model meets the same rows.
+        moved = type(through)(
+            window.data.users.map_to(model.users.vocabulary)[through.users],
+            through.offsets,
+            window.data.items.map_to(model.items.vocabulary)[through.items],
+            through.clicked,
+            through.times,
+        )
+        model.eval()
+        logits = model.click_logits(moved, window.first[rows], frozen=window.start_time is not None)
+        return label_metrics(logits, held_out.clicked, held_out.rows)
+
+    def _accuracy(self, items: np.ndarray) -> dict[str, float]:
+        hits = self.truth.has(np.arange(len(items))[:, None], items) & (items != UNKNOWN)
+        return list_metrics(hits, self.truth.lengths)
+
+    def _negatives(self, seed: int) -> np.ndarray:
+        """[users, 100] distinct items; fewer, padded with UNKNOWN, where too few are unseen."""
+        rng, count = np.random.default_rng(seed), len(self.past.items)
+        rows = np.arange(len(self.truth))[:, None]
+        chosen = np.full((len(rows), SAMPLED_NEGATIVES), UNKNOWN, np.int32)
+        for _ in range(200):
+            missing = chosen == UNKNOWN
+            if not missing.any():
+                break
+            chosen[missing] = rng.integers(0, count, missing.sum())
+            chosen.sort(axis=1)
+            repeated = np.diff(chosen, axis=1, prepend=UNKNOWN) == 0
+            met = self.past.histories.has(rows, chosen) | self.truth.has(rows, chosen)
+            chosen[repeated | met] = UNKNOWN
+        return chosen

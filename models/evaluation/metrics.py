@@ -1,0 +1,101 @@
+"""Ranking metrics, one value a user, from `hits` [users, K] and counts of relevant items."""
+
+import numpy as np
+
+
+def _ranks(hits: np.ndarray) -> np.ndarray:
+    return np.arange(1, hits.shape[1] + 1)
+
+
+def _precisions(hits: np.ndarray) -> np.ndarray:
+    return np.asarray(hits.cumsum(axis=1) / _ranks(hits))
+
+
+def recall(hits: np.ndarray, relevant: np.ndarray) -> np.ndarray:
+    return np.asarray(hits.sum(axis=1) / relevant)
+
+
+def precision(hits: np.ndarray) -> np.ndarray:
+    return np.asarray(hits.mean(axis=1))
+
+
+def hit_rate(hits: np.ndarray) -> np.ndarray:
+    return np.asarray(hits.any(axis=1), float)
+
+
+def reciprocal_rank(hits: np.ndarray) -> np.ndarray:
+    return np.asarray((hits / _ranks(hits)).max(axis=1))
+
+
+def average_precision(hits: np.ndarray, relevant: np.ndarray) -> np.ndarray:
+    """As trec_eval's map_cut: the divisor is all relevant items, also where they exceed K."""
+    return np.asarray((_precisions(hits) * hits).sum(axis=1) / relevant)
+
+
+def mean_precision(hits: np.ndarray) -> np.ndarray:
+    """The mean of Precision@1 to Precision@K."""
+    return np.asarray(_precisions(hits).mean(axis=1))
+
+
+def graded_ndcg(gains: np.ndarray, ideal_gains: np.ndarray) -> np.ndarray:
+    """`ideal_gains` [users, K] holds each user's K highest gains in falling order."""
+    discounts = 1 / np.log2(_ranks(gains) + 1)
+    found, ideal = ((2.0**each - 1) @ discounts for each in (gains, ideal_gains))
+    return np.asarray(np.divide(found, ideal, out=np.zeros_like(found), where=ideal > 0))
+
+
+def ndcg(hits: np.ndarray, relevant: np.ndarray) -> np.ndarray:
+    return graded_ndcg(hits, _ranks(hits) <= relevant[:, None])
+
+
+def list_metrics(hits: np.ndarray, relevant: np.ndarray) -> dict[str, float]:
+    per_user = {
+        "ndcg": ndcg(hits, relevant),
+        "recall": recall(hits, relevant),
+        "precision": precision(hits),
+        "hr": hit_rate(hits),
+        "mrr": reciprocal_rank(hits),
+        "map": average_precision(hits, relevant),
+        "mean_precision": mean_precision(hits),
+    }
+    return {f"{name}_at_{hits.shape[1]}": float(each.mean()) for name, each in per_user.items()}
+
+
+def coverage(recommended: np.ndarray, catalogue_size: int) -> float:
+    return len(np.unique(recommended[recommended >= 0])) / catalogue_size
+
+
+def group_aucs(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The AUC of each group that has both labels. A tie counts half."""
+    order = np.lexsort((scores, groups))
+    scores, labels, groups = scores[order], labels[order], groups[order]
+    starts_tie = np.ones(len(order), bool)
+    starts_tie[1:] = (scores[1:] != scores[:-1]) | (groups[1:] != groups[:-1])
+    firsts = np.flatnonzero(starts_tie)
+    sizes = np.diff(firsts, append=len(order))
+    ranks = np.repeat(firsts + (sizes + 1) / 2, sizes) - np.searchsorted(groups, groups)
+    positives, negatives = np.bincount(groups, labels), np.bincount(groups, ~labels)
+    wins = np.bincount(groups, ranks * labels) - positives * (positives + 1) / 2
+    pairs = positives * negatives
+    return np.asarray(wins[pairs > 0] / pairs[pairs > 0])
+
+
+def click_share_at(k: int, scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> float:
+    """The PURS paper's HR@K: the share of clicks among each user's K best-scored ratings."""
+    order = np.lexsort((labels, -scores, groups))  # of equal scores the non-click goes first
+    labels, groups = labels[order], groups[order]
+    best = np.arange(len(order)) - np.searchsorted(groups, groups) < k
+    counts, clicks = np.bincount(groups[best]), np.bincount(groups[best], labels[best])
+    return float((clicks[counts > 0] / counts[counts > 0]).mean())
+
+
+def label_metrics(scores: np.ndarray, labels: np.ndarray, users: np.ndarray) -> dict[str, float]:
+    """Those metrics of click against non-click that the labels allow."""
+    overall = group_aucs(scores, labels, np.zeros_like(users))
+    if not len(overall):
+        return {}
+    metrics = {"auc": float(overall[0])}
+    metrics["click_share_at_10"] = click_share_at(10, scores, labels, users)
+    if len(per_user := group_aucs(scores, labels, users)):
+        metrics["user_auc"] = float(per_user.mean())
+    return metrics

@@ -1,0 +1,109 @@
+"""The three ways to hold events out. Each cuts every history in two places."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from models.data.dataset import Dataset
+from models.data.histories import SECONDS_PER_DAY, Histories
+
+# A window is widened no further than to this share of the events before its end.
+MAX_WINDOW_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Window:
+    """Each history's events from its place `first` up to `stop` are held out."""
+
+    data: Dataset
+    first: np.ndarray
+    stop: np.ndarray
+    exclude_seen: bool
+    start_time: int | None = None  # set where one instant cuts every history
+
+    @cached_property
+    def before(self) -> Dataset:
+        return self.data.with_histories(self.data.histories.between(0, self.first))
+
+    @cached_property
+    def truth(self) -> Histories:
+        """The distinct items that each user with a past clicked, less any that lists exclude."""
+        clicks = self.data.histories.between(self.first, self.stop).clicks.distinct()
+        countable = self.first[clicks.rows] > 0
+        if self.exclude_seen:
+            countable &= ~self.before.histories.has(clicks.rows, clicks.items)
+        return clicks.where(countable)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The histories that can be measured."""
+        return np.flatnonzero(self.truth.lengths)
+
+
+@dataclass(frozen=True)
+class Split:
+    validation: Window
+    test: Window
+    notes: list[str] = field(default_factory=list)
+
+
+def _split(data: Dataset, validation: np.ndarray, test: np.ndarray, exclude_seen: bool) -> Split:
+    return Split(
+        Window(data, validation, test, exclude_seen),
+        Window(data, test, data.histories.lengths, exclude_seen),
+    )
+
+
+def leave_one_out(data: Dataset, exclude_seen: bool) -> Split:
+    """The last click is the test and the one before it the validation, for users with three."""
+    histories = data.histories
+    enough = histories.clicks.lengths >= 3
+    click_events, ends = np.flatnonzero(histories.clicked), histories.clicks.offsets[1:][enough]
+    validation, test = histories.lengths.copy(), histories.lengths.copy()
+    validation[enough] = click_events[ends - 2] - histories.offsets[:-1][enough]
+    test[enough] = click_events[ends - 1] - histories.offsets[:-1][enough]
+    return _split(data, validation, test, exclude_seen)
+
+
+def user_fraction(data: Dataset, fraction: float, exclude_seen: bool) -> Split:
+    """Each user's last `fraction` of events is the test; half that share of the rest validates."""
+    lengths = data.histories.lengths
+    test = lengths - (lengths * fraction + 1e-9).astype(np.int64)
+    return _split(data, test - (test * fraction / 2 + 1e-9).astype(np.int64), test, exclude_seen)
+
+
+def by_time(data: Dataset, end_time: int, days: int, min_users: int, exclude_seen: bool) -> Split:
+    """The last `days` before `end_time` are the test, and the `days` before them the validation."""
+    windows, notes = {}, []
+    for name in ("test", "validation"):
+        window, width = _time_window(data, end_time, days, min_users, exclude_seen)
+        if width != days:
+            notes.append(f"The {name} window was widened from {days} to {width} days to find users.")
+        if len(window.rows) < min_users:
+            notes.append(f"The {name} window has only {len(window.rows)} users to measure.")
+        windows[name] = window
+        end_time -= width * SECONDS_PER_DAY
+    return Split(windows["validation"], windows["test"], notes)
+
+
+def _time_window(
+    data: Dataset, end_time: int, days: int, min_users: int, exclude_seen: bool
+) -> tuple[Window, int]:
+    histories = data.histories
+    stop = histories.count(histories.times < end_time)
+
+    def of_width(width: int) -> Window:
+        start_time = end_time - width * SECONDS_PER_DAY
+        first = histories.count(histories.times < start_time)
+        return Window(data, first, stop, exclude_seen, start_time)
+
+    window = of_width(days)
+    if not window.first.any():  # a log younger than the window: hold nothing out
+        return of_width(0), 0
+    while len(window.rows) < min_users:
+        wider = of_width(2 * days)
+        if wider.first.sum() < (1 - MAX_WINDOW_SHARE) * stop.sum():
+            break
+        window, days = wider, 2 * days
+    return window, days

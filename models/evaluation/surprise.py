@@ -1,0 +1,45 @@
+"""Unexpectedness in one frozen space, so that no model wins by stretching its own."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from models.data.histories import Histories, padded_ranges
+from models.data.vocabulary import UNKNOWN
+from models.interests import modes, unexpectedness
+
+WIDTH = 64
+HISTORY = 50
+USERS_AT_ONCE = 256
+
+
+class SurpriseSpace:
+    """Items as unit vectors from a seeded truncated SVD of the training clicks."""
+
+    def __init__(self, training: Histories, item_count: int) -> None:
+        clicks = training.clicks.distinct()
+        matrix = torch.sparse_coo_tensor(
+            torch.from_numpy(np.stack([clicks.rows, clicks.items])),
+            torch.ones(len(clicks.items)),
+            (len(clicks), item_count),
+            check_invariants=False,
+        ).coalesce()
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            _, strengths, directions = torch.svd_lowrank(matrix, min(WIDTH, *matrix.shape), niter=4)
+        clicked = torch.from_numpy(np.bincount(clicks.items, minlength=item_count) > 0)
+        self.vectors = F.normalize(directions * strengths, dim=1) * clicked[:, None]
+
+    def unexpectedness(self, histories: Histories, recommended: np.ndarray) -> float:
+        """The mean over the `recommended` items [users, K] of users who have clicked."""
+        clicks = histories.clicks.last(HISTORY)
+        total, count = 0.0, 0
+        rows = np.flatnonzero(clicks.lengths)
+        for start in range(0, len(rows), USERS_AT_ONCE):
+            some = rows[start : start + USERS_AT_ONCE]
+            events, real = padded_ranges(clicks.offsets[some], clicks.lengths[some], HISTORY)
+            mask, listed = torch.from_numpy(real), recommended[some] != UNKNOWN
+            centres = modes(self.vectors[clicks.items[events]], mask)
+            values = unexpectedness(self.vectors[recommended[some]], centres, mask).numpy()
+            total, count = total + float(values[listed].sum()), count + int(listed.sum())
+        return total / max(count, 1)

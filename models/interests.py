@@ -1,0 +1,62 @@
+"""Interest clusters by batched mean shift, and the distance to them. B: users, H: points."""
+
+import torch
+from torch import Tensor
+
+# The kernel is exp(-SHARPNESS * (distance / median pairwise distance)^2).
+SHARPNESS = 4.0
+MAX_SHIFTS = 30
+# Both in median pairwise distances.
+SETTLED = 1e-3
+SAME_MODE = 0.1
+
+
+def distances(left: Tensor, right: Tensor) -> Tensor:
+    """[B, N, D], [B, H, D] -> [B, N, H]. The floor keeps the root's gradient finite."""
+    return _squared_distances(left, right).clamp(min=1e-8).sqrt()
+
+
+def _squared_distances(left: Tensor, right: Tensor) -> Tensor:
+    lengths = left.square().sum(-1)[:, :, None] + right.square().sum(-1)[:, None]
+    return torch.baddbmm(lengths, left, right.mT, alpha=-2)
+
+
+def modes(points: Tensor, real: Tensor) -> Tensor:
+    """The mode of each point's cluster: [B, H, D], [B, H] -> [B, H, D].
+
+    A mode is a weighted mean of the points. Gradient reaches the points, never the weights.
+    """
+    with torch.autocast(points.device.type, enabled=False):
+        points = points.float()
+        return _mode_weights(points.detach(), real) @ points
+
+
+def _mode_weights(points: Tensor, real: Tensor) -> Tensor:
+    pairs = real[:, :, None] & real[:, None]
+    squared = _squared_distances(points, points).masked_fill(~pairs.triu(1), torch.nan)
+    median = squared.flatten(1).nanmedian(dim=1).values.nan_to_num(1.0).clamp(min=1e-4)
+    scaled = points / median.sqrt()[:, None, None]
+    # Of -c|x - p|^2, the term in x alone cancels when the weights are normalised.
+    offsets = (-SHARPNESS * scaled.square().sum(-1)).masked_fill(~real, -1e30)[:, None]
+    shifted = scaled
+    for _ in range(MAX_SHIFTS):
+        weights = torch.baddbmm(offsets, shifted, scaled.mT, alpha=2 * SHARPNESS).softmax(-1)
+        moved = weights @ scaled
+        # Settling is decided for each point, so a result never depends on the rest of the batch.
+        moving = (moved - shifted).square().sum(-1, keepdim=True) > SETTLED**2
+        shifted = torch.where(moving, moved, shifted)
+        if not points.is_cuda and not moving.any():  # asking a GPU would wait for it
+            break
+    near = (_squared_distances(shifted, shifted) < SAME_MODE**2) & pairs
+    leaders = near.byte().argmax(dim=2)  # the first point that reached the same mode
+    return weights.gather(1, leaders[:, :, None].expand_as(weights))
+
+
+def unexpectedness(items: Tensor, point_modes: Tensor, real: Tensor) -> Tensor:
+    """[B, N, D], [B, H, D], [B, H] -> [B, N]; 0 for a user with no points.
+
+    The mean over points of the distance to their mode is the mean over clusters by size.
+    """
+    with torch.autocast(items.device.type, enabled=False):
+        shares = real / real.sum(dim=1, keepdim=True).clamp(min=1)
+        return (distances(items.float(), point_modes) @ shares[:, :, None])[:, :, 0]

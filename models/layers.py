@@ -1,0 +1,55 @@
+"""Building blocks that the networks share."""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.data.features import Features
+
+# Above this many weights, updating a whole table costs more than updating the rows in use.
+LARGE_TABLE = 4_000_000
+
+
+def table(rows: int, width: int, std: float, all_rows_used: bool = False) -> nn.Embedding:
+    sparse = rows * width > LARGE_TABLE and not all_rows_used
+    return nn.Embedding(rows, width, sparse=sparse, _weight=torch.randn(rows, width).mul_(std))
+
+
+def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
+    """Dropout; on a CPU the mask is cut from raw random bytes, which is several times faster."""
+    if not training or not rate:
+        return values
+    if values.device.type != "cpu":
+        return F.dropout(values, rate)
+    words = torch.empty(math.ceil(values.numel() / 8), dtype=torch.int64).random_(-(2**63), None)
+    noise = words.numpy().view(np.uint8)[: values.numel()]
+    cut = round(rate * 256)
+    kept = torch.from_numpy((noise >= cut).view(np.uint8)).view(values.shape)
+    return values * kept.to(values.dtype).mul_(256 / (256 - cut))
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in zip(widths, widths[1:], strict=False):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
+class FeatureRows(nn.Module):
+    """Features on the model's device, as dense rows."""
+
+    tokens: Tensor
+    values: Tensor
+
+    def __init__(self, features: Features) -> None:
+        super().__init__()
+        self.width = len(features.names)
+        self.register_buffer("tokens", torch.tensor(features.tokens).long(), persistent=False)
+        self.register_buffer("values", torch.tensor(features.values), persistent=False)
+
+    def forward(self, indexes: Tensor) -> Tensor:  # [...] -> [..., width]
+        rows = self.values.new_zeros(*indexes.shape, self.width)
+        return rows.scatter_add_(-1, self.tokens[indexes], self.values[indexes])

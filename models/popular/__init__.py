@@ -1,0 +1,1 @@
+"""The baseline and fallback: what the most users clicked lately."""

@@ -1,0 +1,41 @@
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.base import CountingModel, Scorer
+from models.data.dataset import Entities
+from models.data.histories import SECONDS_PER_DAY, Histories
+from models.popular.config import PopularConfig
+
+
+class Popular(CountingModel[PopularConfig]):
+    """Scores an item by the users who clicked it in the last `days` of the log.
+
+    The share of all users who ever clicked it, a number below 1, orders the items that tie.
+    """
+
+    scores: Tensor
+
+    def __init__(self, config: PopularConfig, users: Entities, items: Entities) -> None:
+        super().__init__(config, users, items)
+        self.register_buffer("scores", torch.zeros(len(items)))
+
+    def count(self, histories: Histories) -> None:
+        clicks = histories.clicks
+        since = histories.times.max() - self.config.days * SECONDS_PER_DAY
+        lately, ever = (
+            np.bincount(part.distinct().items, minlength=len(self.items))
+            for part in (clicks.where(clicks.times > since), clicks)
+        )
+        self.scores.copy_(torch.from_numpy(lately + ever / (len(histories) + 1)))
+
+    def can_score(self, histories: Histories) -> np.ndarray:
+        return np.ones(len(histories), bool)
+
+    def scorer(self) -> Scorer:
+        def score(histories: Histories, candidates: Tensor | None) -> Tensor:
+            if candidates is None:
+                return self.scores.repeat(len(histories), 1)
+            return self.scores[candidates]
+
+        return score

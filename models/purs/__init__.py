@@ -1,0 +1,1 @@
+"""PURS: what would pleasantly surprise a user."""

@@ -1,0 +1,132 @@
+"""Histories cut into blocks of targets that share what came before the block.
+
+B: blocks, S: targets in a block, H: events before the block, K: events before a target.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.base import Epoch
+from models.data.histories import Histories, offsets_of, padded_ranges, ranges
+from models.data.vocabulary import UNKNOWN
+from models.purs.config import PURSConfig
+
+PADDING, NON_CLICK, CLICK = 0, 1, 2
+
+
+class Past(NamedTuple):
+    """Everything that PURS knows of a history. No target, and nothing after one, is in here."""
+
+    users: Tensor  # [B]
+    items: Tensor  # [B, H] the events before the block
+    labels: Tensor  # [B, H]
+    liked: Tensor  # [B, H] the clicks before the block
+    is_liked: Tensor  # [B, H]
+    recent_items: Tensor  # [B, S, K] the events before each target
+    recent_labels: Tensor  # [B, S, K]
+
+
+class Batch(NamedTuple):
+    past: Past
+    candidates: Tensor  # [B, S, 1 + negatives] the target, then sampled items
+    labels: Tensor  # [B, S] PADDING where the block has ended
+    barred: Tensor  # [B, S, 1 + negatives] sampled items that the user has met
+    has_non_clicks: Tensor  # [] whether the log has any
+
+
+class Blocks(NamedTuple):
+    rows: np.ndarray
+    starts: np.ndarray  # the first target's event
+    lengths: np.ndarray
+
+    def take(self, some: np.ndarray) -> "Blocks":
+        return Blocks(self.rows[some], self.starts[some], self.lengths[some])
+
+
+def cut_blocks(histories: Histories, first: np.ndarray, size: int) -> Blocks:
+    """Cover each row from its place `first` on; a negative place shortens the first block."""
+    counts = -(-(histories.lengths - first) // size)
+    rows = np.repeat(np.arange(len(histories)), counts)
+    places = first[rows] + ranges(np.zeros_like(counts), counts) * size
+    stops = np.minimum(places + size, histories.lengths[rows])
+    places = places.clip(min=0)
+    return Blocks(rows, histories.offsets[rows] + places, stops - places)
+
+
+class PastReader:
+    def __init__(self, config: PURSConfig, histories: Histories) -> None:
+        self.config = config
+        self.histories = histories
+        self.labels = np.where(histories.clicked, CLICK, NON_CLICK)
+        self.clicks_before = offsets_of(histories.clicked)
+        # The extra entry lets padding be read from a log that has no click.
+        self.liked = np.append(histories.clicks.items, 0)
+
+    def __call__(self, rows: np.ndarray, block_starts: np.ndarray, targets: np.ndarray) -> Past:
+        """The past of the events `block_starts` [B] and `targets` [B, S], which it ends before."""
+        histories, length = self.histories, self.config.max_length
+        origins = histories.offsets[rows]
+        events, real = _last(origins, block_starts, length)
+        clicks, is_liked = _last(
+            self.clicks_before[origins], self.clicks_before[block_starts], length
+        )
+        recent, is_recent = _last(origins[:, None], targets, self.config.recent)
+        return Past(
+            torch.from_numpy(histories.users[rows]).long(),
+            _items(histories.items[events], real),
+            torch.from_numpy(self.labels[events] * real),
+            _items(self.liked[clicks], is_liked),
+            torch.from_numpy(is_liked),
+            _items(histories.items[recent], is_recent),
+            torch.from_numpy(self.labels[recent] * is_recent),
+        )
+
+
+def _last(origins: np.ndarray, stops: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    lengths = (stops - origins).clip(0, count)
+    return padded_ranges(stops - lengths, lengths, count)
+
+
+def _items(items: np.ndarray, real: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.where(real, items, UNKNOWN)).long()
+
+
+class Batcher:
+    def __init__(self, config: PURSConfig, item_count: int, histories: Histories) -> None:
+        self.config = config
+        self.item_count = item_count
+        self.histories = histories
+        self.read_past = PastReader(config, histories)
+        self.has_non_clicks = torch.tensor(not histories.clicked.all())
+
+    def __call__(self, rng: np.random.Generator) -> Epoch:
+        size = self.config.block
+        # The cuts move every epoch, so that each target is sometimes first in its block.
+        blocks = cut_blocks(self.histories, -rng.integers(0, size, len(self.histories)), size)
+        order = rng.permutation(len(blocks.rows))
+        order = order[np.argsort(blocks.lengths[order], kind="stable")]
+        number = np.cumsum(blocks.lengths[order]) // self.config.batch_events
+        groups = np.split(order, np.flatnonzero(np.diff(number)) + 1)
+
+        def batches() -> Iterator[Batch]:
+            for group in rng.permutation(len(groups)):
+                yield self._batch(blocks.take(groups[group]), rng)
+
+        return len(groups), batches()
+
+    def _batch(self, blocks: Blocks, rng: np.random.Generator) -> Batch:
+        targets, real = padded_ranges(blocks.starts, blocks.lengths, blocks.lengths.max())
+        candidates = rng.integers(0, self.item_count, (*targets.shape, 1 + self.config.negatives))
+        barred = self.histories.has(blocks.rows[:, None, None], candidates)
+        candidates[..., 0], barred[..., 0] = self.histories.items[targets], False
+        return Batch(
+            self.read_past(blocks.rows, blocks.starts, targets),
+            torch.from_numpy(candidates),
+            torch.from_numpy(self.read_past.labels[targets] * real),
+            torch.from_numpy(barred),
+            self.has_non_clicks,
+        )

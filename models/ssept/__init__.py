@@ -1,0 +1,1 @@
+"""SSE-PT: what a user wants next."""

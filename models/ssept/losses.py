@@ -1,0 +1,86 @@
+"""The three losses, each a weighted sum over N positions. D: width, M: negatives."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+# Logits made at one time: on a CPU few enough to stay in cache, on a GPU enough to fill it.
+CHUNK_LOGITS = {"cpu": 1 << 20, "cuda": 1 << 26}
+MIN_CHUNK_ROWS = 128
+
+
+def softmax_loss(
+    states: Tensor, items: Tensor, targets: Tensor, weights: Tensor, barred: Tensor | None = None
+) -> Tensor:
+    """Cross-entropy over all `items` [I, D], less each position's `barred` [N, any] ones."""
+    loss: Tensor = _ChunkedSoftmax.apply(states, items, targets, weights, barred)  # type: ignore[no-untyped-call]
+    return loss
+
+
+class _ChunkedSoftmax(torch.autograd.Function):
+    """Takes the gradient while a chunk's logits are at hand, so [N, I] never exists whole."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        states: Tensor,
+        items: Tensor,
+        targets: Tensor,
+        weights: Tensor,
+        barred: Tensor | None,
+    ) -> Tensor:
+        kind = states.device.type
+        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else items.dtype
+        rows = max(CHUNK_LOGITS[kind] // len(items) // MIN_CHUNK_ROWS, 1) * MIN_CHUNK_ROWS
+        inputs, outputs = states.to(dtype), items.to(dtype)
+        weighted = (states * weights[:, None]).to(dtype)
+        state_gradient, item_gradient = torch.empty_like(states), torch.zeros_like(items)
+        likelihoods = torch.empty_like(weights)
+        with torch.autocast(kind, enabled=False):
+            for start in range(0, len(states), rows):
+                chunk = slice(start, start + rows)
+                target = targets[chunk, None]
+                logits = inputs[chunk] @ outputs.T
+                if barred is not None:
+                    kept = logits.gather(1, target)
+                    logits.scatter_(1, barred[chunk], -torch.inf).scatter_(1, target, kept)
+                errors = logits.softmax(dim=1)
+                likelihood = errors.gather(1, target)
+                errors.scatter_(1, target, likelihood - 1)
+                likelihoods[chunk] = likelihood[:, 0]
+                state_gradient[chunk] = errors @ outputs
+                item_gradient += errors.T @ weighted[chunk]
+        ctx.save_for_backward(state_gradient.mul_(weights[:, None]), item_gradient)
+        return -(likelihoods.clamp(min=1e-30).log() * weights).sum()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        state_gradient, item_gradient = ctx.saved_tensors
+        return state_gradient * upstream, item_gradient * upstream, None, None, None
+
+
+def sampled_softmax_loss(
+    states: Tensor,
+    positives: Tensor,
+    negatives: Tensor,
+    log_inclusion: Tensor,
+    barred: Tensor,
+    weights: Tensor,
+) -> Tensor:
+    """Softmax against `negatives` [M, D] that all positions share, with the log-Q correction.
+
+    Dividing by each negative's chance of being drawn makes their sum an unbiased estimate of the
+    sum over the catalogue. `barred` [N, any] holds the places of negatives that do not count for
+    a position; place 0 is a dummy that never counts, and pads `barred`.
+    """
+    logits = F.linear(states, negatives, -log_inclusion).scatter_(1, barred, -torch.inf)
+    logits[:, 0] = (states * positives).sum(dim=1)
+    return -(logits.log_softmax(dim=1)[:, 0] * weights).sum()
+
+
+def bce_loss(positive: Tensor, negative: Tensor, usable: Tensor, weights: Tensor) -> Tensor:
+    """The paper's loss, from logits [N] and [N, M]; the positive counts once."""
+    losses = F.softplus(-positive) + (F.softplus(negative) * usable).sum(dim=1)
+    return (losses * weights).sum()

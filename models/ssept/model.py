@@ -1,0 +1,127 @@
+"""SSE-PT (Wu, Li, Hsieh and Sharpnack, RecSys 2020). B: users, L: positions, N: targets."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from models.base import Network, Scorer
+from models.data.dataset import Entities
+from models.data.histories import Histories
+from models.data.vocabulary import UNKNOWN
+from models.layers import FeatureRows, dropout, table
+from models.ssept.batches import (
+    GAP_BUCKETS,
+    Batch,
+    Batcher,
+    Windows,
+    cut_windows,
+    similar_length_groups,
+)
+from models.ssept.config import SSEPTConfig
+from models.ssept.losses import bce_loss, sampled_softmax_loss, softmax_loss
+from models.ssept.network import Transformer
+from models.training.device import to_device
+
+INITIAL_STD = 0.02
+SCORING_EVENTS = {"cpu": 4096, "cuda": 1 << 17}
+ITEMS_AT_ONCE = 1 << 16
+
+
+class SSEPT(Network[SSEPTConfig]):
+    """Reads a user's last `max_length` clicks. A user new since training gets the mean user."""
+
+    cpu_bfloat16 = True
+
+    def __init__(self, config: SSEPTConfig, users: Entities, items: Entities) -> None:
+        super().__init__(config, users, items)
+        width = config.item_width + config.user_width
+        self.loss_kind = config.loss_for(len(items))
+        self.item_table = table(
+            len(items), config.item_width, INITIAL_STD, all_rows_used=self.loss_kind == "softmax"
+        )
+        self.user_table = table(len(users), config.user_width, INITIAL_STD)
+        self.positions = table(config.max_length, width, INITIAL_STD)
+        self.gaps = table(GAP_BUCKETS, width, INITIAL_STD) if config.time_gaps else None
+        self.features = FeatureRows(items.features)
+        self.feature_weights = (
+            nn.Parameter(torch.zeros(self.features.width, config.item_width))
+            if config.item_features and self.features.width
+            else None
+        )
+        self.transformer = Transformer(config)
+
+    def item_vectors(self, items: Tensor) -> Tensor:
+        vectors: Tensor = self.item_table(items)
+        if self.feature_weights is None:
+            return vectors
+        return vectors + self.features(items) @ self.feature_weights
+
+    def all_item_vectors(self) -> Tensor:
+        if self.feature_weights is None:
+            return self.item_table.weight
+        items = torch.arange(len(self.items), device=self.feature_weights.device)
+        return torch.cat([self.item_vectors(part) for part in items.split(ITEMS_AT_ONCE)])
+
+    def encode(self, windows: Windows, users: Tensor, last_only: bool = False) -> Tensor:
+        """The state after each position [B, L, D], or after the last [B, 1, D]."""
+        length, limit = windows.items.shape[1], self.config.max_length
+        inputs = torch.cat(
+            [self.item_vectors(windows.items), users[:, None].expand(-1, length, -1)], dim=-1
+        )
+        # Positions count back from the newest event, whatever the history's length.
+        steps = torch.arange(length, device=users.device) + (limit - windows.lengths[:, None])
+        inputs = inputs + self.positions(steps.clamp(max=limit - 1))
+        if self.gaps is not None:
+            inputs = inputs + self.gaps(windows.gaps)
+        inputs = dropout(inputs * INPUT_SCALE, self.config.input_dropout, self.training)
+        states: Tensor = self.transformer(inputs, windows.lengths - 1 if last_only else None)
+        return states
+
+    def batches(self, histories: Histories, exclude_seen: bool) -> Batcher:
+        return Batcher(self.config, self.users, self.items, histories, exclude_seen)
+
+    def loss(self, batch: Batch) -> Tensor:
+        users = self.user_table(batch.windows.users)
+        states = self.encode(batch.windows, users).flatten(0, 1).index_select(0, batch.places)
+        # The user half of a score is the same for every item, so a softmax has no use for it.
+        wanted, own = states.split([self.config.item_width, self.config.user_width], dim=1)
+        if self.loss_kind == "softmax":
+            items = self.all_item_vectors()
+            return softmax_loss(wanted, items, batch.targets, batch.weights, batch.barred)
+        assert batch.negatives is not None and batch.barred is not None
+        positives, negatives = self.item_vectors(batch.targets), self.item_vectors(batch.negatives)
+        if batch.log_inclusion is not None:
+            return sampled_softmax_loss(
+                wanted, positives, negatives, batch.log_inclusion, batch.barred, batch.weights
+            )
+        user_half = (own * users[batch.places // batch.windows.items.shape[1]]).sum(dim=1)
+        positive = (wanted * positives).sum(dim=1) + user_half
+        negative = (wanted[:, None] * negatives).sum(dim=2) + user_half[:, None]
+        return bce_loss(positive, negative, ~batch.barred, batch.weights)
+
+    def scorer(self) -> Scorer:
+        items, mean_user = self.all_item_vectors(), self.user_table.weight.mean(dim=0)
+
+        def score(histories: Histories, candidates: Tensor | None) -> Tensor:
+            wanted = self._wanted_next(histories.clicks, mean_user)
+            if candidates is None:
+                return wanted @ items.T
+            return (items[candidates] @ wanted[:, :, None])[:, :, 0]
+
+        return score
+
+    def _wanted_next(self, clicks: Histories, mean_user: Tensor) -> Tensor:
+        limit, width, device = self.config.max_length, self.config.item_width, mean_user.device
+        lengths = np.minimum(clicks.lengths, limit)
+        starts = clicks.offsets[1:] - lengths
+        wanted = mean_user.new_empty(len(clicks), width)
+        for rows in similar_length_groups(lengths, limit, SCORING_EVENTS[device.type]):
+            windows = cut_windows(clicks, rows, starts[rows], lengths[rows], limit)[0]
+            windows = to_device(windows, device)
+            known = (windows.users != UNKNOWN)[:, None]
+            users = torch.where(known, self.user_table(windows.users.clamp(min=0)), mean_user)
+            wanted[rows] = self.encode(windows, users, last_only=True)[:, 0, :width]
+        return wanted
+
+import os
+INPUT_SCALE = float(os.environ.get("XS", 8))

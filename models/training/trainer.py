@@ -1,0 +1,173 @@
+"""The training loop: warm-up and decay, weight averaging, early stopping, checkpoints."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from models.base import Network
+from models.config import TrainingConfig
+from models.data.histories import Histories
+from models.errors import NotFiniteError
+from models.training.checkpoint import Weights, load_checkpoint, save_checkpoint
+from models.training.device import has_bfloat16, to_device
+from models.training.optimiser import Optimiser
+
+WARMUP_STEPS = 30
+# Averaging touches whole tables, so it happens a fixed number of times an epoch, not every step.
+AVERAGES_PER_EPOCH = 16
+
+Metrics = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Run:
+    """How to train, apart from the model's own settings."""
+
+    seed: int = 0
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    exclude_seen: bool = True
+    checkpoints: Path | None = None  # a folder that belongs to this data and config alone
+    show_progress: bool = False
+    on_epoch: Callable[[str, Metrics], None] = lambda stage, metrics: None
+
+
+@dataclass
+class Progress:
+    curve: list[Metrics] = field(default_factory=list)  # one entry an epoch
+    steps: int = 0
+    averages: int = 0
+    best_epoch: int = 0
+    best_score: float = -math.inf
+
+
+class Trainer:
+    """Trains one stage. With `validate` it stops early and keeps the best epoch's weights."""
+
+    def __init__(
+        self,
+        network: Network[Any],
+        config: TrainingConfig,
+        run: Run,
+        stage: str,
+        validate: Callable[[], Metrics] | None = None,
+    ) -> None:
+        self.network = network.to(run.device)
+        self.config, self.run, self.stage, self.validate = config, run, stage, validate
+        self.optimiser = Optimiser(network, config)
+        self.progress = Progress()
+        self.weights: Weights = network.state_dict()
+        self.average = _copy(self.weights) if config.averaging else {}
+        self.best: Weights = {}
+        self.checkpoint = run.checkpoints and run.checkpoints / f"{stage}.safetensors"
+        pays = run.device.type == "cuda" or network.cpu_bfloat16
+        self.bfloat16 = config.precision == "bfloat16" or (
+            config.precision == "auto" and pays and has_bfloat16(run.device)
+        )
+
+    def train(self, histories: Histories) -> Progress:
+        draw_epoch = self.network.batches(histories, self.run.exclude_seen)
+        self._resume()
+        progress = self.progress
+        with tqdm(
+            desc=f"{type(self.network).__name__} {self.stage}",
+            total=self.config.epochs,
+            initial=len(progress.curve),
+            bar_format="{desc}: {bar:24} epoch {n:.1f}/{total} [{elapsed}{postfix}]",
+            disable=None if self.run.show_progress else True,
+        ) as bar:
+            while not self._finished():
+                # Seeding each epoch afresh is what lets a resumed training end in the same weights.
+                rng = np.random.default_rng([self.run.seed, len(progress.curve), *self.stage.encode()])
+                torch.manual_seed(int(rng.integers(1 << 62)))
+                metrics = self._train_epoch(*draw_epoch(rng), bar)
+                metrics |= self._judge_epoch()
+                progress.curve.append(metrics)
+                self._save()
+                bar.set_postfix({name: f"{value:.4g}" for name, value in metrics.items()})
+                self.run.on_epoch(self.stage, metrics)
+        self.network.load_state_dict(self.best or self.average or self.weights)
+        self.network.eval()
+        return progress
+
+    def _finished(self) -> bool:
+        done = len(self.progress.curve)
+        return done >= self.config.epochs or done - self.progress.best_epoch >= self.config.patience
+
+    def _train_epoch(self, steps: int, batches: Any, bar: "tqdm[Any]") -> Metrics:
+        started, device = time.perf_counter(), self.run.device
+        self.network.train()
+        total = torch.zeros((), device=device)  # read once an epoch: reading waits for the GPU
+        for step, batch in enumerate(batches, start=1):
+            with torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16):
+                loss = self.network.loss(to_device(batch, device))
+            loss.backward()  # type: ignore[no-untyped-call]
+            total += loss.detach()
+            self.progress.steps += 1
+            self.optimiser.step(self._rate(len(self.progress.curve) + (step - 1) / steps))
+            if (steps - step) % math.ceil(steps / AVERAGES_PER_EPOCH) == 0:
+                self._update_average()
+            bar.update(len(self.progress.curve) + step / steps - bar.n)
+        mean_loss = total.item() / max(steps, 1)
+        if not math.isfinite(mean_loss):
+            raise NotFiniteError(
+                f"{type(self.network).__name__}: the loss became {mean_loss} in epoch "
+                f"{len(self.progress.curve) + 1} of stage {self.stage}. Lower learning_rate."
+            )
+        return {"loss": mean_loss, "seconds": time.perf_counter() - started}
+
+    def _rate(self, epochs_done: float) -> float:
+        config = self.config
+        decay = 1 - (1 - config.final_rate_share) * epochs_done / config.epochs
+        return config.learning_rate * decay * min(self.progress.steps / WARMUP_STEPS, 1)
+
+    def _update_average(self) -> None:
+        """Average over roughly the latest `averaging` share of the training so far."""
+        share = 1 / (1 + self.config.averaging * self.progress.averages)
+        self.progress.averages += 1
+        for name, average in self.average.items():
+            average.lerp_(self.weights[name], share)
+
+    def _judge_epoch(self) -> Metrics:
+        progress = self.progress
+        epoch = len(progress.curve) + 1
+        if self.validate is None:
+            progress.best_epoch = epoch
+            return {}
+        current = _copy(self.weights) if self.average else {}
+        self.network.load_state_dict(self.average or self.weights)
+        self.network.eval()
+        metrics = self.validate()
+        score = sum(metrics.get(name, 0) for name in self.network.stopping_metrics)
+        if score >= progress.best_score:
+            progress.best_epoch, progress.best_score = epoch, score
+            self.best = _copy(self.weights)
+        self.network.load_state_dict(current or self.weights)
+        return metrics
+
+    def _save(self) -> None:
+        if self.checkpoint:
+            groups = {"weights": self.weights, "average": self.average, "best": self.best}
+            groups["optimiser"] = self.optimiser.tensors()
+            save_checkpoint(self.checkpoint, groups, asdict(self.progress))
+
+    def _resume(self) -> None:
+        if not self.checkpoint or not self.checkpoint.exists():
+            return
+        groups, progress = load_checkpoint(self.checkpoint)
+        self.progress = Progress(**progress)
+        self.network.load_state_dict(groups["weights"])
+        self.optimiser.restore(groups.get("optimiser", {}))
+        self.best = groups.get("best", {})
+        for name, average in self.average.items():
+            average.copy_(groups["average"][name])
+
+
+def _copy(weights: Weights) -> Weights:
+    return {name: tensor.clone() for name, tensor in weights.items()}
