@@ -1,13 +1,14 @@
 """The one path from scores to lists: filter, fall back, cut to K. B: users."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from models.base import Model
+from models.base import Model, Scorer
 from models.data.dataset import Dataset
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN, Vocabulary
@@ -35,6 +36,7 @@ class Ranker:
     # The model whose best few items are the only ones scored, and how many.
     shortlist: tuple[Model[Any], int] | None = None
     exclude_seen: bool = True
+    unavailable: frozenset[str] = frozenset()
 
     @torch.inference_mode()
     def rank(self, data: Dataset, k: int, candidates: Lists | None = None) -> Lists:
@@ -48,7 +50,7 @@ class Ranker:
         allowed = candidates
         if allowed is None and self.shortlist:
             source, count = self.shortlist
-            allowed = Ranker(source, exclude_seen=self.exclude_seen).rank(data, max(count, k))
+            allowed = self._same_rules(source).rank(data, max(count, k))
         columns = None if allowed is None else np.sort(items_in(allowed, vocabulary), axis=1)
         if columns is not None:
             scorable = scorable & (columns[:, -1] != UNKNOWN)
@@ -66,8 +68,17 @@ class Ranker:
         lists = Lists(vocabulary, items, scores, np.zeros(len(histories), bool))
         return self._fall_back(lists, data, np.flatnonzero(~scorable), candidates)
 
+    def _same_rules(self, model: Model[Any]) -> "Ranker":
+        return Ranker(model, exclude_seen=self.exclude_seen, unavailable=self.unavailable)
+
+    @cached_property
+    def _unavailable_indexes(self) -> np.ndarray:
+        indexes = self.model.items.vocabulary.indexes(list(self.unavailable))
+        known: np.ndarray = indexes[indexes != UNKNOWN]
+        return known
+
     def _best(
-        self, scorer: Any, histories: Histories, columns: np.ndarray | None, k: int
+        self, scorer: Scorer, histories: Histories, columns: np.ndarray | None, k: int
     ) -> tuple[np.ndarray, np.ndarray]:
         device = self.model.device
         some = None if columns is None else torch.from_numpy(columns.clip(min=0)).long().to(device)
@@ -75,12 +86,14 @@ class Ranker:
         if not scores.sum().isfinite():
             raise NotFiniteError(f"{type(self.model).__name__} gave a score that is not finite.")
         if columns is not None:
-            barred = columns == UNKNOWN
+            barred = (columns == UNKNOWN) | np.isin(columns, self._unavailable_indexes)
             if self.exclude_seen:
                 barred |= histories.has(np.arange(len(histories))[:, None], columns)
             scores.masked_fill_(torch.from_numpy(barred).to(device), -torch.inf)
-        elif self.exclude_seen:
-            scores[histories.rows, histories.items] = -torch.inf
+        else:
+            scores[:, self._unavailable_indexes] = -torch.inf
+            if self.exclude_seen:
+                scores[histories.rows, histories.items] = -torch.inf
         places = top_k(scores, k)
         best_scores = scores.gather(1, places).cpu().numpy()
         best = (places if some is None else some.gather(1, places)).cpu().numpy()
@@ -94,7 +107,7 @@ class Ranker:
         if candidates is not None:
             parts = candidates.items[rows], candidates.scores[rows], candidates.from_fallback[rows]
             candidates = Lists(candidates.vocabulary, *parts)
-        rest = Ranker(self.fallback, exclude_seen=self.exclude_seen).rank(
+        rest = self._same_rules(self.fallback).rank(
             data.with_histories(data.histories.take(rows)), lists.items.shape[1], candidates
         )
         vocabulary = lists.vocabulary.extended(rest.vocabulary.ids)

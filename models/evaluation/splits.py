@@ -79,7 +79,9 @@ def by_time(data: Dataset, end_time: int, days: int, min_users: int, exclude_see
     for name in ("test", "validation"):
         window, width = _time_window(data, end_time, days, min_users, exclude_seen)
         if width != days:
-            notes.append(f"The {name} window was widened from {days} to {width} days to find users.")
+            notes.append(
+                f"The {name} window was widened from {days} to {width} days to find users."
+            )
         if len(window.rows) < min_users:
             notes.append(f"The {name} window has only {len(window.rows)} users to measure.")
         windows[name] = window

@@ -134,5 +134,7 @@ class PURS(Network[PURSConfig], ClickEstimator):
             ends = np.broadcast_to(starts[:, None], targets.shape) if frozen else targets
             state = self.read(to_device(read_past(rows, starts, ends), device))
             items = torch.from_numpy(histories.items[targets, None]).long().to(device)
-            logits.append(self._click_logit(*self.utility(state, items))[..., 0].cpu().numpy()[real])
+            logits.append(
+                self._click_logit(*self.utility(state, items))[..., 0].cpu().numpy()[real]
+            )
         return np.concatenate(logits)

@@ -123,5 +123,7 @@ class SSEPT(Network[SSEPTConfig]):
             wanted[rows] = self.encode(windows, users, last_only=True)[:, 0, :width]
         return wanted
 
+
 import os
+
 INPUT_SCALE = float(os.environ.get("XS", 8))

@@ -47,7 +47,9 @@ class Optimiser:
         for full_name, value in tensors.items():
             name, key = full_name.split("/")
             parameter = self.parameters[name]
-            if any(parameter is own for group in self.parts[0].param_groups for own in group["params"]):
+            if any(
+                parameter is own for group in self.parts[0].param_groups for own in group["params"]
+            ):
                 self.parts[0].state[parameter][key] = value.to(parameter.device, copy=True)
             else:  # SparseAdam counts its steps in a plain integer
                 moved = value.item() if key == "step" else value.to(parameter.device, copy=True)

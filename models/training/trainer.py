@@ -84,7 +84,9 @@ class Trainer:
         ) as bar:
             while not self._finished():
                 # Seeding each epoch afresh is what lets a resumed training end in the same weights.
-                rng = np.random.default_rng([self.run.seed, len(progress.curve), *self.stage.encode()])
+                rng = np.random.default_rng(
+                    [self.run.seed, len(progress.curve), *self.stage.encode()]
+                )
                 torch.manual_seed(int(rng.integers(1 << 62)))
                 metrics = self._train_epoch(*draw_epoch(rng), bar)
                 metrics |= self._judge_epoch()

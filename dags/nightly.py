@@ -1,0 +1,64 @@
+"""### One night of nightrec
+
+Source files to top-K tables for the logical date, in the project's time zone. Each task is a
+command that you can run yourself: `nightrec <task> --date <date>`. Clearing a task is always safe,
+as finished work is skipped. Until `publish` succeeds, `live` holds the last good night.
+
+| Failed task | What to do |
+|---|---|
+| `ingest` | The log names the file and the setting. Mend one of them, then clear the task. |
+| `date` | No event from before today has arrived. |
+| `validate` | The input gate; the log names the check. `nightrec export rejects` has the bad rows. |
+| `train_*` | A retry resumes from the last epoch. If the loss is not finite, lower the rate. |
+| `evaluate`, `promote` | `nightrec doctor` shows whether MLflow answers. |
+| `publish` | The output gate, or Spark ran out of memory: raise `spark.driver_memory`. |
+
+A task that fails on bad input or a gate is not retried.
+"""
+
+from datetime import timedelta
+
+import pendulum
+from airflow.sdk import DAG, CronDataIntervalTimetable, chain
+
+from pipeline.config import load_config
+from pipeline.scheduling.operators import DATE_TASK, SettleDate, SparkStep, Step
+
+config = load_config()
+settings = config.airflow
+
+with DAG(
+    "nightrec_nightly",
+    # With an interval, the run that fires at 02:00 has yesterday as its logical date.
+    schedule=CronDataIntervalTimetable(settings.schedule, config.timezone),
+    start_date=pendulum.datetime(1971, 1, 1, tz=config.timezone),
+    catchup=False,
+    max_active_runs=1,
+    default_args={
+        "retries": settings.retries,
+        "retry_delay": timedelta(minutes=2),
+        "execution_timeout": timedelta(hours=settings.timeout_hours),
+    },
+    doc_md=__doc__,
+    tags={"nightrec"},
+) as dag:
+    chain(
+        SparkStep(task_id="ingest", config=config, command="ingest", dated=False),
+        SettleDate(task_id=DATE_TASK, config=config),
+        SparkStep(task_id="validate", config=config, command="validate"),
+        SparkStep(task_id="clicks", config=config, command="clicks"),
+        SparkStep(task_id="sequences", config=config, command="sequences"),
+        [
+            Step(
+                task_id=f"train_{name}",
+                config=config,
+                command=["train", "--model", name],
+                pool=settings.pool if name in config.networks else None,
+            )
+            for name in config.model_settings
+        ],
+        Step(task_id="evaluate", config=config, command=["evaluate"]),
+        Step(task_id="promote", config=config, command=["promote"]),
+        SparkStep(task_id="publish", config=config, command="publish"),
+        Step(task_id="report", config=config, command=["report"]),
+    )

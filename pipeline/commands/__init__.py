@@ -1,0 +1,1 @@
+"""The commands that are not steps of a night."""

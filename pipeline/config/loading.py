@@ -1,0 +1,96 @@
+"""Reading the config file, with errors that name the key."""
+
+import os
+import re
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from pipeline.config.schema import Config
+from pipeline.errors import InputError
+
+CONFIG_VARIABLE = "NIGHTREC_CONFIG"
+DEFAULT_FILE = "nightrec.yaml"
+
+
+def load_config(path: str | Path | None = None) -> Config:
+    """Read `path`, else the file that NIGHTREC_CONFIG names, else ./nightrec.yaml."""
+    file = Path(path or os.environ.get(CONFIG_VARIABLE) or DEFAULT_FILE).expanduser()
+    try:
+        content = yaml.safe_load(_text(file.read_bytes()))
+    except OSError as error:
+        raise InputError(
+            f"{file}: cannot read the config ({error.strerror}).\n"
+            f"Name it with --config or {CONFIG_VARIABLE}, or try `nightrec demo`."
+        ) from None
+    except yaml.MarkedYAMLError as error:
+        # The line itself is left out: it may hold a secret.
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{file}{line}: not valid YAML ({error.problem}).") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{file}: not valid YAML ({error}).") from None
+    try:
+        config = Config.model_validate(content)
+    except ValidationError as error:
+        problems = dict.fromkeys(f"{file}: {_explain(each)}" for each in error.errors())
+        raise InputError("\n".join(problems)) from None
+    config._file = file.absolute()
+    return config
+
+
+def with_secrets(text: str, key: str) -> str:
+    """Fill in `${NAME}` from the environment. Done at the point of use, so no dump holds one."""
+
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise InputError(f"{key} needs the environment variable {match[1]}, which is not set.")
+        return os.environ[match[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, text)
+
+
+def _text(raw: bytes) -> str:
+    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return raw.decode("utf-16")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252")
+
+
+def _explain(error: ErrorDetails) -> str:
+    section: type[BaseModel] | None = Config
+    keys: list[str] = []
+    known: list[str] = []
+    # Past the last section, a location holds list places and the names of a union's branches.
+    for part in error["loc"]:
+        if section is None:
+            break
+        keys.append(str(part))
+        known = list(section.model_fields)
+        field = section.model_fields.get(str(part))
+        section = _section_in(field.annotation) if field else None
+    key = ".".join(keys)
+    if error["type"] == "extra_forbidden":
+        close = get_close_matches(keys[-1].lower(), known, n=1)
+        hint = f'Did you mean "{close[0]}"?' if close else f"Known keys: {', '.join(known)}."
+        return f'unknown key "{key}". {hint}'
+    if error["type"] == "missing":
+        return f"{key} is required."
+    if error["type"] == "model_type":
+        return f"{key or 'the file'} must hold keys with values."
+    if error["type"] == "value_error":
+        return f"{key}: {error['ctx']['error']}.".removeprefix(": ")
+    private = keys[:1] == ["mlflow"] or keys[:2] == ["spark", "conf"]
+    return f"{key}: {error['msg']}" + ("." if private else f" (found: {error['input']!r}).")
+
+
+def _section_in(annotation: Any) -> type[BaseModel] | None:
+    for option in (annotation, *get_args(annotation)):
+        if isinstance(option, type) and issubclass(option, BaseModel):
+            return option
+    return None

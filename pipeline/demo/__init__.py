@@ -1,0 +1,3 @@
+"""`nightrec demo`: data to try nightrec on, and one night through the real DAG."""
+
+DATASETS = ("shop", "ml-100k", "ml-1m")

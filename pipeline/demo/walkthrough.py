@@ -1,0 +1,113 @@
+"""Set a demo project up, run its night, and say what came of it."""
+
+import logging
+import os
+import shlex
+import sys
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pipeline.config import load_config
+from pipeline.config.loading import DEFAULT_FILE
+from pipeline.demo import DATASETS, shop
+from pipeline.demo.movielens import MOVIELENS, MovieLens
+from pipeline.errors import InputError
+from pipeline.night import Night
+from pipeline.project import Project
+from pipeline.registry.tracking import EMBEDDED_DATABASE
+from pipeline.scheduling.embedded import NIGHTLY_DAG, EmbeddedAirflow
+from pipeline.spark import require_java
+from pipeline.step9_report import report_path
+from pipeline.step9_report.sample import sample_users
+
+log = logging.getLogger(__name__)
+
+MARK = "# Written by `nightrec demo`"
+METRICS = ("ndcg_at_10", "recall_at_10", "auc", "coverage_at_10", "unexpectedness_at_10")
+
+
+def run_demo(dataset: str, source: Path | None, folder: Path | None, file: Path | None) -> str:
+    real, source = _choose(dataset, source)
+    label = f"{real.name}, by GroupLens" if real else "a generated shop log, not real data"
+    folder = folder or Path(f"nightrec-demo-{real.name}" if real else "nightrec-demo")
+    file = file or folder / DEFAULT_FILE
+    require_java()
+    _set_up(file, real, source, f"{MARK} for {label}.\n")
+    project = Project(load_config(file))
+    airflow = EmbeddedAirflow(project.config)
+    log.info("running the DAG %s on %s", NIGHTLY_DAG, label)
+    airflow.prepare()
+    airflow.run_night()
+    night = Night(project, project.latest_day())
+    heading = f"The night of {night.date} is published, from {label}."
+    return "\n\n".join([heading, _user(night), _metrics(night), _next_steps(night, airflow)])
+
+
+def _choose(dataset: str, source: Path | None) -> tuple[MovieLens | None, Path | None]:
+    if dataset not in DATASETS:
+        dataset, source = "shop", Path(dataset)
+    if source is None:
+        return MOVIELENS.get(dataset), None
+    options = [MOVIELENS[dataset]] if dataset in MOVIELENS else list(MOVIELENS.values())
+    for real in options:
+        if found := real.find_in(source):
+            return real, found
+    wanted = " or ".join(f"{real.name} ({', '.join(real.files)})" for real in options)
+    raise InputError(
+        f"{source}: not a folder that holds {wanted}.\n"
+        f"--dataset takes such a folder, or one of {', '.join(DATASETS)}."
+    )
+
+
+def _set_up(file: Path, real: MovieLens | None, source: Path | None, heading: str) -> None:
+    folder = file.parent
+    if file.exists() and file.read_text(errors="replace").startswith(heading):
+        return  # the same demo again, perhaps with edited settings
+    if file.exists() or (not real and (folder / "data").exists()):
+        raise InputError(f"{folder} holds another project's files.\nName a new one with --folder.")
+    content: dict[str, Any] = shop.CONFIG
+    if real:
+        content = real.config(source or real.find_in(folder) or real.download(folder))
+    else:
+        shop.generate_shop(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    file.write_text(heading + yaml.safe_dump(content, sort_keys=False, default_flow_style=None))
+
+
+def _user(night: Night) -> str:
+    user = max(sample_users(night, 5), key=lambda each: len(each.history))
+    left = [f"User {user.user_id}'s history: latest clicks", *(f"  {t}" for t in user.history)]
+    ranked = (f"{rank:4}. {title}" for rank, title in enumerate(user.recommended, start=1))
+    right = [f"Their list, by {night.config.served}", *ranked]
+    width = max(map(len, left)) + 4
+    return "\n".join(f"{a:{width}}{b}".rstrip() for a, b in zip_longest(left, right, fillvalue=""))
+
+
+def _metrics(night: Night) -> str:
+    lines = ["Test metrics  " + "  ".join(f"{name:>6}" for name in METRICS)]
+    for model, result in night.done("evaluate")["models"].items():
+        values = {name: f"{value:.3f}" for name, value in result["metrics"].items()}
+        cells = (f"{values.get(name, '-'):>{max(len(name), 6)}}" for name in METRICS)
+        lines.append(f"  {model:12}" + "  ".join(cells))
+    return "\n".join(lines)
+
+
+def _next_steps(night: Night, airflow: EmbeddedAirflow) -> str:
+    def short(path: Path) -> str:
+        return shlex.quote(os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path))
+
+    programs, config = Path(sys.executable).parent, short(night.config.file)
+    database = shlex.quote(f"sqlite:///{night.config.home_path / EMBEDDED_DATABASE}")
+    return "\n".join(
+        [
+            "Where to look next",
+            f"  report     {short(report_path(night))}",
+            f"  lists      {short(programs / 'nightrec')} export live --to live.csv -c {config}",
+            f"  MLflow     {short(programs / 'mlflow')} server --backend-store-uri {database}",
+            f"  task logs  {short(airflow.log_file)}",
+            f"  your data  copy {config}, and change its paths and columns",
+        ]
+    )

@@ -1,0 +1,44 @@
+"""Short digests that tell whether anything a step depends on has changed."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import models
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+PACKAGE_FOLDERS = (Path(__file__).parent, Path(models.__file__).parent)
+LENGTH = 16
+
+
+def fingerprint(*parts: Any) -> str:
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:LENGTH]
+
+
+def files_fingerprint(paths: Iterable[Path]) -> str:
+    digests = []
+    for path in sorted(paths):
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return fingerprint(digests)
+
+
+def rows_fingerprint(rows: "DataFrame") -> str:
+    """The same for the same rows, in any order and any files."""
+    from pyspark.sql import functions as F
+
+    hashes = F.xxhash64(F.to_json(F.struct("*"), {"timeZone": "UTC"})).cast("decimal(38,0)")
+    return fingerprint(rows.select(hashes.alias("hash")).agg(F.count("*"), F.sum("hash")).first())
+
+
+@cache
+def code_version() -> str:
+    sources = (path for folder in PACKAGE_FOLDERS for path in folder.rglob("*.py"))
+    return f"{version('nightrec')}+{files_fingerprint(sources)[:8]}"

@@ -1,0 +1,127 @@
+"""One date's steps: their order, their fingerprints, and the record of what is done."""
+
+import logging
+import time
+from dataclasses import dataclass
+from datetime import date
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from pipeline.config import Config
+from pipeline.errors import InputError
+from pipeline.files import read_json, write_json
+from pipeline.fingerprints import code_version, fingerprint
+from pipeline.project import Project
+from pipeline.tables.declarations import TABLES
+
+log = logging.getLogger(__name__)
+
+RECORD_FORMAT = 1
+# After ingest, which has no date. Each module has `inputs`, for the fingerprint, and `run`.
+STEPS = {
+    "validate": "pipeline.step2_validate",
+    "clicks": "pipeline.step3_clicks",
+    "sequences": "pipeline.step4_sequences",
+    "train": "pipeline.step5_train",
+    "evaluate": "pipeline.step6_evaluate",
+    "promote": "pipeline.step7_promote",
+    "publish": "pipeline.step8_publish",
+    "report": "pipeline.step9_report",
+}
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Night:
+    project: Project
+    date: date
+    force: bool = False
+    backfill: bool = False
+
+    @property
+    def config(self) -> Config:
+        return self.project.config
+
+    @property
+    def folder(self) -> Path:
+        return self.project.store.home / "nights" / str(self.date)
+
+    @property
+    def end_time(self) -> int:
+        """The first second since 1970 that is past this night."""
+        return int(self.project.end_of(self.date).timestamp())
+
+    def is_live(self) -> bool:
+        """Whether this run may touch production. Ask again under the `production` lock."""
+        live_date = self.project.live_date()
+        return not self.backfill and (live_date is None or self.date >= live_date)
+
+    def run(self, step: str, *model: str) -> None:
+        """Run a step, unless it was done with the same inputs. `train` runs once for each model."""
+        if step == "train" and not model:
+            for name in self.config.model_settings:
+                self.run(step, name)
+            return
+        label, file = " ".join((step, *model)), self._record_file(step, *model)
+        with self.project.store.lock(f"{self.date}-{file.stem}"):
+            expected = self.fingerprint(step, *model)
+            if not self.force and self._current_record(expected, step, *model):
+                log.info("%s %s: unchanged, skipped", self.date, label)
+                return
+            log.info("%s %s", self.date, label)
+            started = time.perf_counter()
+            file.unlink(missing_ok=True)  # a step that fails must not count as done
+            record = import_module(STEPS[step]).run(self, *model)
+            seconds = round(time.perf_counter() - started, 1)
+            record |= {"format": RECORD_FORMAT, "fingerprint": expected, "seconds": seconds}
+            write_json(file, record)
+
+    def fingerprint(self, step: str, *model: str) -> str:
+        inputs = import_module(STEPS[step]).inputs(self, *model)
+        return fingerprint(step, model, self.date, self.config.timezone, code_version(), inputs)
+
+    def done(self, step: str, *model: str) -> Record:
+        """The record of an earlier step, which must still match the config.
+
+        A night goes on with the events that its gate passed, though more may have come since.
+        """
+        record = self.record(step, *model)
+        if record:
+            passed = step == "validate"
+            expected = record["fingerprint"] if passed else self.fingerprint(step, *model)
+            if self._current_record(expected, step, *model):
+                return record
+        state = "is out of date" if record else "has not finished"
+        command = " ".join((step, *(f"--model {name}" for name in model)))
+        raise InputError(
+            f"The step {step} {state} for {self.date}.\n"
+            f"Run `nightrec {command} --date {self.date}`, or `nightrec run --date {self.date}`."
+        )
+
+    def record(self, step: str, *model: str) -> Record:
+        """What a step last recorded, current or not; empty if nothing."""
+        return read_json(self._record_file(step, *model))
+
+    def _current_record(self, expected: str, step: str, *model: str) -> bool:
+        record, store = self.record(step, *model), self.project.store
+        return (
+            record.get("fingerprint") == expected
+            and all(store.version(TABLES[t]) >= v for t, v in record.get("tables", {}).items())
+            and all((store.home / path).exists() for path in record.get("files", []))
+        )
+
+    def _record_file(self, step: str, *model: str) -> Path:
+        return self.folder / f"{'-'.join((step, *model))}.json"
+
+
+def run_night(
+    project: Project, day: date | None = None, force: bool = False, backfill: bool = False
+) -> Night:
+    """Ingest, settle the date, and run every step in this process."""
+    import_module("pipeline.step1_ingest").run(project, force)
+    night = Night(project, day or project.latest_day(), force, backfill)
+    for step in STEPS:
+        night.run(step)
+    return night

@@ -1,0 +1,1 @@
+"""MLflow runs and model versions, and the releases that make versions champions."""

@@ -1,0 +1,51 @@
+"""The code behind every model version. MLflow stores this file and runs it to load one."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel, PythonModelContext
+
+from pipeline.lists.bundle import Bundle
+
+HISTORY = pa.schema(
+    {
+        "user_id": pa.string(),
+        "item_ids": pa.list_(pa.string()),
+        "clicked": pa.list_(pa.bool_()),
+        "event_times": pa.list_(pa.timestamp("us", "UTC")),
+    }
+)
+
+
+class Recommender(PythonModel):
+    """Takes rows of `sequences`; returns user_id, rank, item_id, score and source."""
+
+    def load_context(self, context: PythonModelContext) -> None:
+        self.bundle = Bundle.load(Path(context.artifacts["bundle"]))
+
+    # Without type hints, which MLflow would turn into a schema that refuses arrays of timestamps.
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        return self.bundle.recommend(_histories(model_input)).to_pandas()
+
+
+def _histories(given: Any) -> pa.RecordBatch:
+    frame = given.to_pandas() if isinstance(given, pa.Table) else pd.DataFrame(given)
+    if missing := [name for name in ("user_id", "item_ids") if name not in frame]:
+        raise ValueError(f"No column {missing[0]} (found: {', '.join(map(str, frame.columns))}).")
+    lengths = frame["item_ids"].map(len)
+    for name, default in (("clicked", True), ("event_times", 0)):
+        if name not in frame:
+            frame = frame.assign(**{name: [[default] * length for length in lengths]})
+        elif not frame[name].map(len).equals(lengths):
+            raise ValueError(f"Each row's {name} must be as long as its item_ids.")
+    columns = [
+        pa.array(frame[name].tolist()).cast(HISTORY.field(name).type, safe=False)
+        for name in HISTORY.names
+    ]
+    return pa.record_batch(columns, schema=HISTORY)
+
+
+set_model(Recommender())

@@ -1,0 +1,133 @@
+"""The project's MLflow experiment and registered models."""
+
+import logging
+import shutil
+import time
+import warnings
+from importlib.metadata import version as installed_version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.entities import Metric
+from mlflow.exceptions import MlflowException
+
+from pipeline.config.loading import with_secrets
+from pipeline.fingerprints import PACKAGE_FOLDERS, code_version
+from pipeline.night import Night
+from pipeline.project import Project
+
+CHAMPION = "champion"
+PYFUNC_CODE = Path(__file__).with_name("pyfunc.py")
+# What loading a version needs, beside the copy of nightrec's code that it carries.
+REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "torch")
+EMBEDDED_DATABASE = "mlflow/mlflow.db"
+
+
+class Registry:
+    def __init__(self, project: Project) -> None:
+        self.config, self.lock = project.config, project.store.lock("mlflow")
+        configured = self.config.mlflow.tracking_uri
+        self.local_files = [] if configured else [EMBEDDED_DATABASE]
+        database = self.config.home_path / EMBEDDED_DATABASE
+        if configured:
+            uri = with_secrets(configured, "mlflow.tracking_uri")
+        else:
+            database.parent.mkdir(parents=True, exist_ok=True)
+            uri = f"sqlite:///{database}"
+        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        mlflow.set_tracking_uri(uri)
+        mlflow.set_registry_uri(uri)
+        with self.lock:  # two processes that create one SQLite store race
+            self.client = MlflowClient(uri, uri)
+            found = self.client.get_experiment_by_name(self.config.name)
+            # A server chooses its own place for artifacts; a database would use ./mlruns.
+            served = uri.startswith(("http", "databricks"))
+            place = None if served else database.with_name("artifacts").as_uri()
+            self.experiment_id: str = (
+                found.experiment_id
+                if found
+                else self.client.create_experiment(self.config.name, place)
+            )
+
+    def name_of(self, model: str) -> str:
+        return f"{self.config.name}-{model}"
+
+    def register(
+        self, night: Night, model: str, identity: str, bundle: Path, metrics: dict[str, float]
+    ) -> str:
+        """The version with this identity, which is made, with its run, unless it exists."""
+        name = self.name_of(model)
+        query = f"name = '{name}' and tags.identity = '{identity}'"
+        for existing in self.client.search_model_versions(query):
+            return str(existing.version)
+        tags = {"date": str(night.date), "model": model, "code_version": code_version()}
+        mlflow.set_experiment(experiment_id=self.experiment_id)
+        with mlflow.start_run(run_name=f"{night.date} {model}", tags=tags) as run:
+            self._log_training(night, model, run.info.run_id)
+            with warnings.catch_warnings(action="ignore"):  # about signatures and type hints
+                logged = mlflow.pyfunc.log_model(
+                    name=model,
+                    python_model=str(PYFUNC_CODE),
+                    artifacts={"bundle": str(bundle)},
+                    code_paths=[str(folder) for folder in PACKAGE_FOLDERS],
+                    pip_requirements=[_pinned(package) for package in REQUIREMENTS],
+                )
+            mlflow.log_metrics(metrics, model_id=logged.model_id)
+        with self.lock:
+            try:
+                self.client.create_registered_model(name)
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                    raise
+            # The tags come with the version, so a crash cannot leave one that a rerun misses.
+            created = self.client.create_model_version(
+                name,
+                logged.model_uri,
+                run.info.run_id,
+                tags | {"identity": identity},
+                model_id=logged.model_id,
+            )
+        return str(created.version)
+
+    def _log_training(self, night: Night, model: str, run_id: str) -> None:
+        record = night.done("train", model)
+        params: dict[str, Any] = record["settings"] | {
+            "seed": self.config.seed,
+            "device": record["device"],
+        }
+        params |= {f"evaluation.{key}": value for key, value in self.config.evaluation}
+        for step in ("validate", "clicks", "sequences"):
+            params |= {f"table.{name}": v for name, v in night.done(step)["tables"].items()}
+        now, curves = int(time.time() * 1000), []
+        for stage, details in record["stages"].items():
+            params |= {f"{stage}.cutoff": details["cutoff"], f"{stage}.epochs": details["epochs"]}
+            for epoch, values in enumerate(details["curve"], start=1):
+                for key, value in values.items():
+                    part = stage if key in ("loss", "seconds") else "validation"
+                    curves.append(Metric(f"{part}_{key}", value, now, epoch))
+        mlflow.log_params(params)
+        self.client.log_batch(run_id, curves)
+        mlflow.log_dict(self.config.shareable(), "config.json")
+        if record["notes"]:
+            mlflow.set_tag("mlflow.note.content", "\n".join(record["notes"]))
+
+    def crown(self, versions: dict[str, str], retired: set[str]) -> None:
+        for model, version in versions.items():
+            self.client.set_registered_model_alias(self.name_of(model), CHAMPION, version)
+        for model in retired:
+            for _ in self.client.search_registered_models(f"name = '{self.name_of(model)}'"):
+                self.client.delete_registered_model_alias(self.name_of(model), CHAMPION)
+
+    def fetch_bundle(self, model: str, version: str, folder: Path) -> None:
+        with TemporaryDirectory(dir=folder.parent) as scratch:
+            uri = f"models:/{self.name_of(model)}/{version}"
+            root = Path(mlflow.artifacts.download_artifacts(uri, dst_path=scratch))
+            shutil.move(root / "artifacts" / "bundle", folder)
+
+
+def _pinned(package: str) -> str:
+    # A local suffix such as +cpu names a build that no index serves.
+    return f"{package}=={installed_version(package).partition('+')[0]}"

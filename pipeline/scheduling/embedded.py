@@ -1,0 +1,78 @@
+"""An Airflow that lives under `home`, on SQLite, with no server."""
+
+import logging
+import os
+import re
+import subprocess
+import sys
+from datetime import date
+from pathlib import Path
+
+import pipeline
+from pipeline.config import Config
+from pipeline.config.loading import CONFIG_VARIABLE
+from pipeline.errors import NightrecError
+from pipeline.project import Project
+
+log = logging.getLogger(__name__)
+
+NIGHTLY_DAG = "nightrec_nightly"
+POOL_SLOTS = 2
+LOG_TAIL = 40
+
+
+def dags_folder() -> Path:
+    """Inside the package once installed from a wheel, beside it in a checkout."""
+    package = Path(pipeline.__file__).parent
+    return package / "dags" if (package / "dags").is_dir() else package.parent / "dags"
+
+
+class EmbeddedAirflow:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.home = config.home_path / "airflow"
+        self.log_file = self.home / "last-command.log"
+        # Settings meant for another Airflow, such as its database, must not reach this one.
+        inherited = {key: v for key, v in os.environ.items() if not key.startswith("AIRFLOW")}
+        self.environment = inherited | {
+            CONFIG_VARIABLE: str(config.file),
+            "AIRFLOW_HOME": str(self.home),
+            "AIRFLOW__CORE__DAGS_FOLDER": str(dags_folder()),
+            "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+            "AIRFLOW__API__HOST": "127.0.0.1",
+            "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "False",
+        }
+
+    def prepare(self) -> None:
+        self.command("db", "migrate")
+        self.command(
+            "pools", "set", self.config.airflow.pool, str(POOL_SLOTS), "nightrec trainings"
+        )
+
+    def run_night(self, day: date | None = None) -> None:
+        """Run the nightly DAG to its end, one task at a time."""
+        start = [Project(self.config).start_of(day).isoformat()] if day else []
+        self.command("dags", "test", NIGHTLY_DAG, *start)
+
+    def command(self, *arguments: str) -> None:
+        self.home.mkdir(parents=True, exist_ok=True)
+        with (
+            self.log_file.open("w", encoding="utf-8", buffering=1) as file,
+            subprocess.Popen(
+                [sys.executable, "-m", "airflow", *arguments],
+                env=self.environment,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+            ) as process,
+        ):
+            for line in process.stdout or ():
+                file.write(line)
+                if started := re.search(r"\[DAG TEST\] starting task_id=(\w+)", line):
+                    log.info("airflow: task %s", started[1])
+        if process.returncode:
+            tail = "\n".join(self.log_file.read_text(encoding="utf-8").splitlines()[-LOG_TAIL:])
+            raise NightrecError(
+                f"{tail}\n`airflow {' '.join(arguments)}` failed. The whole log: {self.log_file}"
+            )

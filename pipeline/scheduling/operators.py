@@ -1,0 +1,110 @@
+"""Each task is a `nightrec` command. Exit status 2 or 3 fails it at once: a retry cannot help."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+from airflow.providers.standard.hooks.subprocess import SubprocessHook
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowException, AirflowFailException
+
+import pipeline
+from pipeline.config import Config
+from pipeline.errors import GateError, InputError
+from pipeline.spark import launch_settings
+
+APPLICATION = Path(pipeline.__file__).with_name("__main__.py")
+OWN_CONNECTION = "nightrec_spark"
+DATE_TASK = "date"
+FINAL_STATUSES = (InputError.exit_status, GateError.exit_status)
+
+
+def night_of(logical_date: datetime | None, zone: str) -> str | None:
+    """The logical date is the one thing that schedules, backfills and manual runs agree on."""
+    return logical_date and logical_date.astimezone(ZoneInfo(zone)).date().isoformat()
+
+
+def night_arguments(context: Context) -> list[str]:
+    arguments = ["--date", context["ti"].xcom_pull(task_ids=DATE_TASK)]
+    return [*arguments, "--backfill"] if context["dag_run"].run_type == "backfill" else arguments
+
+
+def _raise_if_final(status: int, command: Sequence[str]) -> None:
+    if status in FINAL_STATUSES:
+        raise AirflowFailException(f"nightrec {command[0]} exited with {status}; the log says why.")
+
+
+class Step(BaseOperator):
+    """A step that needs no Spark."""
+
+    def __init__(self, *, config: Config, command: Sequence[str], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.arguments = [*command, "--config", str(config.file)]
+        self.timezone = config.timezone
+        self.hook: SubprocessHook | None = None
+
+    def execute(self, context: Context) -> str | None:
+        self.run_command([*self.arguments, *night_arguments(context)])
+        return None
+
+    def run_command(self, arguments: list[str]) -> str:
+        """Returns the last line printed."""
+        self.hook = SubprocessHook()
+        # Trainings share a machine, where threads that spin while they wait starve each other.
+        environment = {"OMP_WAIT_POLICY": "PASSIVE"} | dict(os.environ)
+        result = self.hook.run_command([sys.executable, str(APPLICATION), *arguments], environment)
+        _raise_if_final(result.exit_code, arguments)
+        if result.exit_code:
+            raise AirflowException(f"nightrec {arguments[0]} exited with {result.exit_code}.")
+        return str(result.output)
+
+    def on_kill(self) -> None:
+        if self.hook:
+            self.hook.send_sigterm()  # type: ignore[no-untyped-call]
+
+
+class SettleDate(Step):
+    """Settles the night once, for all later tasks. A run with no logical date asks the events."""
+
+    def __init__(self, *, config: Config, **kwargs: Any) -> None:
+        super().__init__(config=config, command=["date"], **kwargs)
+
+    def execute(self, context: Context) -> str:
+        day = night_of(context["dag_run"].logical_date, self.timezone)
+        return day or self.run_command(self.arguments)
+
+
+class SparkStep(SparkSubmitOperator):
+    def __init__(self, *, config: Config, command: str, dated: bool = True, **kwargs: Any) -> None:
+        super().__init__(
+            application=str(APPLICATION),
+            conn_id=config.airflow.spark_connection or OWN_CONNECTION,
+            conf=launch_settings(config),
+            name=f"nightrec-{config.name}-{command}",
+            **kwargs,
+        )
+        # Kept out of the templated fields, where braces in a path would be read as Jinja.
+        self.arguments = [command, "--config", str(config.file)]
+        self.master, self.dated = config.spark.master, dated
+
+    def execute(self, context: Context) -> None:
+        self.application_args = [*self.arguments, *(night_arguments(context) if self.dated else [])]
+        # The spark-submit that belongs to this environment's PySpark.
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+        self.env_vars = {"PATH": path, "PYSPARK_DRIVER_PYTHON": sys.executable}
+        connection = json.dumps({"conn_type": "spark", "host": self.master})
+        os.environ[f"AIRFLOW_CONN_{OWN_CONNECTION.upper()}"] = connection
+        try:
+            super().execute(context)
+        except AirflowException as error:
+            # The hook gives the exit status only as text.
+            if status := re.search(r"Error code is: (\d+)", str(error)):
+                _raise_if_final(int(status[1]), self.arguments)
+            raise

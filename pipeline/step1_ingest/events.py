@@ -1,0 +1,143 @@
+"""One load of the event files that are new or have changed.
+
+A load adds one `load` partition to each table, and rewrites the older partitions that hold rows of
+a changed file. `source_files` marks the files as unread first and as read last, so a load that
+dies half-way is done again by the next.
+"""
+
+import logging
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pipeline.errors import InputError
+from pipeline.project import Project
+from pipeline.step1_ingest.layout import group_by_layout
+from pipeline.step1_ingest.parsing import classify, identify, mark_copies
+from pipeline.step1_ingest.reading import blaming_settings, read_source
+from pipeline.step1_ingest.sources import SourceFile
+from pipeline.tables.declarations import COPIES, EVENTS, REJECTS, ROW_FATES, SOURCE_FILES, Table
+
+log = logging.getLogger(__name__)
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+Ledger = dict[str, dict[str, Any]]  # rows of `source_files`, by file
+
+
+def ingest_events(project: Project, files: list[SourceFile], force: bool) -> None:
+    config, store = project.config, project.store
+    settings = config.events.model_dump(exclude={"path"}), config.clicks.scale, config.timezone
+    stamps = {file.name: file.stamp(settings) for file in files}
+    ledger = {row["source_file"]: row for row in store.files(SOURCE_FILES).rows()}
+    trusted = {} if force or store.version(EVENTS) < 0 else ledger
+    due = [file for file in files if trusted.get(file.name, {}).get("stamp") != stamps[file.name]]
+    if not due:
+        log.info("ingest: no new or changed event file")
+        return
+    layouts = group_by_layout(due, config.events, "events")
+    log.info("ingest: reading %d of %d event files", len(due), len(files))
+    number = max((row["load"] for row in ledger.values()), default=0) + 1
+    with ExitStack() as stack, blaming_settings(config.events, "events"):
+        text = read_source(project.spark, layouts, config.events, "events")
+        rows = _cached(stack, classify(text, config.events, config.clicks))
+        read = _tally(rows, [file.name for file in due], number)
+        _refuse_unusable(rows, read)
+        unread = {name: entry | {"stamp": None} for name, entry in read.items()}
+        load = _Load(project, number, changed=[name for name in read if name in ledger])
+        arrivals = _cached(stack, load.arrivals(rows, read))
+        for name, count in (
+            arrivals.where("copy AND fresh").groupBy("source_file").count().collect()
+        ):
+            read[name]["duplicates"] = count
+            read[name]["kept"] -= count
+        _write_ledger(project, ledger | unread)
+        load.replace(REJECTS, rows.where(F.col("fate") == "rejected"), _total(read, "rejected"))
+        load.replace(COPIES, arrivals.where("copy AND fresh"), _total(read, "duplicates"))
+        load.replace(EVENTS, arrivals.where(~F.col("copy")), _total(read, "kept"))
+    _write_ledger(project, ledger | {name: read[name] | {"stamp": stamps[name]} for name in read})
+    fates = " + ".join(f"{_total(read, fate):,} {fate}" for fate in ROW_FATES)
+    log.info("ingest: %s rows read = %s", f"{_total(read, 'read'):,}", fates)
+
+
+class _Load:
+    def __init__(self, project: Project, number: int, changed: list[str]) -> None:
+        self.project, self.number, self.changed = project, number, changed
+        self.is_outdated = F.col("source_file").isin(changed)
+
+    def _stored(self, table: Table) -> DataFrame:
+        return self.project.store.files(table).frame(self.project.spark)
+
+    def arrivals(self, rows: DataFrame, read: Ledger) -> DataFrame:
+        """This load's events, and the old copies whose original may have gone, marked `copy`."""
+        by_id = self.project.config.events.columns.id is not None
+        arrivals = identify(rows.where(F.col("fate") == "accepted"), by_id)
+        arrivals = arrivals.withColumn("fresh", F.lit(True))
+        held = self._stored(EVENTS).where(~self.is_outdated)
+        times = [entry[end] for entry in read.values() for end in ("first_time", "last_time")]
+        if self.changed:
+            waiting = self._stored(COPIES).where(~self.is_outdated).drop("load")
+            arrivals = arrivals.unionByName(waiting.withColumn("fresh", F.lit(False)))
+        elif not by_id and (known := [time for time in times if time]):
+            # A copy has its original's time, so Parquet's statistics skip the rest of the log.
+            held = held.where(F.col("event_time").between(min(known), max(known)))
+        return mark_copies(arrivals, held)
+
+    def replace(self, table: Table, rows: DataFrame, count: int) -> None:
+        store = self.project.store
+        if not count and not self.changed:
+            if store.version(table) < 0:
+                store.write(table, table.schema.empty_table())
+            return
+        rows = rows.withColumn("load", F.lit(self.number)).select(*table.columns)
+        outdated: list[int] = []
+        if self.changed:
+            stored = self._stored(table)
+            loads = stored.where(self.is_outdated).select("load").distinct()
+            outdated = [row["load"] for row in loads.collect()]
+            rows = rows.unionByName(stored.where(F.col("load").isin(outdated) & ~self.is_outdated))
+        store.write(table, rows, [self.number, *outdated])
+
+
+def _cached(stack: ExitStack, frame: DataFrame) -> DataFrame:
+    stack.callback(frame.unpersist)
+    return frame.cache()
+
+
+def _tally(rows: DataFrame, names: list[str], load: int) -> Ledger:
+    blank = dict.fromkeys(("read", *ROW_FATES), 0) | {"first_time": None, "last_time": None}
+    read: Ledger = {name: blank | {"source_file": name, "load": load} for name in names}
+    micros = F.unix_micros("event_time")
+    groups = rows.groupBy("source_file", "fate").agg(F.count("*"), F.min(micros), F.max(micros))
+    for name, fate, count, first, last in groups.collect():
+        read[name]["read"] += count
+        read[name]["kept" if fate == "accepted" else fate] = count
+        if fate == "accepted":
+            read[name]["first_time"] = EPOCH + timedelta(microseconds=first)
+            read[name]["last_time"] = EPOCH + timedelta(microseconds=last)
+    return read
+
+
+def _refuse_unusable(rows: DataFrame, read: Ledger) -> None:
+    """A file of nothing but rejects is being misread, and must not replace what it held before."""
+    for name, entry in read.items():
+        if entry["rejected"] and not entry["kept"]:
+            rejects = rows.where((F.col("source_file") == name) & (F.col("fate") == "rejected"))
+            reason, raw = rejects.select("reason", "raw").head(1)[0]
+            setting = "time_format (such as d/M/yyyy H:mm)" if "time" in reason else "separator"
+            raise InputError(
+                f"{name}: none of its {entry['read']:,} rows can be used ({reason}: {raw[:200]}).\n"
+                f"Check events.columns and events.{setting}, or mend the file."
+            )
+
+
+def _total(read: Ledger, count: str) -> int:
+    return sum(entry[count] for entry in read.values())
+
+
+def _write_ledger(project: Project, ledger: Ledger) -> None:
+    rows = pa.Table.from_pylist(list(ledger.values()), SOURCE_FILES.schema)
+    project.store.write(SOURCE_FILES, rows)

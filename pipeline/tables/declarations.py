@@ -1,0 +1,154 @@
+"""Every table, declared once."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+FORMAT = 1
+
+TEXT, INSTANT, DATE = pa.string(), pa.timestamp("us", "UTC"), pa.date32()
+INT, LONG, DOUBLE, FLAG = pa.int32(), pa.int64(), pa.float64(), pa.bool_()
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    about: str
+    columns: dict[str, pa.DataType]
+    key: tuple[str, ...] = ()
+    partition: tuple[str, ...] = ()
+    user_columns: tuple[str, ...] = ()
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema(self.columns)
+
+
+_EVENT = {
+    "user_id": TEXT,
+    "item_id": TEXT,
+    "event_time": INSTANT,
+    "rating": DOUBLE,
+    "source_file": TEXT,
+    "event_order": TEXT,
+    "event_key": TEXT,
+    "load": INT,
+}
+_LIST = {
+    "date": DATE,
+    "model": TEXT,
+    "user_id": TEXT,
+    "rank": INT,
+    "item_id": TEXT,
+    "score": DOUBLE,
+    "source": TEXT,
+    "model_version": TEXT,
+}
+_FEATURES = {"features": pa.list_(TEXT)}
+_EDGE = {"id": TEXT, "neighbour_id": TEXT}
+ROW_FATES = ("filtered", "anonymous", "rejected", "duplicates", "kept")
+
+EVENTS = Table(
+    "events",
+    "Every event, once.",
+    _EVENT,
+    key=("event_key",),
+    partition=("load",),
+    user_columns=("user_id",),
+)
+COPIES = Table(
+    "copies",
+    "Events that another row already held. One takes over if that row is corrected away.",
+    _EVENT,
+    partition=("load",),
+    user_columns=("user_id",),
+)
+REJECTS = Table(
+    "rejects",
+    "Source rows that could not be used, with the reason.",
+    {"source_file": TEXT, "reason": TEXT, "raw": TEXT, "user_id": TEXT, "load": INT},
+    partition=("load",),
+    user_columns=("user_id", "raw"),
+)
+SOURCE_FILES = Table(
+    "source_files",
+    "Each event file, and what became of its rows when it was read.",
+    {"source_file": TEXT, "stamp": TEXT, "load": INT, "read": LONG}
+    | dict.fromkeys(ROW_FATES, LONG)
+    | {"first_time": INSTANT, "last_time": INSTANT},
+    key=("source_file",),
+)
+ITEMS = Table(
+    "items",
+    "Today's item file; `features` is in the order of `items.features`.",
+    {"item_id": TEXT, "title": TEXT, "available": FLAG} | _FEATURES,
+    key=("item_id",),
+)
+USERS = Table(
+    "users",
+    "Today's user file, likewise.",
+    {"user_id": TEXT} | _FEATURES,
+    key=("user_id",),
+    user_columns=("user_id",),
+)
+ITEM_EDGES = Table("item_edges", "Neighbouring items, for SSE-Graph.", _EDGE, key=tuple(_EDGE))
+USER_EDGES = Table(
+    "user_edges",
+    "Neighbouring users, for SSE-Graph.",
+    _EDGE,
+    key=tuple(_EDGE),
+    user_columns=tuple(_EDGE),
+)
+CLICKS = Table(
+    "clicks",
+    "Every event as a click or a non-click.",
+    {
+        "user_id": TEXT,
+        "item_id": TEXT,
+        "event_time": INSTANT,
+        "clicked": FLAG,
+        "event_order": TEXT,
+        "load": INT,
+    },
+    partition=("load",),
+    user_columns=("user_id",),
+)
+SEQUENCES = Table(
+    "sequences",
+    "Each user's events up to the end of `date`, old to new, as three lists of one length.",
+    {
+        "date": DATE,
+        "user_id": TEXT,
+        "item_ids": pa.list_(TEXT),
+        "clicked": pa.list_(FLAG),
+        "event_times": pa.list_(INSTANT),
+    },
+    key=("date", "user_id"),
+    partition=("date",),
+    user_columns=("user_id",),
+)
+RECOMMENDATIONS = Table(
+    "recommendations",
+    "Every model's list for every user and night.",
+    _LIST,
+    key=("date", "model", "user_id", "rank"),
+    partition=("date", "model"),
+    user_columns=("user_id",),
+)
+LIVE = Table(
+    "live",
+    "The served list of the newest night.",
+    _LIST,
+    key=("user_id", "rank"),
+    partition=("date", "model"),
+    user_columns=("user_id",),
+)
+RELEASES = Table(
+    "releases",
+    "The model versions of each release; the highest `release` is the champion.",
+    {"release": INT, "date": DATE, "model": TEXT, "model_version": TEXT},
+    key=("release", "model"),
+)
+
+SNAPSHOTS = (ITEMS, USERS, ITEM_EDGES, USER_EDGES)
+TABLES = {table.name: table for table in list(globals().values()) if isinstance(table, Table)}

@@ -1,0 +1,233 @@
+"""All table I/O. Files are staged, checked, and then made visible by one Delta commit."""
+
+import json
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+from deltalake import CommitProperties, DeltaTable
+from deltalake.exceptions import CommitFailedError
+from deltalake.transaction import AddAction
+from filelock import FileLock
+
+from pipeline.errors import InputError
+from pipeline.spark import literal_path, spark_schema
+from pipeline.tables.declarations import FORMAT, Table
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+FORMAT_PROPERTY = "nightrec.format"
+NOTE_KEY = "nightrec.note"
+COMMIT_ATTEMPTS = 3
+
+# Values of the table's first partition column; None stands for the whole table.
+Partitions = Collection[Any] | None
+
+
+@dataclass(frozen=True)
+class Files:
+    """Parquet files of one table under one folder: a committed version, or a staged write."""
+
+    table: Table
+    root: Path
+    paths: list[Path]
+
+    def only(self, **partition: Any) -> "Files":
+        wanted = {f"{column}={value}" for column, value in partition.items()}
+        paths = [path for path in self.paths if wanted <= set(path.relative_to(self.root).parts)]
+        return Files(self.table, self.root, paths)
+
+    def by_partition(self) -> dict[str, list[Path]]:
+        """The files under each value of the first partition column."""
+        groups: dict[str, list[Path]] = {}
+        for path in self.paths:
+            groups.setdefault(_partition_of(path, self.root)[self.table.partition[0]], []).append(
+                path
+            )
+        return groups
+
+    def frame(self, spark: "SparkSession") -> "DataFrame":
+        if not self.paths:
+            return spark.createDataFrame([], spark_schema(self.table.schema)).limit(0)
+        reader = spark.read.schema(spark_schema(self.table.schema)).option(
+            "basePath", str(self.root)
+        )
+        return reader.parquet(*map(literal_path, self.paths)).select(*self.table.columns)
+
+    def dataset(self) -> ds.Dataset:
+        partition = pa.schema({name: self.table.columns[name] for name in self.table.partition})
+        return ds.dataset(
+            [str(path) for path in self.paths],
+            self.table.schema,
+            "parquet",
+            partitioning=ds.partitioning(partition, flavor="hive"),
+            partition_base_dir=str(self.root),
+        )
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Everything in memory: for small tables."""
+        rows: list[dict[str, Any]] = self.dataset().to_table().to_pylist()
+        return rows
+
+
+class Store:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+
+    def path(self, table: Table) -> Path:
+        return self.home / "tables" / table.name
+
+    def lock(self, name: str) -> FileLock:
+        """A lock across processes, which one process may take again while it holds it."""
+        folder = self.home / "locks"
+        folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder / f"{name}.lock", is_singleton=True)
+
+    def version(self, table: Table) -> int:
+        """The newest Delta version, or -1 before the first write."""
+        delta = self._open(table)
+        return delta.version() if delta else -1
+
+    def note(self, table: Table) -> dict[str, Any]:
+        """What the last commit by nightrec recorded beside its files."""
+        delta = self._open(table)
+        for limit in (1, None) if delta else ():  # the last commit may be a user's vacuum
+            for commit in delta.history(limit) if delta else ():
+                if NOTE_KEY in commit:
+                    return dict(json.loads(commit[NOTE_KEY]))
+        return {}
+
+    def files(self, table: Table, version: int | None = None) -> Files:
+        delta, root = self._open(table, version), self.path(table)
+        paths = pa.table(delta.get_add_actions())["path"].to_pylist() if delta else []
+        return Files(table, root, sorted(root / path for path in paths))
+
+    @contextmanager
+    def staged(self, table: Table, rows: "DataFrame | pa.Table | Files") -> Iterator[Files]:
+        """Write files that no reader sees, and remove them again unless they are committed."""
+        root = self.home / "staging" / uuid4().hex
+        try:
+            if isinstance(rows, Files):
+                for path in rows.paths:
+                    copy = root / path.relative_to(rows.root)
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path, copy)
+            elif isinstance(rows, pa.Table):
+                pq.write_to_dataset(rows.cast(table.schema), root, list(table.partition) or None)
+            else:
+                writer = rows.select(*table.columns).write.partitionBy(*table.partition)
+                writer.parquet(str(root))
+            yield Files(table, root, sorted(root.rglob("*.parquet")))
+        finally:
+            shutil.rmtree(root, ignore_errors=True)
+
+    def commit(
+        self, staged: Files, partitions: Partitions = None, note: dict[str, Any] | None = None
+    ) -> int:
+        """Replace the partitions with the staged files, also with none. Returns the version."""
+        table = staged.table
+        filters = None
+        if partitions is not None:
+            filters = [(table.partition[0], "in", [str(value) for value in partitions])]
+            if strays := set(staged.by_partition()) - set(filters[0][2]):
+                raise ValueError(f"{table.name}: rows outside the replaced partitions: {strays}")
+        counts = [_checked_row_count(table, path) for path in staged.paths]
+        properties = CommitProperties(custom_metadata={NOTE_KEY: json.dumps(note or {})})
+        # delta-rs lets two writers of one new partition both succeed, so writers take turns.
+        with self.lock(f"table-{table.name}"):
+            self._create(table)
+            actions: list[Any] = [
+                self._adopt(staged, path, count)
+                for path, count in zip(staged.paths, counts, strict=True)
+                if count
+            ]
+            for attempt in range(1, COMMIT_ATTEMPTS + 1):
+                try:
+                    DeltaTable(self.path(table)).create_write_transaction(
+                        actions,
+                        "overwrite",
+                        table.schema,
+                        list(table.partition),
+                        filters,
+                        commit_properties=properties,
+                    )
+                    break
+                except CommitFailedError:  # a writer from outside nightrec, such as a vacuum
+                    if attempt == COMMIT_ATTEMPTS:
+                        raise
+            return self.version(table)
+
+    def write(
+        self,
+        table: Table,
+        rows: "DataFrame | pa.Table | Files",
+        partitions: Partitions = None,
+        note: dict[str, Any] | None = None,
+    ) -> int:
+        with self.staged(table, rows) as staged:
+            return self.commit(staged, partitions, note)
+
+    def _open(self, table: Table, version: int | None = None) -> DeltaTable | None:
+        path = self.path(table)
+        if version == -1 or not any(path.glob("_delta_log/*.json")):
+            return None
+        delta = DeltaTable(path, version)
+        found = int(delta.metadata().configuration.get(FORMAT_PROPERTY, FORMAT))
+        if found > FORMAT:
+            raise InputError(
+                f"{path}: table format {found} is newer than this nightrec reads ({FORMAT}).\n"
+                "Upgrade nightrec."
+            )
+        return delta
+
+    def _create(self, table: Table) -> None:
+        if self._open(table) is None:
+            DeltaTable.create(
+                self.path(table),
+                table.schema,
+                partition_by=list(table.partition),
+                name=table.name,
+                description=table.about,
+                configuration={FORMAT_PROPERTY: str(FORMAT)},
+                raise_if_key_not_exists=False,
+            )
+
+    def _adopt(self, staged: Files, path: Path, rows: int) -> AddAction:
+        relative = path.relative_to(staged.root).with_name(f"{uuid4().hex}.parquet")
+        target = self.path(staged.table) / relative
+        target.parent.mkdir(parents=True, exist_ok=True)
+        stat = Path(shutil.move(path, target)).stat()
+        return AddAction(
+            relative.as_posix(),
+            stat.st_size,
+            _partition_of(path, staged.root),
+            stat.st_mtime_ns // 1_000_000,
+            True,
+            json.dumps({"numRecords": rows}),
+        )
+
+
+def _partition_of(path: Path, root: Path) -> dict[str, str]:
+    return dict(part.split("=", 1) for part in path.relative_to(root).parts[:-1])
+
+
+def _checked_row_count(table: Table, path: Path) -> int:
+    """Compare a file's footer with the declaration: the commit itself checks no schema."""
+    footer = pq.read_metadata(path)
+    found = {field.name: _plain(field.type) for field in footer.schema.to_arrow_schema()}
+    declared = {name: kind for name, kind in table.columns.items() if name not in table.partition}
+    if found != declared:
+        raise TypeError(f"{table.name}: a file holds {found}, but the table is {declared}")
+    return int(footer.num_rows)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    return pa.list_(kind.value_type) if pa.types.is_list(kind) else kind
