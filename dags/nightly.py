@@ -8,7 +8,7 @@ as finished work is skipped. Until `publish` succeeds, `live` holds the last goo
 |---|---|
 | `ingest` | The log names the file and the setting. Mend one of them, then clear the task. |
 | `date` | No event from before today has arrived. |
-| `validate` | The input gate; the log names the check. `nightrec export rejects` has the bad rows. |
+| `validate` | The input gate; the log names the check. The table `rejects` has the bad rows. |
 | `train_*` | A retry resumes from the last epoch. If the loss is not finite, lower the rate. |
 | `evaluate`, `promote` | `nightrec doctor` shows whether MLflow answers. |
 | `publish` | The output gate, or Spark ran out of memory: raise `spark.driver_memory`. |

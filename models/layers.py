@@ -1,6 +1,7 @@
 """Building blocks that the networks share."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -33,7 +34,7 @@ def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
 
 def mlp(*widths: int) -> nn.Sequential:
     layers: list[nn.Module] = []
-    for inputs, outputs in zip(widths, widths[1:], strict=False):
+    for inputs, outputs in pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU()]
     return nn.Sequential(*layers[:-1])
 

@@ -43,9 +43,10 @@ def require_java() -> int:
 
 def launch_settings(config: Config) -> dict[str, str]:
     """What must be known before the JVM starts. Holds no secret: it goes on a command line."""
+    logging = f"-Dlog4j2.configurationFile={LOG_SETTINGS.as_uri()}"
     settings = {
         "spark.driver.memory": config.spark.driver_memory,
-        "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={LOG_SETTINGS.as_uri()}",
+        "spark.driver.extraJavaOptions": f"{logging} {config.spark.java_options}".strip(),
         "spark.pyspark.python": sys.executable,
     }
     if config.spark.master.startswith("local"):

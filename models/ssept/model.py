@@ -23,6 +23,8 @@ from models.ssept.network import Transformer
 from models.training.device import to_device
 
 INITIAL_STD = 0.02
+# Inputs start large enough not to be drowned by the first block, while scores start near zero.
+INPUT_SCALE = 8
 SCORING_EVENTS = {"cpu": 4096, "cuda": 1 << 17}
 ITEMS_AT_ONCE = 1 << 16
 
@@ -88,7 +90,8 @@ class SSEPT(Network[SSEPTConfig]):
         if self.loss_kind == "softmax":
             items = self.all_item_vectors()
             return softmax_loss(wanted, items, batch.targets, batch.weights, batch.barred)
-        assert batch.negatives is not None and batch.barred is not None
+        assert batch.negatives is not None
+        assert batch.barred is not None
         positives, negatives = self.item_vectors(batch.targets), self.item_vectors(batch.negatives)
         if batch.log_inclusion is not None:
             return sampled_softmax_loss(
@@ -122,8 +125,3 @@ class SSEPT(Network[SSEPTConfig]):
             users = torch.where(known, self.user_table(windows.users.clamp(min=0)), mean_user)
             wanted[rows] = self.encode(windows, users, last_only=True)[:, 0, :width]
         return wanted
-
-
-import os
-
-INPUT_SCALE = float(os.environ.get("XS", 8))

@@ -17,11 +17,23 @@ CONFIG_VARIABLE = "NIGHTREC_CONFIG"
 DEFAULT_FILE = "nightrec.yaml"
 
 
+class _StrictLoader(yaml.SafeLoader):
+    """Plain YAML lets the second of two equal keys silently replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for place, (key, _) in enumerate(node.value):
+            if key.value in keys[:place]:
+                problem = f'the key "{key.value}" is given twice'
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
 def load_config(path: str | Path | None = None) -> Config:
     """Read `path`, else the file that NIGHTREC_CONFIG names, else ./nightrec.yaml."""
     file = Path(path or os.environ.get(CONFIG_VARIABLE) or DEFAULT_FILE).expanduser()
     try:
-        content = yaml.safe_load(_text(file.read_bytes()))
+        content = yaml.load(_text(file.read_bytes()), _StrictLoader)
     except OSError as error:
         raise InputError(
             f"{file}: cannot read the config ({error.strerror}).\n"

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
+from croniter import croniter
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -154,7 +155,8 @@ class Gates(Section):
 
 class Spark(Section):
     master: str = "local[*]"
-    driver_memory: str = "4g"
+    driver_memory: Annotated[str, Field(pattern=r"^\d+[mMgG]$")] = "4g"
+    java_options: str = ""
     conf: dict[str, str | int | float | bool] = {}
 
 
@@ -168,6 +170,13 @@ class Airflow(Section):
     spark_connection: str | None = None
     retries: NonNegativeInt = 2
     timeout_hours: PositiveFloat = 6
+
+    @field_validator("schedule")
+    @classmethod
+    def _is_cron(cls, schedule: str) -> str:
+        if not croniter.is_valid(schedule):
+            raise ValueError(f'"{schedule}" is not a cron expression, such as "0 2 * * *"')
+        return schedule
 
 
 class Status(Section):

@@ -12,7 +12,7 @@ import yaml
 
 from pipeline.config import load_config
 from pipeline.config.loading import DEFAULT_FILE
-from pipeline.demo import DATASETS, shop
+from pipeline.demo import DATASETS, SMALL_DATA_SPARK, shop
 from pipeline.demo.movielens import MOVIELENS, MovieLens
 from pipeline.errors import InputError
 from pipeline.night import Night
@@ -73,6 +73,7 @@ def _set_up(file: Path, real: MovieLens | None, source: Path | None, heading: st
         content = real.config(source or real.find_in(folder) or real.download(folder))
     else:
         shop.generate_shop(folder)
+    content = content | {"spark": SMALL_DATA_SPARK}
     folder.mkdir(parents=True, exist_ok=True)
     file.write_text(heading + yaml.safe_dump(content, sort_keys=False, default_flow_style=None))
 

@@ -1,1 +1,1 @@
-"""Great Expectations checks that can stop a night: `events` on the way in, `lists` on the way out."""
+"""Great Expectations checks that stop a night: `events` going in, and `lists` going out."""

@@ -1,5 +1,6 @@
 """The code behind every model version. MLflow stores this file and runs it to load one."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,16 @@ HISTORY = pa.schema(
 )
 
 
+# MLflow asks for type hints on `predict`, but would make them a schema that refuses timestamp lists.
+warnings.filterwarnings("ignore", message=".*Add type hints to the `predict`")
+
+
 class Recommender(PythonModel):
     """Takes rows of `sequences`; returns user_id, rank, item_id, score and source."""
 
     def load_context(self, context: PythonModelContext) -> None:
         self.bundle = Bundle.load(Path(context.artifacts["bundle"]))
 
-    # Without type hints, which MLflow would turn into a schema that refuses arrays of timestamps.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         return self.bundle.recommend(_histories(model_input)).to_pandas()
 

@@ -3,7 +3,6 @@
 import logging
 import shutil
 import time
-import warnings
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -67,14 +66,13 @@ class Registry:
         mlflow.set_experiment(experiment_id=self.experiment_id)
         with mlflow.start_run(run_name=f"{night.date} {model}", tags=tags) as run:
             self._log_training(night, model, run.info.run_id)
-            with warnings.catch_warnings(action="ignore"):  # about signatures and type hints
-                logged = mlflow.pyfunc.log_model(
-                    name=model,
-                    python_model=str(PYFUNC_CODE),
-                    artifacts={"bundle": str(bundle)},
-                    code_paths=[str(folder) for folder in PACKAGE_FOLDERS],
-                    pip_requirements=[_pinned(package) for package in REQUIREMENTS],
-                )
+            logged = mlflow.pyfunc.log_model(
+                name=model,
+                python_model=str(PYFUNC_CODE),
+                artifacts={"bundle": str(bundle)},
+                code_paths=[str(folder) for folder in PACKAGE_FOLDERS],
+                pip_requirements=[_pinned(package) for package in REQUIREMENTS],
+            )
             mlflow.log_metrics(metrics, model_id=logged.model_id)
         with self.lock:
             try:

@@ -44,22 +44,27 @@ class EmbeddedAirflow:
         }
 
     def prepare(self) -> None:
-        self.command("db", "migrate")
-        self.command(
-            "pools", "set", self.config.airflow.pool, str(POOL_SLOTS), "nightrec trainings"
+        self._run("airflow", "db", "migrate")
+        self._run(
+            "airflow",
+            "pools",
+            "set",
+            self.config.airflow.pool,
+            str(POOL_SLOTS),
+            "nightrec trainings",
         )
 
     def run_night(self, day: date | None = None) -> None:
         """Run the nightly DAG to its end, one task at a time."""
         start = [Project(self.config).start_of(day).isoformat()] if day else []
-        self.command("dags", "test", NIGHTLY_DAG, *start)
+        self._run("pipeline.scheduling.run_once", NIGHTLY_DAG, *start)
 
-    def command(self, *arguments: str) -> None:
+    def _run(self, *module_and_arguments: str) -> None:
         self.home.mkdir(parents=True, exist_ok=True)
         with (
             self.log_file.open("w", encoding="utf-8", buffering=1) as file,
             subprocess.Popen(
-                [sys.executable, "-m", "airflow", *arguments],
+                [sys.executable, "-P", "-m", *module_and_arguments],
                 env=self.environment,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -73,6 +78,4 @@ class EmbeddedAirflow:
                     log.info("airflow: task %s", started[1])
         if process.returncode:
             tail = "\n".join(self.log_file.read_text(encoding="utf-8").splitlines()[-LOG_TAIL:])
-            raise NightrecError(
-                f"{tail}\n`airflow {' '.join(arguments)}` failed. The whole log: {self.log_file}"
-            )
+            raise NightrecError(f"{tail}\nAirflow's run failed. The whole log: {self.log_file}")

@@ -33,6 +33,7 @@ class Layout:
     header: bool = True
     encoding: str = "utf-8"
     quoted: bool = False
+    quoted_newlines: bool = False
     places: tuple[tuple[str, int], ...] = ()  # each wanted column's key and position
 
 
@@ -91,7 +92,30 @@ def _text_layout(file: SourceFile, head: bytes, source: Source, section: str) ->
     header = source.header if source.header != "auto" else _has_header(rows, source)
     width = len(rows[0]) if header else Counter(map(len, rows)).most_common(1)[0][0]
     names = [name.strip() for name in rows[0]] if header else [f"_c{n}" for n in range(width)]
-    return Layout(tuple(names), (), separator, header, encoding, has_quotes and separator != "::")
+    quoted = has_quotes and len(separator) == 1
+    newlines = quoted and _has_quoted_newlines(file, encoding, separator)
+    return Layout(tuple(names), (), separator, header, encoding, quoted, newlines)
+
+
+def _has_quoted_newlines(file: SourceFile, encoding: str, separator: str) -> bool:
+    """Refuses a quote that is never closed, which would swallow the rows after it."""
+    with file.path.open(encoding=encoding, newline="") as text:
+        if not any(line.count('"') % 2 for line in text):
+            return False
+        text.seek(0)
+        reader, found = csv.reader(text, delimiter=separator, strict=True), False
+        while True:
+            line = reader.line_num + 1
+            try:
+                if next(reader, None) is None:
+                    return found
+                found |= reader.line_num > line
+            except csv.Error:
+                if reader.line_num > line:
+                    raise InputError(
+                        f"{file.name}, line {line}: a quote opens a field and does not close it.\n"
+                        "Close the quote, or remove it."
+                    ) from None
 
 
 def _scan(file: SourceFile, head: bytes, configured: str, section: str) -> tuple[str, bool]:

@@ -82,8 +82,8 @@ def _read(
             encoding=JAVA_CHARSETS.get(layout.encoding, layout.encoding),
             quote='"' if layout.quoted else "",
             escape='"',
-            # Splitting at line ends is faster, but safe only for unquoted single-byte line ends.
-            multiLine=layout.quoted or layout.encoding.startswith(("utf-16", "utf-32")),
+            # Splitting at line ends is faster, but safe only where each is one byte and ends a row.
+            multiLine=layout.quoted_newlines or layout.encoding.startswith(("utf-16", "utf-32")),
             columnNameOfCorruptRecord=MALFORMED,
         ).select("*", uri)
     text = [_as_text(frame, name) for name in fields]

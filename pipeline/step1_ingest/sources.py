@@ -33,7 +33,8 @@ def find_files(config: Config, section: str) -> list[SourceFile]:
     if exact.exists():
         matches = [exact]
     else:
-        found = glob.glob(os.path.expanduser(pattern), root_dir=base, recursive=True)
+        # Path.glob takes no absolute pattern.
+        found = glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True)  # noqa: PTH207
         matches = [base / match for match in found if not _is_marker(Path(match).name)]
     paths = {Path(os.path.normpath(path)) for match in matches for path in _files_in(match)}
     home = Path(os.path.normpath(config.home_path))

@@ -1,0 +1,17 @@
+"""`python -m benchmarks NAME` prints one table of docs/benchmarks.md."""
+
+import argparse
+from importlib import import_module
+
+from models.training.device import available_cores, prepare_process
+
+BENCHMARKS = ("accuracy", "ablations", "extras", "race", "throughput", "scale")
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("benchmark", choices=BENCHMARKS)
+parser.add_argument("rows", nargs="*", help="only these rows; default: all")
+parser.add_argument("--threads", type=int, default=available_cores())
+arguments = parser.parse_args()
+prepare_process(arguments.threads)
+for cells in import_module(f"benchmarks.{arguments.benchmark}").table(arguments.rows):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)

@@ -1,0 +1,57 @@
+"""Small data sets for the model tests."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from models.data.dataset import Dataset, Entities
+from models.data.features import encode_features
+from models.data.histories import SECONDS_PER_DAY, Histories, offsets_of
+from models.data.vocabulary import Vocabulary
+
+
+def dataset(histories, items=None):
+    """From {user: "a b -c"}: one event a day, and a minus marks a non-click."""
+    events = [text.split() for text in histories.values()]
+    flat = [event for row in events for event in row]
+    names = [event.lstrip("-") for event in flat]
+    catalogue = Entities.plain(items.split() if items else sorted(set(names)))
+    return Dataset(
+        Entities.plain(list(histories)),
+        catalogue,
+        Histories(
+            np.arange(len(events), dtype=np.int32),
+            offsets_of(np.array([len(row) for row in events])),
+            catalogue.vocabulary.indexes(names),
+            np.array([not event.startswith("-") for event in flat], bool),
+            np.array([day * SECONDS_PER_DAY for row in events for day in range(len(row))], int),
+        ),
+    )
+
+
+def rings(users=200, seed=0):
+    """Users walk one of four rings of 15 items, from near its start, and dislike every fifth."""
+    rng = np.random.default_rng(seed)
+    histories = {}
+    for user in range(users):
+        ring, start = rng.choice(4, p=[0.55, 0.15, 0.15, 0.15]), rng.integers(15)
+        steps = (start + np.arange(rng.integers(6, 13))) % 15
+        histories[f"u{user}"] = " ".join(f"{'' if s % 5 else '-'}r{ring}i{s}" for s in steps)
+    data = dataset(histories)
+    ids = data.items.vocabulary.ids
+    item_features = encode_features({"ring": [id_[:2] for id_ in ids]}, len(ids))
+    user_features = encode_features({"age": [str(20 + user % 40) for user in range(users)]}, users)
+    return Dataset(
+        replace(data.users, features=user_features),
+        Entities(Vocabulary(ids), item_features),
+        data.histories,
+    )
+
+
+def listed(lists):
+    return [" ".join(lists.vocabulary.lookup(row[row >= 0])) for row in lists.items]
+
+
+def spelled(data, histories):
+    rows = np.split(histories.items, histories.offsets[1:-1])
+    return [" ".join(data.items.vocabulary.lookup(row)) for row in rows]

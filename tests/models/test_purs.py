@@ -1,0 +1,111 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from models.evaluation.measure import Judge
+from models.evaluation.splits import user_fraction
+from models.interests import SHARPNESS, modes, unexpectedness
+from models.purs.batches import Batcher, cut_blocks
+from models.purs.config import PURSConfig
+from models.purs.model import PURS
+from models.training.stages import fit
+from models.training.trainer import Run
+from tests.models.examples import dataset, rings
+
+CONFIG = PURSConfig(block=3, max_length=4, recent=2, batch_events=10_000)
+
+
+def pasts_by_target(histories):
+    """Each event's history inputs, as the real batcher makes them."""
+    blocks = cut_blocks(histories, np.array([-1]), CONFIG.block)
+    past = Batcher(CONFIG, 20, histories)._batch(blocks, np.random.default_rng(0)).past
+    return [
+        [part[block, place].tolist() if part.ndim == 3 else part[block].tolist() for part in past]
+        for block, length in enumerate(blocks.lengths)
+        for place in range(length)
+    ]
+
+
+@pytest.mark.parametrize("target", range(9))
+def test_changing_a_target_or_a_later_event_changes_none_of_its_history_inputs(target):
+    histories = dataset({"ann": "a -b c d -e f g -h i j"}).histories
+    later = np.arange(10) >= target
+    changed = replace(
+        histories, items=np.where(later, 19, histories.items), clicked=histories.clicked ^ later
+    )
+    before, after = pasts_by_target(histories), pasts_by_target(changed)
+    assert after[: target + 1] == before[: target + 1]
+    assert after[target + 1] != before[target + 1]
+
+
+@pytest.mark.parametrize(("frozen", "moved"), [(False, [0, 1, 1, 1]), (True, [0, 0, 0, 0])])
+def test_a_held_out_label_reaches_only_later_rows_and_none_if_frozen(frozen, moved):
+    data, flipped = dataset({"ann": "a b c d e f"}), dataset({"ann": "a b -c d e f"})
+    torch.manual_seed(0)
+    model = PURS(CONFIG, data.users, data.items).eval()
+    with torch.inference_mode():
+        one, other = (
+            model.click_logits(d.histories, np.array([2]), frozen) for d in (data, flipped)
+        )
+    assert (one != other).tolist() == moved
+
+
+def test_every_event_is_a_target_once_and_met_items_are_never_negatives():
+    histories = dataset({"ann": "a -b c d e", "bob": "f"}).histories
+    _, (batch,) = Batcher(CONFIG, 6, histories)(np.random.default_rng(1))
+    real = batch.labels > 0
+    assert sorted(batch.candidates[..., 0][real].tolist()) == [0, 1, 2, 3, 4, 5]
+    is_ann = (batch.past.users == 0)[:, None, None]
+    met = torch.where(is_ann, batch.candidates < 5, batch.candidates == 5)
+    assert batch.barred[..., 1:].equal(met[..., 1:])
+
+
+def test_every_part_gets_a_gradient():
+    data = rings(20)
+    model = PURS(CONFIG, data.users, data.items)
+    _, (batch,) = model.batches(data.histories, True)(np.random.default_rng(0))
+    model.loss(batch).backward()
+    assert [
+        name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()
+    ] == []
+
+
+def test_learns_labels_and_features_and_logs_auc_beside_unexpectedness():
+    split = user_fraction(rings(), 0.3, True)
+    stage = fit("purs", PURSConfig(epochs=4, batch_events=64), split.validation, Run())
+    assert Judge(split.test).labels(stage.model)["auc"] > 0.95
+    assert {"auc", "unexpectedness_at_10"} <= set(stage.curve[0])
+    assert stage.model.embed_item.reconstruction_error(torch.arange(60)) < 0.1
+
+
+def test_mean_shift_finds_blobs_and_ignores_padding():
+    torch.manual_seed(0)
+    centres = torch.tensor([[0.0, 0], [10, 0], [0, 10]]).repeat_interleave(
+        torch.tensor([6, 3, 3]), 0
+    )
+    points = torch.cat([centres + torch.randn(12, 2) * 0.1, torch.full((4, 2), 5.0)])[None]
+    real = (torch.arange(16) < 12)[None]
+    found = modes(points, real)
+    assert len(found[0, :12].unique(dim=0)) == 3
+    torch.testing.assert_close(found[0, :12], centres, atol=0.8, rtol=0)
+
+
+def test_mean_shift_agrees_with_a_plain_loop():
+    points = np.random.default_rng(0).normal(size=(11, 3)) + np.arange(11)[:, None] % 2 * 6
+    squared = [((a - b) ** 2).sum() for n, a in enumerate(points) for b in points[:n]]
+    expected = []
+    for x in points:
+        for _ in range(200):
+            weights = np.exp(-SHARPNESS / np.median(squared) * ((points - x) ** 2).sum(axis=1))
+            x = weights @ points / weights.sum()
+        expected.append(x)
+    found = modes(torch.tensor(points)[None], torch.ones(1, 11, dtype=torch.bool))
+    np.testing.assert_allclose(found[0], expected, atol=0.03)
+
+
+def test_unexpectedness_is_a_weighted_mean_of_distances_not_a_distance_to_the_mean():
+    point_modes = torch.tensor([[[-1.0], [-1], [-1], [3], [99]]])
+    real = torch.tensor([[True, True, True, True, False]])
+    assert unexpectedness(torch.zeros(1, 1, 1), point_modes, real).item() == pytest.approx(1.5)

@@ -1,0 +1,75 @@
+import numpy as np
+
+from models.data.features import encode_features
+from models.data.histories import SECONDS_PER_DAY
+from models.evaluation.measure import Judge
+from models.evaluation.splits import by_time, leave_one_out, user_fraction
+from models.popular.config import PopularConfig
+from models.ranking import Ranker
+from models.training.stages import train_stages
+from models.training.trainer import Run
+from tests.models.examples import dataset, spelled
+
+
+def parts(data, split):
+    histories = split.validation.before.histories, split.validation.truth, split.test.truth
+    return list(zip(*(spelled(data, each) for each in histories), strict=True))
+
+
+def test_leave_one_out_holds_out_the_last_two_clicks():
+    data = dataset({"ann": "a b -c d -e f -g", "bob": "a -b c"})
+    assert parts(data, leave_one_out(data, True)) == [("a b c", "d", "f"), ("a b c", "", "")]
+
+
+def test_user_fraction_holds_out_each_users_last_share():
+    data = dataset({"ann": "a b c d e f g h i j k l m n o", "bob": "a b c d"})
+    assert parts(data, user_fraction(data, 0.2, True)) == [
+        ("a b c d e f g h i j k", "l", "m n o"),
+        ("a b c d", "", ""),
+    ]
+
+
+def test_time_cuts_everyone_at_one_instant_and_repeats_count_only_where_lists_allow_them():
+    data = dataset({"ann": "a b c d a e", "bob": "a b c c"})
+    end = 6 * SECONDS_PER_DAY
+    assert parts(data, by_time(data, end, 2, 1, True)) == [("a b", "c d", "e"), ("a b", "c", "")]
+    assert parts(data, by_time(data, end, 2, 1, False))[0] == ("a b", "c d", "a e")
+
+
+def test_a_window_with_too_few_users_is_widened_and_says_so():
+    days = [f"i{day}" for day in range(40)]
+    data = dataset({"ann": " ".join(days), "bob": " ".join(days[:37])})
+    split = by_time(data, 40 * SECONDS_PER_DAY, 1, 2, True)
+    assert split.test.start_time == 36 * SECONDS_PER_DAY
+    assert split.validation.start_time == 35 * SECONDS_PER_DAY
+    assert split.notes == ["The test window was widened from 1 to 4 days to find users."]
+
+
+def test_a_log_younger_than_the_window_is_all_trained_on():
+    data = dataset({"ann": "a b c"})
+    split = by_time(data, 3 * SECONDS_PER_DAY, 7, 1, True)
+    assert parts(data, split) == [("a b c", "", "")]
+    assert "The test window has only 0 users to measure." in split.notes
+
+
+def test_stages_grow_the_vocabulary_and_an_unknown_target_is_a_miss():
+    split = leave_one_out(dataset({"ann": "a b c", "bob": "b a z", "cy": "c"}), True)
+    fit, holdout, served = (s.model for s in train_stages("popular", PopularConfig(), split, Run()))
+    assert sorted(holdout.items.vocabulary.ids) == ["a", "b", "c"]
+    assert served.items.vocabulary.ids == [*fit.items.vocabulary.ids, "z"]
+    assert Judge(split.test).lists(Ranker(holdout))["recall_at_10"] == 0.5
+
+
+def test_sampled_negatives_are_distinct_and_never_met():
+    data = dataset({"ann": "i0 i1 i2 i3"}, items=" ".join(f"i{n}" for n in range(150)))
+    (negatives,) = Judge(leave_one_out(data, True).test)._negatives(seed=0)
+    assert len(set(negatives) - {-1, 0, 1, 2, 3}) == 100
+
+
+def test_features_are_categorical_multi_valued_or_numeric():
+    columns = {"genre": ["a|b", " b", None], "year": ["1990", "", "2000"], "new": ["0", "1", "0"]}
+    features = encode_features(columns, 3).take(np.array([0, 1, 2, -1]))
+    assert [
+        {features.names[token]: value for token, value in zip(*row, strict=True) if value}
+        for row in zip(features.tokens, features.values, strict=True)
+    ] == [{"genre=a": 1, "genre=b": 1, "year": -1}, {"genre=b": 1, "new": 1}, {"year": 1}, {}]

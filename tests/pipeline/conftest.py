@@ -1,0 +1,8 @@
+import pytest
+
+from tests.pipeline.projects import make_project
+
+
+@pytest.fixture
+def spark(tmp_path):
+    return make_project(tmp_path).spark

@@ -1,0 +1,128 @@
+"""The tables follow the source files."""
+
+import pytest
+
+from pipeline import step1_ingest
+from pipeline.errors import InputError
+from pipeline.tables.declarations import EVENTS, ROW_FATES
+from pipeline.tables.store import Store
+from tests.pipeline.projects import COLUMNS, HEADER, make_project, rows, table
+
+
+def ingest(folder, files=None, **config):
+    project = make_project(folder, files, **config)
+    step1_ingest.run(project)
+    return project
+
+
+def events(*items):
+    return HEADER + "".join(f"ann,{item},2024-03-09,5\n" for item in items)
+
+
+def held(project):
+    return rows(project, "events", "item_id", "source_file")
+
+
+def test_every_row_has_one_fate(tmp_path):
+    text = (
+        "user,item,time,rating,price\n"
+        "ann,a,2024-03-09,5,0.5\n"
+        "ann,a,2024-03-09,5,0.5\n"
+        ",,2024-03-09,5,0\n"
+        ",,2024-03-09,5,1\n"
+        "ann,,2024-03-09,5,1\n"
+        "ann,a,soon,5,1\n"
+        "ann,a,9999-01-01,5,1\n"
+        "ann,a,2024-03-09,NaN,1\n"
+        "ann,a,2024-03-09,6,1\n"
+        "ann,a,2024-03-09,5,1,1\n"
+    )
+    files = {"events/1.csv": text, "events/2.csv": "\n".join(text.split("\n")[:2])}
+    project = ingest(tmp_path, files, events={"where": "price > 0"}, clicks={"scale": [1, 5]})
+    assert rows(project, "source_files", "source_file", "read", *ROW_FATES) == [
+        ("events/1.csv", 10, 1, 1, 6, 0, 2),
+        ("events/2.csv", 1, 0, 0, 0, 1, 0),
+    ]
+    assert rows(project, "rejects", "reason", "raw") == [
+        ("impossible time", "ann,a,9999-01-01,5,1"),
+        ("missing item id", "ann,,2024-03-09,5,1"),
+        ("rating outside the scale", "ann,a,2024-03-09,6,1"),
+        ("unreadable rating", "ann,a,2024-03-09,NaN,1"),
+        ("unreadable time", "ann,a,soon,5,1"),
+        ("wrong number of fields", "ann,a,2024-03-09,5,1,1"),
+    ]
+
+
+def test_new_changed_and_gone_files(tmp_path):
+    project = ingest(tmp_path, {"events/1": events("a", "b")})
+    version = project.store.version(EVENTS)
+    assert ingest(tmp_path).store.version(EVENTS) == version
+
+    ingest(tmp_path, {"events/2": events("b", "c")})
+    assert held(project) == [("a", "events/1"), ("b", "events/1"), ("c", "events/2")]
+
+    (tmp_path / "events/2").unlink()
+    ingest(tmp_path, {"events/1": events("d")})
+    assert held(project) == [("b", "events/2"), ("c", "events/2"), ("d", "events/1")]
+
+    with pytest.raises(InputError, match="none of its 1 rows"):
+        ingest(tmp_path, {"events/1": HEADER + "ann,d,never,5\n"})
+    assert len(held(project)) == 3
+
+    ingest(tmp_path, {"events/1": HEADER})
+    assert held(project) == [("b", "events/2"), ("c", "events/2")]
+
+
+def test_an_id_column_is_the_identity(tmp_path):
+    header = "id,user,item,time,rating\n"
+    files = {
+        "events/1": header + "1,ann,a,2024-03-09,5\n2,ann,a,2024-03-09,5\n",
+        "events/2": header + "2,ann,b,2024-03-10,5\n",
+    }
+    project = ingest(tmp_path, files, events={"columns": COLUMNS | {"id": "id"}})
+    assert held(project) == [("a", "events/1")] * 2
+
+
+def test_a_load_that_dies_after_its_events_is_redone_without_doubling(tmp_path, monkeypatch):
+    commit = Store.commit
+
+    def die_after_events(self, staged, *arguments):
+        commit(self, staged, *arguments)
+        if staged.table is EVENTS:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "commit", die_after_events)
+        with pytest.raises(KeyboardInterrupt):
+            ingest(tmp_path, {"events/1": events("a")})
+    project = ingest(tmp_path)
+    assert held(project) == [("a", "events/1")]
+    assert rows(project, "source_files", "kept", "duplicates") == [(1, 0)]
+
+
+def test_item_user_and_edge_files(tmp_path):
+    files = {
+        "events/1": HEADER,
+        "u.item": '1|Misérables, Les|0|Drama\n2|"Cats" (1998)|yes|\n'.encode("latin-1"),
+        "users.dat": "01::F\n1::M\n",
+        "edges.csv": "from,to\n1,2\n1,2\n",
+    }
+    project = ingest(
+        tmp_path,
+        files,
+        items={
+            "path": "u.item",
+            "columns": {"item": 0, "title": 1, "available": 2},
+            "features": [3],
+        },
+        users={"path": "users.dat", "columns": {"user": 0}, "features": [1]},
+        item_edges={"path": "edges.csv", "columns": {"id": "from", "neighbour": "to"}},
+    )
+    assert rows(project, "items", "item_id", "title", "available") == [
+        ("1", "Misérables, Les", False),
+        ("2", '"Cats" (1998)', True),
+    ]
+    users = table(project, "users").set_index("user_id").features.map(list).to_dict()
+    assert users == {"01": ["F"], "1": ["M"]}
+    assert rows(project, "item_edges", "id", "neighbour_id") == [("1", "2")]
+    assert table(ingest(tmp_path), "items").empty

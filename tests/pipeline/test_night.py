@@ -1,0 +1,187 @@
+"""Whole nights on real Spark, Great Expectations and MLflow."""
+
+import json
+import subprocess
+import sys
+from datetime import date
+
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from pipeline.demo import shop
+from pipeline.tables.declarations import LIVE
+from tests.pipeline.projects import HEADER, make_project, make_shop, nightrec, rows, table
+
+LIST = ("model", "user_id", "rank", "item_id", "score", "source")
+PREDICT = """
+import sys, mlflow, pandas
+from deltalake import DeltaTable
+home, out = sys.argv[1:]
+mlflow.set_tracking_uri(f"sqlite:///{home}/mlflow/mlflow.db")
+histories = DeltaTable(f"{home}/tables/sequences").to_pandas()
+pandas.concat(
+    mlflow.pyfunc.load_model(f"models:/demo-{model}@champion").predict(histories).assign(model=model)
+    for model in ("ssept", "purs")
+).to_parquet(out)
+"""
+
+
+def client(project):
+    uri = f"sqlite:///{project.config.home_path}/mlflow/mlflow.db"
+    return MlflowClient(uri, uri)
+
+
+def status(project, capsys):
+    capsys.readouterr()
+    assert nightrec(project, "status", "--json") == 0
+    return json.loads(capsys.readouterr().out)
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("night") / "my shop"
+    shop.generate_shop(folder, users=120, days=30)
+    (folder / "data/events/extra.csv").write_text(
+        "user_id,item_id,timestamp,rating\n<b>grump</b>,sku001,2025-03-30,1\n"
+    )
+    project = make_shop(folder)
+    assert nightrec(project, "run") == 0
+    return project
+
+
+def test_every_user_gets_k_unseen_items_from_every_model(project):
+    lists, events = table(project, "recommendations"), table(project, "events")
+    ranks = lists.sort_values("rank").groupby(["model", "user_id"])["rank"].agg(list)
+    assert ranks.tolist() == [list(range(1, 11))] * (3 * 121)
+    assert lists.merge(events, on=["user_id", "item_id"]).empty
+    assert set(lists.date) == {date(2025, 3, 31)}
+    assert rows(project, "live", *LIST) == [
+        r for r in rows(project, "recommendations", *LIST) if r[0] == "ssept"
+    ]
+    assert set(table(project, "live").query("source == 'fallback'").user_id) == {"<b>grump</b>"}
+
+
+def test_a_champion_loads_in_a_new_process_and_gives_the_published_rows(project, tmp_path):
+    arguments = [project.config.home_path, tmp_path / "out.parquet"]
+    subprocess.run([sys.executable, "-c", PREDICT, *arguments], check=True, cwd=tmp_path)
+    predicted, published = (
+        frame[list(LIST)].sort_values(list(LIST), ignore_index=True)
+        for frame in (
+            pd.read_parquet(tmp_path / "out.parquet"),
+            table(project, "recommendations").query("model != 'popular'"),
+        )
+    )
+    pd.testing.assert_frame_equal(predicted, published, atol=1e-4)
+    stored = {path.suffix for path in (project.config.home_path / "mlflow/artifacts").rglob("*")}
+    assert not stored & {".pkl", ".pt", ".pth"}
+
+
+def test_runs_hold_metrics_curves_and_lineage(project):
+    mlflow = client(project)
+    runs = {
+        model: mlflow.get_run(mlflow.get_model_version_by_alias(f"demo-{model}", "champion").run_id)
+        for model in ("ssept", "purs", "popular")
+    }
+    assert all(0 < run.data.metrics["ndcg_at_10"] < 1 for run in runs.values())
+    assert 0.5 < runs["purs"].data.metrics["auc"] < 1
+    losses = mlflow.get_metric_history(runs["ssept"].info.run_id, "fit_loss")
+    assert [loss.step for loss in losses] == [1, 2, 3]
+    params = runs["ssept"].data.params
+    assert [params[f"{stage}.cutoff"][:10] for stage in ("fit", "holdout", "served")] == [
+        "2025-03-18",
+        "2025-03-25",
+        "2025-04-01",
+    ]
+    assert params["table.events"] == "1"
+
+
+@pytest.mark.parametrize("flags", [[], ["--force"]])
+def test_a_second_run_leaves_the_same_rows_and_no_second_version(project, flags):
+    before, version = (
+        rows(project, "recommendations", *LIST, "model_version"),
+        project.store.version(LIVE),
+    )
+    assert nightrec(project, "run", *flags) == 0
+    assert rows(project, "recommendations", *LIST, "model_version") == before
+    assert len(client(project).search_model_versions()) == 3
+    assert project.store.version(LIVE) == version + len(flags)
+
+
+def test_export(project, tmp_path, capsys):
+    expected = rows(project, "live", "user_id", "rank", "item_id")
+    readers = {
+        "csv": pd.read_csv,
+        "parquet": pd.read_parquet,
+        "jsonl": lambda f: pd.read_json(f, lines=True),
+    }
+    for suffix, read in readers.items():
+        file = tmp_path / f"out.{suffix}"
+        options = "--date", "2025-03-31", "--model", "ssept", "--to", file
+        assert nightrec(project, "export", "recommendations", *options) == 0
+        assert (
+            sorted(read(file)[["user_id", "rank", "item_id"]].itertuples(False, None)) == expected
+        )
+    assert nightrec(project, "export", "sequences", "--to", tmp_path / "s.csv") == 0
+    assert json.loads(
+        pd.read_csv(tmp_path / "s.csv", index_col="user_id").item_ids["<b>grump</b>"]
+    ) == ["sku001"]
+    assert nightrec(project, "export", "live", "--to", tmp_path / "out.xls") == 2
+    assert nightrec(project, "export", "live", "--model", "sept", "--to", tmp_path / "out.csv") == 2
+    assert "no row with the model sept" in capsys.readouterr().err
+
+
+def test_status_doctor_and_report(project, capsys):
+    state = status(project, capsys)
+    assert state["live_date"] == "2025-03-31"
+    assert state["champions"] == {"popular": "1", "purs": "1", "ssept": "1"}
+    assert nightrec(project, "doctor") == 0
+    page = (project.config.home_path / "reports/2025-03-31.html").read_text()
+    assert "1,210 rows of ssept" in page
+    assert "&lt;b&gt;grump" in page
+
+
+def test_only_a_live_run_that_passes_the_gates_touches_production(tmp_path, capsys):
+    # 23:30 UTC is already the next day in Berlin.
+    log = "ann,a,2024-03-07T12:00Z,5\nbob,b,2024-03-08T12:00Z,5\ncy,c,2024-03-08T23:30:00Z,5\n"
+    log = log.replace(":00Z", ":00:00Z", 2)
+    settings = {"models": {"popular": {}}, "timezone": "Europe/Berlin"}
+    project = make_project(tmp_path, {"events/1": HEADER + log}, **settings)
+    assert nightrec(project, "run", "--date", "2024-03-08") == 0
+    live = rows(project, "live", "user_id", "item_id", "model_version")
+    assert live == [("ann", "b", "1"), ("bob", "a", "1")]
+
+    assert nightrec(project, "run", "--backfill") == 0
+    assert status(project, capsys)["nights"] == ["2024-03-08", "2024-03-09"]
+    assert status(project, capsys)["champions"] == {"popular": "1"}
+
+    items = {"path": "items.csv", "columns": {"item": "id", "available": "stock"}}
+    project = make_project(
+        tmp_path, {"items.csv": "id,stock\na,0\nb,0\nc,0\n"}, items=items, **settings
+    )
+    assert nightrec(project, "run", "--date", "2024-03-08") == 3
+    assert "users covered: saw 0" in capsys.readouterr().err
+    assert rows(project, "live", "user_id", "item_id", "model_version") == live
+
+    project = make_project(tmp_path, **settings)
+    assert nightrec(project, "run") == 0
+    newest = status(project, capsys)
+    assert nightrec(project, "run", "--date", "2024-03-08") == 0
+    assert status(project, capsys) == newest
+    assert newest["live_date"] == "2024-03-09"
+    alias = client(project).get_model_version_by_alias("shop-popular", "champion")
+    assert str(alias.version) == newest["champions"]["popular"]
+
+    assert nightrec(make_project(tmp_path, status={"max_age_days": 2}, **settings), "status") == 3
+    assert nightrec(project, "run", "--date", "2999-01-01") == 2
+
+
+def test_the_installed_command_names_a_missing_column_without_a_traceback(tmp_path):
+    make_project(tmp_path, {"events/1.csv": "userId,item,time,rating\n"})
+    command = [sys.executable.rpartition("/")[0] + "/nightrec", "run"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.splitlines() == [
+        'events/1.csv: no column "user" (found: userId, item, time, rating).',
+        'Set events.columns.user in the config, perhaps to "userId".',
+    ]

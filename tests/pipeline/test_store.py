@@ -1,0 +1,67 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import date
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable
+
+from pipeline.errors import InputError
+from pipeline.tables.declarations import Table
+from pipeline.tables.store import Store
+
+TABLE = Table("t", "", {"date": pa.date32(), "id": pa.string()}, partition=("date",))
+MONDAY, TUESDAY = date(2024, 1, 1), date(2024, 1, 2)
+
+
+def put(store, day, *ids, **options):
+    rows = pa.table({"date": [day] * len(ids), "id": list(ids)}, TABLE.schema)
+    return store.write(TABLE, rows, [day], **options)
+
+
+def ids(store):
+    return sorted(DeltaTable(store.path(TABLE)).to_pyarrow_table()["id"].to_pylist())
+
+
+def test_a_commit_replaces_its_partition_only_also_with_nothing(tmp_path):
+    store = Store(tmp_path)
+    put(store, MONDAY, "a", "b")
+    put(store, TUESDAY, "c")
+    version = put(store, MONDAY, "d", note={"by": "me"})
+    assert (ids(store), store.note(TABLE)) == (["c", "d"], {"by": "me"})
+    put(store, MONDAY)
+    assert ids(store) == ["c"]
+    assert store.files(TABLE, version).only(date=MONDAY).rows() == [{"date": MONDAY, "id": "d"}]
+
+
+def test_files_that_fail_their_check_are_never_seen(tmp_path):
+    store = Store(tmp_path)
+    put(store, MONDAY, "a")
+    other = replace(TABLE, columns={"date": pa.date32(), "id": pa.int64()})
+    with (
+        store.staged(other, pa.table({"date": [MONDAY], "id": [1]})) as staged,
+        pytest.raises(TypeError, match="int64"),
+    ):
+        store.commit(replace(staged, table=TABLE), [MONDAY])
+    with pytest.raises(ValueError, match="outside"):
+        store.write(TABLE, pa.table({"date": [TUESDAY], "id": ["b"]}), [MONDAY])
+    assert ids(store) == ["a"]
+    assert list((tmp_path / "staging").iterdir()) == []
+
+
+def test_two_writers_of_a_new_partition_leave_one_writers_rows(tmp_path):
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda n: put(Store(tmp_path), MONDAY, f"{n}a", f"{n}b"), range(6)))
+    first, second = ids(Store(tmp_path))
+    assert first[0] == second[0]
+
+
+def test_a_table_from_a_newer_format_is_refused(tmp_path):
+    store = Store(tmp_path)
+    put(store, MONDAY, "a", note={"kept": 1})
+    alter = DeltaTable(store.path(TABLE)).alter
+    alter.set_table_properties({"owner": "me"}, raise_if_not_exists=False)
+    assert store.note(TABLE) == {"kept": 1}
+    alter.set_table_properties({"nightrec.format": "99"}, raise_if_not_exists=False)
+    with pytest.raises(InputError, match="format 99"):
+        store.files(TABLE)
