@@ -1,4 +1,4 @@
-"""What each addition to the paper is worth. These settle defaults, so they are validation figures."""
+"""What each addition to the paper is worth. It settles defaults, so it measures validation."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -11,10 +11,12 @@ from models.training.stages import fit
 from models.training.trainer import Run
 
 OUR_SIZE = {"n_factors": 64, "n_heads": 1, "session_max_len": 200}
+TUNED = {"lr": 0.003, "batch_size": 16}
 PEERS: dict[str, dict[str, Any]] = {
     "defaults": {},
+    "tuned": TUNED,
     "narrow": OUR_SIZE,
-    "tuned": OUR_SIZE | {"lr": 0.003, "batch_size": 16},
+    "narrow-tuned": OUR_SIZE | TUNED,
 }
 PEER_PATIENCE, PEER_EPOCHS = 20, 300
 

@@ -25,7 +25,11 @@ def table(rows: list[str]) -> Iterator[list[object]]:
     yield ["", "seconds an epoch", "seconds for top-10"]
     yield ["RecTools", f"{their_epoch:.1f}", f"{their_lists:.2f}"]
     for precision in rows or ("auto", "float32"):
-        settings = OURS | {"loss": "softmax", "epochs": EPOCHS, "precision": precision}
+        settings: dict[str, Any] = OURS | {
+            "loss": "softmax",
+            "epochs": EPOCHS,
+            "precision": precision,
+        }
         stage = fit("ssept", SSEPTConfig(preset="sasrec", **settings), window, Run())
         epoch, lists = min(each["seconds"] for each in stage.curve), float("inf")
         for _ in range(EPOCHS):

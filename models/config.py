@@ -19,7 +19,8 @@ DropoutRate = Annotated[float, Field(ge=0, le=0.95)]
 class DataSize(NamedTuple):
     users: int
     items: int
-    events: int
+    clicks: int
+    split_by_time: bool = False
 
 
 class ModelConfig(BaseModel):
@@ -57,3 +58,7 @@ class TrainingConfig(ModelConfig):
     averaging: Probability = 0.15
     continue_share: Annotated[float, Field(gt=0, le=1)] = 0.15
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    def decay_over(self, epochs: float, steps_per_epoch: float) -> float:
+        """The weight decay that forgets in this many epochs; a fixed one would wipe a large log."""
+        return float(f"{1 / (self.learning_rate * steps_per_epoch * epochs):.3g}")

@@ -74,8 +74,7 @@ class Ranker:
     @cached_property
     def _unavailable_indexes(self) -> np.ndarray:
         indexes = self.model.items.vocabulary.indexes(list(self.unavailable))
-        known: np.ndarray = indexes[indexes != UNKNOWN]
-        return known
+        return indexes[indexes != UNKNOWN]
 
     def _best(
         self, scorer: Scorer, histories: Histories, columns: np.ndarray | None, k: int
@@ -121,8 +120,7 @@ def items_in(lists: Lists, vocabulary: Vocabulary) -> np.ndarray:
     if lists.vocabulary is vocabulary:
         return lists.items
     # The appended entry is what UNKNOWN, being -1, picks.
-    moved: np.ndarray = np.append(vocabulary.indexes(lists.vocabulary.ids), UNKNOWN)[lists.items]
-    return moved
+    return np.append(vocabulary.indexes(lists.vocabulary.ids), UNKNOWN)[lists.items]
 
 
 def top_k(scores: Tensor, k: int) -> Tensor:

@@ -27,5 +27,4 @@ FALLBACK = "popular"
 
 def model_class(name: str) -> "type[Model[Any]]":
     module, _, attribute = MODELS[name].model.rpartition(".")
-    found: type[Model[Any]] = getattr(import_module(module), attribute)
-    return found
+    return getattr(import_module(module), attribute)

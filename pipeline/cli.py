@@ -67,8 +67,7 @@ def date_option(
 
 
 def _config_path() -> str | None:
-    path: str | None = click.get_current_context().meta.get("config")
-    return path
+    return click.get_current_context().meta.get("config")
 
 
 def _project(day: date | None = None) -> Project:

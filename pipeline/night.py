@@ -18,7 +18,9 @@ from pipeline.tables.declarations import TABLES
 log = logging.getLogger(__name__)
 
 RECORD_FORMAT = 1
-# After ingest, which has no date. Each module has `inputs`, for the fingerprint, and `run`.
+# After ingest, which has no date. Each module has `run` and `inputs`, and may have `circumstances`.
+# A change in either makes the step run again, but only `inputs` outdate it for the steps after it:
+# a night that is under way goes on though another run ingests more or goes live.
 STEPS = {
     "validate": "pipeline.step2_validate",
     "clicks": "pipeline.step3_clicks",
@@ -66,8 +68,11 @@ class Night:
             return
         label, file = " ".join((step, *model)), self._record_file(step, *model)
         with self.project.store.lock(f"{self.date}-{file.stem}"):
-            expected = self.fingerprint(step, *model)
-            if not self.force and self._current_record(expected, step, *model):
+            expected = {
+                "fingerprint": self.fingerprint(step, *model),
+                "circumstances": self.circumstances(step),
+            }
+            if not self.force and self._holds(self.record(step, *model), expected):
                 log.info("%s %s: unchanged, skipped", self.date, label)
                 return
             log.info("%s %s", self.date, label)
@@ -75,24 +80,22 @@ class Night:
             file.unlink(missing_ok=True)  # a step that fails must not count as done
             record = import_module(STEPS[step]).run(self, *model)
             seconds = round(time.perf_counter() - started, 1)
-            record |= {"format": RECORD_FORMAT, "fingerprint": expected, "seconds": seconds}
+            record |= expected | {"format": RECORD_FORMAT, "seconds": seconds}
             write_json(file, record)
 
     def fingerprint(self, step: str, *model: str) -> str:
         inputs = import_module(STEPS[step]).inputs(self, *model)
         return fingerprint(step, model, self.date, self.config.timezone, code_version(), inputs)
 
-    def done(self, step: str, *model: str) -> Record:
-        """The record of an earlier step, which must still match the config.
+    def circumstances(self, step: str) -> str:
+        describe = getattr(import_module(STEPS[step]), "circumstances", None)
+        return fingerprint(describe and describe(self))
 
-        A night goes on with the events that its gate passed, though more may have come since.
-        """
+    def done(self, step: str, *model: str) -> Record:
+        """The record of an earlier step, whose inputs must be as they were."""
         record = self.record(step, *model)
-        if record:
-            passed = step == "validate"
-            expected = record["fingerprint"] if passed else self.fingerprint(step, *model)
-            if self._current_record(expected, step, *model):
-                return record
+        if record and self._holds(record, {"fingerprint": self.fingerprint(step, *model)}):
+            return record
         state = "is out of date" if record else "has not finished"
         command = " ".join((step, *(f"--model {name}" for name in model)))
         raise InputError(
@@ -104,10 +107,10 @@ class Night:
         """What a step last recorded, current or not; empty if nothing."""
         return read_json(self._record_file(step, *model))
 
-    def _current_record(self, expected: str, step: str, *model: str) -> bool:
-        record, store = self.record(step, *model), self.project.store
+    def _holds(self, record: Record, expected: dict[str, str]) -> bool:
+        store = self.project.store
         return (
-            record.get("fingerprint") == expected
+            all(record.get(key) == value for key, value in expected.items())
             and all(store.version(TABLES[t]) >= v for t, v in record.get("tables", {}).items())
             and all((store.home / path).exists() for path in record.get("files", []))
         )

@@ -66,6 +66,9 @@ def start_spark(config: Config) -> "SparkSession":
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.session.timeZone": config.timezone,
         "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+        "spark.sql.legacy.parquet.nanosAsLong": "true",
+        # The default keeps checksums beside files, and fails on a name that holds a colon.
+        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
         "spark.sql.legacy.javaCharsets": "true",
         "spark.sql.legacy.timeParserPolicy": "CORRECTED",
         # A row with the wrong number of fields is noticed only if all its fields are parsed.

@@ -16,9 +16,12 @@ CONTENT = ("user_id", "item_id", "event_time", "rating", "event_order")
 
 def inputs(night: Night) -> Any:
     config = night.config
+    return config.gates.min_events, config.gates.max_reject_share, config.clicks.threshold
+
+
+def circumstances(night: Night) -> Any:
     counts = sorted((file["source_file"], file["read"], file["rejected"]) for file in _files(night))
-    gates = config.gates.min_events, config.gates.max_reject_share
-    return gates, config.clicks.threshold, _content(night)["content"], counts
+    return _content(night)["content"], counts
 
 
 def run(night: Night) -> Record:

@@ -27,20 +27,25 @@ def inputs(night: Night) -> Any:
 
 
 def run(night: Night) -> Record:
+    store, passed = night.project.store, night.done("validate")["tables"][EVENTS.name]
+    with store.lock(f"table-{CLICKS.name}"):
+        newest = store.note(CLICKS).get("events_version", passed)
+        version = _mirror(night, passed, night.force)
+        if newest > passed:  # this night reads its own version; users read the newest
+            _mirror(night, newest, force=False)
+    return {"tables": {CLICKS.name: version}}
+
+
+def _mirror(night: Night, events_version: int, force: bool) -> int:
     store, threshold = night.project.store, night.config.clicks.threshold
-    events = store.files(EVENTS, night.done("validate")["tables"][EVENTS.name])
+    events, held = store.files(EVENTS, events_version), store.note(CLICKS).get("loads", {})
     wanted = {
         load: fingerprint([path.name for path in paths], threshold, code_version())
         for load, paths in events.by_partition().items()
     }
-    with store.lock(f"table-{CLICKS.name}"):
-        held = store.note(CLICKS)
-        due = [
-            int(load) for load in wanted | held if night.force or wanted.get(load) != held.get(load)
-        ]
-        if due:
-            frame = events.frame(night.project.spark)
-            store.write(
-                CLICKS, to_clicks(frame.where(frame.load.isin(due)), threshold), due, wanted
-            )
-        return {"tables": {CLICKS.name: store.version(CLICKS)}}
+    due = [int(load) for load in wanted | held if force or wanted.get(load) != held.get(load)]
+    if not due:
+        return store.version(CLICKS)
+    frame = events.frame(night.project.spark)
+    clicks = to_clicks(frame.where(frame.load.isin(due)), threshold)
+    return store.write(CLICKS, clicks, due, {"events_version": events_version, "loads": wanted})

@@ -22,11 +22,14 @@ def inputs(night: Night, model: str) -> Any:
     config = night.config
     return (
         night.done("sequences")["fingerprint"],
-        [night.project.store.note(table).get("content") for table in SNAPSHOTS],
         config.model_settings[model].model_dump(exclude_unset=True),
         config.evaluation.model_dump(exclude={"k", "max_users"}),
         (config.publish.exclude_seen, config.seed, config.device, config.threads),
     )
+
+
+def circumstances(night: Night) -> Any:
+    return [night.project.store.note(table).get("content") for table in SNAPSHOTS]
 
 
 def run(night: Night, model: str) -> Record:
@@ -45,7 +48,7 @@ def run(night: Night, model: str) -> Record:
         seed=config.seed,
         device=choose_device(config.device),
         exclude_seen=config.publish.exclude_seen,
-        checkpoints=checkpoints / night.fingerprint("train", model),
+        checkpoints=checkpoints / night.fingerprint("train", model) / night.circumstances("train"),
         show_progress=True,
         on_epoch=_log_epoch,
     )

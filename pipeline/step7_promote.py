@@ -4,31 +4,28 @@ import logging
 from typing import Any
 
 from pipeline.night import Night, Record
-from pipeline.registry.releases import Release, add_release, releases
-from pipeline.tables.declarations import RELEASES
+from pipeline.registry.releases import Release, make_champion
 
 log = logging.getLogger(__name__)
 
 
-def versions_of(night: Night) -> dict[str, str]:
-    return {name: each["version"] for name, each in night.done("evaluate")["models"].items()}
+def release_of(night: Night) -> Release:
+    models = night.done("evaluate")["models"]
+    return Release(night.date, {name: each["version"] for name, each in models.items()})
 
 
 def inputs(night: Night) -> Any:
-    return night.done("evaluate")["fingerprint"], versions_of(night), night.is_live()
+    return night.done("evaluate")["fingerprint"], release_of(night).versions
+
+
+def circumstances(night: Night) -> Any:
+    return night.is_live()
 
 
 def run(night: Night) -> Record:
-    from pipeline.registry.tracking import Registry
-
-    store, tonight = night.project.store, Release(night.date, versions_of(night))
-    with store.lock("production"):
-        earlier = releases(store)
-        if not night.is_live() or (earlier and earlier[-1].date > night.date):
+    with night.project.store.lock("production"):
+        if not night.is_live():
             log.info("not a live run: the champions stay as they are")
             return {"promoted": False}
-        if earlier[-1:] != [tonight]:
-            add_release(store, tonight)
-        retired = {model for each in earlier for model in each.versions} - set(tonight.versions)
-        Registry(night.project).crown(tonight.versions, retired)
-        return {"promoted": True, "tables": {RELEASES.name: store.version(RELEASES)}}
+        make_champion(night.project, release_of(night))
+        return {"promoted": True}

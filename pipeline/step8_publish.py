@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow.compute as pc
 
-from pipeline.fingerprints import fingerprint
+from pipeline.errors import GateError
 from pipeline.night import Night, Record
-from pipeline.step7_promote import versions_of
+from pipeline.registry.releases import live_release, make_champion, releases
+from pipeline.step7_promote import release_of
 from pipeline.tables.declarations import ITEMS, LIVE, RECOMMENDATIONS
 
 if TYPE_CHECKING:
@@ -20,8 +21,11 @@ log = logging.getLogger(__name__)
 
 def inputs(night: Night) -> Any:
     config = night.config
-    rules = config.served, config.gates.min_users_covered, fingerprint(sorted(_unavailable(night)))
-    return night.done("promote")["fingerprint"], rules
+    return night.done("promote")["fingerprint"], config.served, config.gates.min_users_covered
+
+
+def circumstances(night: Night) -> Any:
+    return night.is_live(), sorted(_unavailable(night))
 
 
 def run(night: Night) -> Record:
@@ -37,16 +41,32 @@ def run(night: Night) -> Record:
         store.staged(RECOMMENDATIONS, _score(night, sequences, Path(scratch))) as staged,
     ):
         checks = check_lists(config, staged.frame(spark), sequences, unavailable)
-        enforce(night, "lists", checks)
+        try:
+            enforce(night, "lists", checks)
+        except GateError:
+            _withdraw(night)
+            raise
         tables = {RECOMMENDATIONS.name: store.commit(staged, [night.date])}
     committed = store.files(RECOMMENDATIONS, tables[RECOMMENDATIONS.name])
     served = committed.only(date=night.date, model=config.served)
     with store.lock("production"):
-        if night.done("promote")["promoted"] and night.is_live():
-            tables[LIVE.name] = store.write(LIVE, served, note={"date": str(night.date)})
+        if night.is_live():
+            release = release_of(night)
+            make_champion(night.project, release)  # it may have been withdrawn or overtaken
+            note = {"date": str(night.date), "versions": release.versions}
+            tables[LIVE.name] = store.write(LIVE, served, note=note)
     rows, where = served.dataset().count_rows(), " and ".join(tables)
     log.info("published %s rows of %s to %s", f"{rows:,}", config.served, where)
     return {"checks": checks, "live": LIVE.name in tables, "rows": rows, "tables": tables}
+
+
+def _withdraw(night: Night) -> None:
+    """Models whose lists were blocked hand the aliases back to those that are being served."""
+    store = night.project.store
+    with store.lock("production"):
+        serving = live_release(store)
+        if serving and releases(store)[-1:] == [release_of(night)]:
+            make_champion(night.project, serving)
 
 
 def _unavailable(night: Night) -> frozenset[str]:
@@ -62,7 +82,7 @@ def _score(night: Night, sequences: "DataFrame", scratch: Path) -> "DataFrame":
     from pipeline.registry.tracking import Registry
 
     registry, bundles = Registry(night.project), {}
-    for model, version in versions_of(night).items():
+    for model, version in release_of(night).versions.items():
         # From the registry, so that what is served is exactly what is registered.
         registry.fetch_bundle(model, version, scratch / model)
         bundles[model] = version, scratch / model

@@ -33,14 +33,12 @@ def contains(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
     if not len(sorted_keys):
         return np.zeros(keys.shape, bool)
     places = np.minimum(np.searchsorted(sorted_keys, keys), len(sorted_keys) - 1)
-    found: np.ndarray = sorted_keys[places] == keys
-    return found
+    return sorted_keys[places] == keys
 
 
 def pair_keys(rows: np.ndarray, items: np.ndarray) -> np.ndarray:
     """One sortable integer for each (row, item)."""
-    keys: np.ndarray = (rows.astype(np.int64) << 32) + items
-    return keys
+    return (rows.astype(np.int64) << 32) + items
 
 
 @dataclass(frozen=True)

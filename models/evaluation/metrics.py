@@ -8,40 +8,40 @@ def _ranks(hits: np.ndarray) -> np.ndarray:
 
 
 def _precisions(hits: np.ndarray) -> np.ndarray:
-    return np.asarray(hits.cumsum(axis=1) / _ranks(hits))
+    return hits.cumsum(axis=1) / _ranks(hits)
 
 
 def recall(hits: np.ndarray, relevant: np.ndarray) -> np.ndarray:
-    return np.asarray(hits.sum(axis=1) / relevant)
+    return hits.sum(axis=1) / relevant
 
 
 def precision(hits: np.ndarray) -> np.ndarray:
-    return np.asarray(hits.mean(axis=1))
+    return hits.mean(axis=1)
 
 
 def hit_rate(hits: np.ndarray) -> np.ndarray:
-    return np.asarray(hits.any(axis=1), float)
+    return hits.any(axis=1).astype(float)
 
 
 def reciprocal_rank(hits: np.ndarray) -> np.ndarray:
-    return np.asarray((hits / _ranks(hits)).max(axis=1))
+    return (hits / _ranks(hits)).max(axis=1)
 
 
 def average_precision(hits: np.ndarray, relevant: np.ndarray) -> np.ndarray:
     """As trec_eval's map_cut: the divisor is all relevant items, also where they exceed K."""
-    return np.asarray((_precisions(hits) * hits).sum(axis=1) / relevant)
+    return (_precisions(hits) * hits).sum(axis=1) / relevant
 
 
 def mean_precision(hits: np.ndarray) -> np.ndarray:
     """The mean of Precision@1 to Precision@K."""
-    return np.asarray(_precisions(hits).mean(axis=1))
+    return _precisions(hits).mean(axis=1)
 
 
 def graded_ndcg(gains: np.ndarray, ideal_gains: np.ndarray) -> np.ndarray:
     """`ideal_gains` [users, K] holds each user's K highest gains in falling order."""
     discounts = 1 / np.log2(_ranks(gains) + 1)
     found, ideal = ((2.0**each - 1) @ discounts for each in (gains, ideal_gains))
-    return np.asarray(np.divide(found, ideal, out=np.zeros_like(found), where=ideal > 0))
+    return np.divide(found, ideal, out=np.zeros_like(found), where=ideal > 0)
 
 
 def ndcg(hits: np.ndarray, relevant: np.ndarray) -> np.ndarray:
@@ -77,7 +77,7 @@ def group_aucs(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np
     positives, negatives = np.bincount(groups, labels), np.bincount(groups, ~labels)
     wins = np.bincount(groups, ranks * labels) - positives * (positives + 1) / 2
     pairs = positives * negatives
-    return np.asarray(wins[pairs > 0] / pairs[pairs > 0])
+    return wins[pairs > 0] / pairs[pairs > 0]
 
 
 def click_share_at(k: int, scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> float:

@@ -8,8 +8,9 @@ import numpy as np
 from models.data.dataset import Dataset
 from models.data.histories import SECONDS_PER_DAY, Histories
 
-# A window is widened no further than to this share of the events before its end.
-MAX_WINDOW_SHARE = 0.25
+# Shares of the events before a window's end: it is widened to no more than the first, and
+# narrowed when it holds more than the second.
+WIDEST_SHARE, NARROW_ABOVE_SHARE = 0.25, 0.5
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,12 @@ def by_time(data: Dataset, end_time: int, days: int, min_users: int, exclude_see
     for name in ("test", "validation"):
         window, width = _time_window(data, end_time, days, min_users, exclude_seen)
         if width != days:
-            notes.append(
-                f"The {name} window was widened from {days} to {width} days to find users."
+            change, why = (
+                ("widened", "to find users")
+                if width > days
+                else ("narrowed", "as the log is young")
             )
+            notes.append(f"The {name} window was {change} from {days} to {width} days {why}.")
         if len(window.rows) < min_users:
             notes.append(f"The {name} window has only {len(window.rows)} users to measure.")
         windows[name] = window
@@ -101,11 +105,11 @@ def _time_window(
         return Window(data, first, stop, exclude_seen, start_time)
 
     window = of_width(days)
-    if not window.first.any():  # a log younger than the window: hold nothing out
-        return of_width(0), 0
+    if window.first.sum() < (1 - NARROW_ABOVE_SHARE) * stop.sum():
+        return _time_window(data, end_time, days // 2, 0, exclude_seen)  # at 0 days it is empty
     while len(window.rows) < min_users:
         wider = of_width(2 * days)
-        if wider.first.sum() < (1 - MAX_WINDOW_SHARE) * stop.sum():
+        if wider.first.sum() < (1 - WIDEST_SHARE) * stop.sum():
             break
         window, days = wider, 2 * days
     return window, days

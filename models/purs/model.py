@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from models.base import ClickEstimator, Network, Scorer
 from models.data.dataset import Entities
 from models.data.histories import Histories, padded_ranges
+from models.errors import ModelError
 from models.interests import modes, unexpectedness
 from models.layers import dropout
 from models.purs.batches import CLICK, PADDING, Batch, Batcher, Past, PastReader, cut_blocks
@@ -85,6 +86,11 @@ class PURS(Network[PURSConfig], ClickEstimator):
         return biases + r + unexp * torch.exp(-unexp) * factor, non_click
 
     def batches(self, histories: Histories, exclude_seen: bool) -> Batcher:
+        if not self.config.negatives and histories.clicked.all():
+            raise ModelError(
+                "Every event is a click, so PURS has nothing to tell them from.\n"
+                "Set models.purs.negatives above 0."
+            )
         return Batcher(self.config, len(self.items), histories)
 
     def loss(self, batch: Batch) -> Tensor:

@@ -30,22 +30,21 @@ class Embedder(nn.Module):
         if not self.features.width:
             joined = self.ids(rows)
         elif self.ids.num_embeddings < rows.numel():  # cheaper to encode every id once
-            joined = F.embedding(rows, self._joined(torch.arange(len(self.ids.weight)).to(rows)))
+            every = torch.arange(self.ids.num_embeddings, device=rows.device)
+            joined = F.embedding(rows, self._joined(every))
         else:
             joined = self._joined(rows)
         joined = joined * known
         return joined[..., :-1], joined[..., -1]
 
     def _joined(self, rows: Tensor) -> Tensor:
-        joined: Tensor = self.ids(rows) + F.pad(self.encoder(self.features(rows)), (0, 1))
-        return joined
+        return self.ids(rows) + F.pad(self.encoder(self.features(rows)), (0, 1))
 
     def reconstruction_error(self, indexes: Tensor) -> Tensor:
         if not self.features.width:
             return self.features.values.new_zeros(())
         features = self.features(indexes)
-        error: Tensor = (self.decoder(self.encoder(features)) - features).square().sum(-1).mean()
-        return error
+        return (self.decoder(self.encoder(features)) - features).square().sum(-1).mean()
 
 
 class HistoryEncoder(nn.Module):
@@ -67,8 +66,7 @@ class HistoryEncoder(nn.Module):
         states = torch.cat([self.onward(events)[0], backward], dim=-1)
         fit = self.query(states[rows, last]) @ states.mT * states.shape[-1] ** -0.5
         attention = fit.masked_fill(~real[:, None], -1e4).softmax(dim=-1) * real[:, None]
-        summary: Tensor = self.value(attention @ states)[:, 0]
-        return summary
+        return self.value(attention @ states)[:, 0]
 
 
 class LocalActivation(nn.Module):
@@ -86,8 +84,7 @@ class LocalActivation(nn.Module):
         context = self.user(users)[:, None, None] + self.event(events)
         hidden = (context[:, :, None] + self.item(items)[:, :, :, None]).relu()
         weights = self.weigh(hidden)[..., 0] + items @ events.mT
-        pooled: Tensor = weights @ events / events.shape[2]
-        return pooled
+        return weights @ events / events.shape[2]
 
 
 class Head(nn.Module):
@@ -101,5 +98,4 @@ class Head(nn.Module):
 
     def forward(self, context: Tensor, pairs: Tensor) -> Tensor:
         """[B, S or 1, any], [B, S, C, any] -> [B, S, C, outputs]"""
-        output: Tensor = self.rest((self.context(context)[:, :, None] + self.pair(pairs)).relu())
-        return output
+        return self.rest((self.context(context)[:, :, None] + self.pair(pairs)).relu())

@@ -39,8 +39,7 @@ class Batch(NamedTuple):
 def padded_widths(lengths: np.ndarray) -> np.ndarray:
     """Round lengths up by at most a quarter, which leaves few distinct shapes."""
     step = 2 ** np.maximum(np.log2(np.maximum(lengths, 1)).astype(np.int64) - 2, 0)
-    widths: np.ndarray = -(-lengths // step) * step
-    return widths
+    return -(-lengths // step) * step
 
 
 def similar_length_groups(lengths: np.ndarray, limit: int, events: int) -> list[np.ndarray]:

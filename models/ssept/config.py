@@ -8,9 +8,26 @@ from models.config import DataSize, DropoutRate, Probability, TrainingConfig
 FULL_SOFTMAX_MAX_ITEMS = 8_000
 SHORT_HISTORY = 20  # mean clicks a user
 WELL_KNOWN_ITEM = 200  # mean clicks an item
+WIDE, WIDE_MAX_ITEMS = 128, 30_000
 
+# Short histories say little each, and are soon learned by heart.
+_SHORT_HISTORIES: dict[str, Any] = {
+    "blocks": 1,
+    "max_length": 50,
+    "dropout": 0.2,
+    "input_dropout": 0.5,
+    "replace_output": 0.1,
+    "averaging": 0.3,
+}
 _NO_SSE = {"replace_user": 0, "replace_input": 0, "replace_output": 0}
-_PAPER = {
+_NO_EXTRAS: dict[str, Any] = {
+    "window_probability": 0,
+    "distance_bias": False,
+    "item_features": False,
+    "time_gaps": False,
+    "recency_days": None,
+}
+_PAPER = _NO_EXTRAS | {
     "item_width": 50,
     "user_width": 50,
     "blocks": 2,
@@ -23,11 +40,6 @@ _PAPER = {
     "replace_user": 0.92,
     "replace_input": 0.1,
     "replace_output": 0.1,
-    "window_probability": 0,
-    "distance_bias": False,
-    "item_features": False,
-    "time_gaps": False,
-    "recency_days": None,
     "learning_rate": 0.001,
     "batch_events": 128 * 100,  # 128 users, whose ML-1M windows hold about 100 events each
     "weight_decay": 0,
@@ -40,7 +52,7 @@ _PAPER = {
 class SSEPTConfig(TrainingConfig):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": _PAPER,
-        "sasrec": _NO_SSE | {"user_width": 0, "window_probability": 0},
+        "sasrec": _NO_EXTRAS | _NO_SSE | {"user_width": 0},
         "quick": {
             "blocks": 1,
             "heads": 1,
@@ -64,7 +76,7 @@ class SSEPTConfig(TrainingConfig):
     input_dropout: DropoutRate = 0.2
 
     loss: Literal["auto", "softmax", "sampled_softmax", "bce"] = "auto"
-    negatives: PositiveInt = 1024
+    negatives: PositiveInt = 2048
     mask_seen: bool = True
 
     replace_user: Probability = 0.9
@@ -86,30 +98,36 @@ class SSEPTConfig(TrainingConfig):
         return self
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
-        # About 256 steps an epoch, within what keeps a step efficient.
-        batch = min(max(2 ** math.ceil(math.log2(size.events / 256)), 128), 2048)
-        batch *= 4 if size.events > 10_000_000 else 1
-        settings: dict[str, Any] = {
+        short = size.clicks < SHORT_HISTORY * size.users
+        batch = (
+            self.batch_events if "batch_events" in self.model_fields_set else _batch(size.clicks)
+        )
+        settings = (_SHORT_HISTORIES if short else {}) | {
             "batch_events": batch,
-            "epochs": min(max(30_000_000 // size.events, 4), 40),
+            "epochs": min(max(30_000_000 // size.clicks, 4), 40),
+            "weight_decay": self.decay_over(2.2 if short else 6, max(size.clicks / batch, 200)),
         }
-        decay_epochs = 7.0
-        if size.events < SHORT_HISTORY * size.users:
-            # Short histories say little each, and are soon learned by heart.
-            settings |= {"blocks": 1, "max_length": 50, "dropout": 0.3, "input_dropout": 0.5}
-            settings["replace_output"], decay_epochs = 0.1, 1.75
-        elif size.events >= WELL_KNOWN_ITEM * size.items:
-            settings["item_width"] = 128
-        # Decay is set by the epochs over which it forgets, so it eases as the log grows.
-        steps = max(size.events / batch, 200)
-        settings["weight_decay"] = round(1 / (self.learning_rate * steps * decay_epochs), 4)
+        width_pays = short or size.clicks >= WELL_KNOWN_ITEM * size.items
+        if (
+            width_pays
+            and size.items <= WIDE_MAX_ITEMS
+            and not (WIDE + self.user_width) % self.heads
+        ):
+            settings["item_width"] = WIDE
+        if size.split_by_time:
+            settings["recency_days"] = 14
         if self.loss == "bce":
             settings["negatives"] = 1
-        if "heads" in self.model_fields_set:
-            settings.pop("item_width", None)  # the heads were checked against the plain width
         return settings
 
     def loss_for(self, items: int) -> str:
         if self.loss != "auto":
             return self.loss
         return "softmax" if items <= FULL_SOFTMAX_MAX_ITEMS else "sampled_softmax"
+
+
+def _batch(clicks: int) -> int:
+    """About 256 steps an epoch, within what keeps a step efficient."""
+    if clicks > 10_000_000:
+        return 8192
+    return min(max(2 ** math.ceil(math.log2(clicks / 256)), 128), 2048)

@@ -15,8 +15,7 @@ def softmax_loss(
     states: Tensor, items: Tensor, targets: Tensor, weights: Tensor, barred: Tensor | None = None
 ) -> Tensor:
     """Cross-entropy over all `items` [I, D], less each position's `barred` [N, any] ones."""
-    loss: Tensor = _ChunkedSoftmax.apply(states, items, targets, weights, barred)  # type: ignore[no-untyped-call]
-    return loss
+    return _ChunkedSoftmax.apply(states, items, targets, weights, barred)
 
 
 class _ChunkedSoftmax(torch.autograd.Function):
@@ -56,7 +55,7 @@ class _ChunkedSoftmax(torch.autograd.Function):
         return -(likelihoods.clamp(min=1e-30).log() * weights).sum()
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         state_gradient, item_gradient = ctx.saved_tensors
         return state_gradient * upstream, item_gradient * upstream, None, None, None
 

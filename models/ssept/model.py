@@ -33,6 +33,7 @@ class SSEPT(Network[SSEPTConfig]):
     """Reads a user's last `max_length` clicks. A user new since training gets the mean user."""
 
     cpu_bfloat16 = True
+    has_learned: Tensor
 
     def __init__(self, config: SSEPTConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
@@ -51,6 +52,7 @@ class SSEPT(Network[SSEPTConfig]):
             else None
         )
         self.transformer = Transformer(config)
+        self.register_buffer("has_learned", torch.zeros(()))
 
     def item_vectors(self, items: Tensor) -> Tensor:
         vectors: Tensor = self.item_table(items)
@@ -76,10 +78,10 @@ class SSEPT(Network[SSEPTConfig]):
         if self.gaps is not None:
             inputs = inputs + self.gaps(windows.gaps)
         inputs = dropout(inputs * INPUT_SCALE, self.config.input_dropout, self.training)
-        states: Tensor = self.transformer(inputs, windows.lengths - 1 if last_only else None)
-        return states
+        return self.transformer(inputs, windows.lengths - 1 if last_only else None)
 
     def batches(self, histories: Histories, exclude_seen: bool) -> Batcher:
+        self.has_learned.fill_(bool((histories.clicks.lengths > 1).any()))
         return Batcher(self.config, self.users, self.items, histories, exclude_seen)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -97,10 +99,16 @@ class SSEPT(Network[SSEPTConfig]):
             return sampled_softmax_loss(
                 wanted, positives, negatives, batch.log_inclusion, batch.barred, batch.weights
             )
-        user_half = (own * users[batch.places // batch.windows.items.shape[1]]).sum(dim=1)
+        # Plain indexing would sum its gradient in an order that differs from run to run.
+        owners = users.index_select(0, batch.places // batch.windows.items.shape[1])
+        user_half = (own * owners).sum(dim=1)
         positive = (wanted * positives).sum(dim=1) + user_half
         negative = (wanted[:, None] * negatives).sum(dim=2) + user_half[:, None]
         return bce_loss(positive, negative, ~batch.barred, batch.weights)
+
+    def can_score(self, histories: Histories) -> np.ndarray:
+        """Nobody, if no user had a second click to learn from: the weights are still random."""
+        return super().can_score(histories) & bool(self.has_learned)
 
     def scorer(self) -> Scorer:
         items, mean_user = self.all_item_vectors(), self.user_table.weight.mean(dim=0)

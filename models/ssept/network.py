@@ -71,5 +71,4 @@ class Transformer(nn.Module):
             if self.slopes is not None:
                 bias = causal - self.slopes[depth, :, None, None] * log_distance
             states = block(states, bias, only if depth == len(self.blocks) - 1 else None)
-        output: Tensor = self.norm(states)
-        return output
+        return self.norm(states)

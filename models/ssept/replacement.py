@@ -63,15 +63,13 @@ class _Groups:
         self.node_peers = self.peer_offsets[self.node_offsets]
 
     def peer_counts(self, nodes: np.ndarray) -> np.ndarray:
-        counts: np.ndarray = self.node_peers[nodes + 1] - self.node_peers[nodes]
-        return counts
+        return self.node_peers[nodes + 1] - self.node_peers[nodes]
 
     def draw_peer(self, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         peer = rng.integers(self.node_peers[nodes], self.node_peers[nodes + 1])
         slots = np.searchsorted(self.peer_offsets, peer, side="right") - 1
         places = self.group_offsets[self.slot_group[slots]] + peer - self.peer_offsets[slots]
-        peers: np.ndarray = self.members[places + (places >= self.slot_place[slots])]
-        return peers
+        return self.members[places + (places >= self.slot_place[slots])]
 
     def shared(self, nodes: np.ndarray, others: np.ndarray) -> np.ndarray:
         counts = self.node_offsets[nodes + 1] - self.node_offsets[nodes]

@@ -8,38 +8,45 @@ from torch import Tensor, nn
 from models.config import TrainingConfig
 
 BETAS = (0.9, 0.98)
+# Lazy Adam stops a row's momentum between its uses, so each use has to move it further.
+LAZY_RATE_FACTOR = 4.0
 
 
 class Optimiser:
     def __init__(self, network: nn.Module, config: TrainingConfig) -> None:
         self.parameters = dict(network.named_parameters())
-        tables = [module for module in network.modules() if isinstance(module, nn.Embedding)]
-        sparse = [table.weight for table in tables if table.sparse]
-        large = set(sparse)
-        dense = [p for p in self.parameters.values() if p.numel() and p not in large]
+        tables = (module for module in network.modules() if isinstance(module, nn.Embedding))
+        self.large: set[Tensor] = {table.weight for table in tables if table.sparse}
+        self.weight_decay, self.decay_owed = config.weight_decay, 1.0
+        small = [p for p in self.parameters.values() if p.numel() and p not in self.large]
         groups: list[dict[str, Any]] = [
-            {"params": [p for p in dense if p.ndim > 1], "weight_decay": config.weight_decay},
-            {"params": [p for p in dense if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in small if p.ndim > 1], "weight_decay": config.weight_decay},
+            {"params": [p for p in small if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self.parts: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(groups, betas=BETAS, fused=True)
-        ]
-        if sparse:
-            self.parts.append(torch.optim.SparseAdam(sparse, betas=BETAS))
+        self.dense = torch.optim.AdamW(groups, betas=BETAS, fused=True)
+        self.lazy = torch.optim.SparseAdam([{"params": list(self.large)}], betas=BETAS)
 
     def step(self, rate: float) -> None:
-        for part in self.parts:
+        for part, factor in ((self.dense, 1.0), (self.lazy, LAZY_RATE_FACTOR)):
             for group in part.param_groups:
-                group["lr"] = rate
+                group["lr"] = rate * factor
             part.step()
+        self.decay_owed *= 1 - rate * self.weight_decay
         for parameter in self.parameters.values():
             parameter.grad = None
+
+    @torch.no_grad()
+    def decay_large_tables(self) -> None:
+        """Apply at once the weight decay of all the steps since the last call."""
+        for table in self.large:
+            table.mul_(self.decay_owed)
+        self.decay_owed = 1.0
 
     def tensors(self) -> dict[str, Tensor]:
         return {
             f"{name}/{key}": torch.as_tensor(value)
             for name, parameter in self.parameters.items()
-            for part in self.parts
+            for part in (self.dense, self.lazy)
             for key, value in part.state.get(parameter, {}).items()
         }
 
@@ -47,10 +54,7 @@ class Optimiser:
         for full_name, value in tensors.items():
             name, key = full_name.split("/")
             parameter = self.parameters[name]
-            if any(
-                parameter is own for group in self.parts[0].param_groups for own in group["params"]
-            ):
-                self.parts[0].state[parameter][key] = value.to(parameter.device, copy=True)
-            else:  # SparseAdam counts its steps in a plain integer
-                moved = value.item() if key == "step" else value.to(parameter.device, copy=True)
-                self.parts[1].state[parameter][key] = moved
+            is_large = parameter in self.large
+            state = (self.lazy if is_large else self.dense).state[parameter]
+            # SparseAdam counts its steps in a plain integer.
+            state[key] = value.item() if is_large and key == "step" else value.to(parameter.device)

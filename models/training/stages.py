@@ -36,7 +36,7 @@ class Stage:
 def train_stages(name: str, config: ModelConfig, split: Split, run: Run) -> Iterator[Stage]:
     """Yield `fit` (up to the validation), `holdout` (up to the test) and `served` (all)."""
     stage = fit(name, config, split.validation, run)
-    settled_epochs = stage.epochs
+    settled_epochs, events = stage.epochs, split.validation.first.sum()
     yield stage
     for stage_name, data in (("holdout", split.test.before), ("served", split.test.data)):
         previous = stage.model
@@ -44,10 +44,11 @@ def train_stages(name: str, config: ModelConfig, split: Split, run: Run) -> Iter
         torch.manual_seed(run.seed)
         model = previous.grown(data.users, data.items)
         settings = model.config
+        new_share, events = 1 - events / len(data.histories.items), len(data.histories.items)
         if isinstance(model, Network):
             settings = settings.model_copy(
                 update={
-                    "epochs": math.ceil(settled_epochs * settings.continue_share),
+                    "epochs": math.ceil(settled_epochs * max(settings.continue_share, new_share)),
                     "learning_rate": settings.learning_rate * CONTINUED_RATE_SHARE,
                     "final_rate_share": 0.0,
                 }
@@ -65,7 +66,8 @@ def fit(name: str, config: ModelConfig, validation: Window, run: Run) -> Stage:
             "There is no click to train on before the validation window.\n"
             "Check clicks.threshold, or lower evaluation.days."
         )
-    config = config.sized_for(DataSize(len(data.users), len(data.items), clicks))
+    size = DataSize(len(data.users), len(data.items), clicks, validation.start_time is not None)
+    config = config.sized_for(size)
     torch.manual_seed(run.seed)
     model = model_class(name)(config, data.users, data.items)
     measurable = isinstance(model, Network) and len(validation.rows)

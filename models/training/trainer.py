@@ -20,8 +20,8 @@ from models.training.device import has_bfloat16, to_device
 from models.training.optimiser import Optimiser
 
 WARMUP_STEPS = 30
-# Averaging touches whole tables, so it happens a fixed number of times an epoch, not every step.
-AVERAGES_PER_EPOCH = 16
+# Averaging and decay touch whole tables, so they happen a fixed number of times an epoch.
+SWEEPS_PER_EPOCH = 16
 
 Metrics = dict[str, float]
 
@@ -63,7 +63,7 @@ class Trainer:
         self.optimiser = Optimiser(network, config)
         self.progress = Progress()
         self.weights: Weights = network.state_dict()
-        self.average = _copy(self.weights) if config.averaging else {}
+        self.average: Weights = {}
         self.best: Weights = {}
         self.checkpoint = run.checkpoints and run.checkpoints / f"{stage}.safetensors"
         pays = run.device.type == "cuda" or network.cpu_bfloat16
@@ -73,6 +73,7 @@ class Trainer:
 
     def train(self, histories: Histories) -> Progress:
         draw_epoch = self.network.batches(histories, self.run.exclude_seen)
+        self.average = _copy(self.weights) if self.config.averaging else {}
         self._resume()
         progress = self.progress
         with tqdm(
@@ -109,11 +110,12 @@ class Trainer:
         for step, batch in enumerate(batches, start=1):
             with torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16):
                 loss = self.network.loss(to_device(batch, device))
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             total += loss.detach()
             self.progress.steps += 1
             self.optimiser.step(self._rate(len(self.progress.curve) + (step - 1) / steps))
-            if (steps - step) % math.ceil(steps / AVERAGES_PER_EPOCH) == 0:
+            if (steps - step) % math.ceil(steps / SWEEPS_PER_EPOCH) == 0:
+                self.optimiser.decay_large_tables()
                 self._update_average()
             bar.update(len(self.progress.curve) + step / steps - bar.n)
         mean_loss = total.item() / max(steps, 1)

@@ -58,7 +58,8 @@ def _facts(
         )
     )
     catalogue = sequences.select(F.explode("item_ids").alias("item_id")).distinct()
-    offered = catalogue.join(pulled, "item_id", "left_anti").count()
+    counts = catalogue.join(pulled, "item_id", "left").agg(F.count("*"), F.count("pulled"))
+    known, gone = counts.collect()[0]
     seen = (
         F.array_distinct("item_ids") if config.publish.exclude_seen else F.slice("item_ids", 1, 0)
     )
@@ -66,7 +67,7 @@ def _facts(
     due = sequences.select("user_id", seen.alias("seen"), models)
     k, size = config.publish.k, F.coalesce("size", F.lit(0))
     facts = {
-        "lists_too_short": size < F.least(F.lit(k), offered - F.size("seen")),
+        "lists_too_short": size < F.least(F.lit(k), known - gone - F.size("seen")),
         "lists_too_long": size > k,
         "lists_with_repeats": F.size("listed") < size,
         "lists_with_broken_ranks": F.col("ranks") != F.sequence(F.lit(1), size.cast("int")),
@@ -74,7 +75,7 @@ def _facts(
         "lists_with_unavailable_items": F.col("pulled") > 0,
         "lists_with_bad_scores": ~F.col("finite"),
         "lists_for_unknown_users": F.col("seen").isNull(),
-        "covered": size > 0,
+        "covered": (size > 0) | (F.size("seen") == known),
     }
     return due.join(found, ["user_id", "model"], "full").select(
         *(F.coalesce(fact, F.lit(False)).cast("int").alias(name) for name, fact in facts.items())

@@ -1,6 +1,6 @@
 """What runs in Spark's Python workers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -24,7 +24,7 @@ class Scoring:
     bundles: dict[str, tuple[str, Path]]  # each model's version and folder
     unavailable: frozenset[str]
 
-    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         prepare_process(threads=1)  # Spark runs one worker a core
         for batch in batches:
             for model, (version, folder) in self.bundles.items():

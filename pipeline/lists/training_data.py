@@ -17,8 +17,8 @@ USERS_PER_BATCH = 4096
 
 
 def sequence_files(night: Night) -> Files:
-    version = night.done("sequences")["tables"][SEQUENCES.name]
-    return night.project.store.files(SEQUENCES, version).only(date=night.date)
+    night.done("sequences")
+    return night.project.store.files(SEQUENCES).only(date=night.date)
 
 
 def load_split(night: Night) -> splits.Split:

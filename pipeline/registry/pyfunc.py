@@ -1,6 +1,5 @@
 """The code behind every model version. MLflow stores this file and runs it to load one."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +20,11 @@ HISTORY = pa.schema(
 )
 
 
-# MLflow asks for type hints on `predict`, but would make them a schema that refuses timestamp lists.
-warnings.filterwarnings("ignore", message=".*Add type hints to the `predict`")
-
-
 class Recommender(PythonModel):
     """Takes rows of `sequences`; returns user_id, rank, item_id, score and source."""
+
+    # MLflow would make type hints on `predict` a schema that refuses lists of timestamps.
+    _skip_type_hint_validation = True
 
     def load_context(self, context: PythonModelContext) -> None:
         self.bundle = Bundle.load(Path(context.artifacts["bundle"]))

@@ -22,6 +22,7 @@ CHAMPION = "champion"
 PYFUNC_CODE = Path(__file__).with_name("pyfunc.py")
 # What loading a version needs, beside the copy of nightrec's code that it carries.
 REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "torch")
+SQLITE = "sqlite:///"
 EMBEDDED_DATABASE = "mlflow/mlflow.db"
 
 
@@ -33,9 +34,11 @@ class Registry:
         database = self.config.home_path / EMBEDDED_DATABASE
         if configured:
             uri = with_secrets(configured, "mlflow.tracking_uri")
+            if uri.startswith(SQLITE):  # like every path, relative to the config
+                uri = f"{SQLITE}{self.config.resolve(uri.removeprefix(SQLITE))}"
         else:
             database.parent.mkdir(parents=True, exist_ok=True)
-            uri = f"sqlite:///{database}"
+            uri = f"{SQLITE}{database}"
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         mlflow.set_tracking_uri(uri)
         mlflow.set_registry_uri(uri)

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -26,9 +26,16 @@ DATE_TASK = "date"
 FINAL_STATUSES = (InputError.exit_status, GateError.exit_status)
 
 
-def night_of(logical_date: datetime | None, zone: str) -> str | None:
-    """The logical date is the one thing that schedules, backfills and manual runs agree on."""
-    return logical_date and logical_date.astimezone(ZoneInfo(zone)).date().isoformat()
+def night_of(run: Any, zone: str) -> str | None:
+    """The logical date is the one thing that schedules, backfills and manual runs agree on.
+
+    A scheduled run takes the day before it fired, which is the same unless the cron skips days.
+    """
+    scheduled = run.run_type == "scheduled"
+    moment: datetime | None = run.data_interval_end if scheduled else run.logical_date
+    if moment is None:
+        return None
+    return str(moment.astimezone(ZoneInfo(zone)).date() - timedelta(days=int(scheduled)))
 
 
 def night_arguments(context: Context) -> list[str]:
@@ -67,7 +74,7 @@ class Step(BaseOperator):
 
     def on_kill(self) -> None:
         if self.hook:
-            self.hook.send_sigterm()  # type: ignore[no-untyped-call]
+            self.hook.send_sigterm()
 
 
 class SettleDate(Step):
@@ -77,8 +84,7 @@ class SettleDate(Step):
         super().__init__(config=config, command=["date"], **kwargs)
 
     def execute(self, context: Context) -> str:
-        day = night_of(context["dag_run"].logical_date, self.timezone)
-        return day or self.run_command(self.arguments)
+        return night_of(context["dag_run"], self.timezone) or self.run_command(self.arguments)
 
 
 class SparkStep(SparkSubmitOperator):

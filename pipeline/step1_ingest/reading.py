@@ -70,6 +70,9 @@ def _read(
         frame = spark.read.option("recursiveFileLookup", True).parquet(*paths)
         frame = frame.select("*", uri).toDF(*fields, "_uri")
         frame = frame.withColumn(MALFORMED, F.lit(None).cast("string"))
+        for field, kind in zip(fields, layout.parquet_types, strict=True):
+            if kind.startswith("timestamp") and frame.schema[field].dataType == T.LongType():
+                frame = frame.withColumn(field, _from_nanoseconds(field, zoned="tz=" in kind))
     else:
         schema = T.StructType(
             [T.StructField(name, T.StringType()) for name in (*fields, MALFORMED)]
@@ -107,6 +110,12 @@ def _read(
         "wanted",
         *(text[place].alias(alias_of(key)) for key, place in layout.places),
     )
+
+
+def _from_nanoseconds(field: str, zoned: bool) -> Column:
+    """Spark reads the timestamps that pandas writes as plain counts."""
+    origin = "timestamp '1970-01-01 00:00:00Z'" if zoned else "timestamp_ntz '1970-01-01'"
+    return F.expr(f"timestampadd(MICROSECOND, {field} div 1000, {origin})")
 
 
 def _as_text(frame: DataFrame, name: str) -> Column:

@@ -15,7 +15,7 @@ def report_path(night: Night) -> Path:
 
 
 def inputs(night: Night) -> Any:
-    return night.done("publish")["fingerprint"], night.done("validate")["fingerprint"]
+    return night.done("publish"), night.done("validate")
 
 
 def run(night: Night) -> Record:

@@ -74,8 +74,7 @@ class Files:
 
     def rows(self) -> list[dict[str, Any]]:
         """Everything in memory: for small tables."""
-        rows: list[dict[str, Any]] = self.dataset().to_table().to_pylist()
-        return rows
+        return self.dataset().to_table().to_pylist()
 
 
 class Store:
@@ -99,11 +98,11 @@ class Store:
     def note(self, table: Table) -> dict[str, Any]:
         """What the last commit by nightrec recorded beside its files."""
         delta = self._open(table)
-        for limit in (1, None) if delta else ():  # the last commit may be a user's vacuum
-            for commit in delta.history(limit) if delta else ():
-                if NOTE_KEY in commit:
-                    return dict(json.loads(commit[NOTE_KEY]))
-        return {}
+        if delta is None:
+            return {}
+        # The last commit may be someone else's, such as a vacuum.
+        commits = (commit for limit in (1, None) for commit in delta.history(limit))
+        return next((json.loads(each[NOTE_KEY]) for each in commits if NOTE_KEY in each), {})
 
     def files(self, table: Table, version: int | None = None) -> Files:
         delta, root = self._open(table, version), self.path(table)
@@ -196,7 +195,11 @@ class Store:
                 partition_by=list(table.partition),
                 name=table.name,
                 description=table.about,
-                configuration={FORMAT_PROPERTY: str(FORMAT)},
+                # Step records name table versions, which must stay readable.
+                configuration={
+                    FORMAT_PROPERTY: str(FORMAT),
+                    "delta.enableExpiredLogCleanup": "false",
+                },
                 raise_if_key_not_exists=False,
             )
 

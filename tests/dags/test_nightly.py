@@ -18,13 +18,18 @@ from tests.pipeline.projects import HEADER, make_project, nightrec, rows, table
 DESCRIBE = """
 import json, sys
 from datetime import UTC, datetime
+from types import SimpleNamespace as Run
 from dags.nightly import dag
 from pipeline.scheduling.operators import SparkSubmitOperator, night_of
+friday, monday = (datetime(2024, 3, day, 17, tzinfo=UTC) for day in (7, 10))
 print(json.dumps({
     "id": dag.dag_id,
     "heavy": sorted({"pyspark", "torch", "mlflow", "great_expectations"} & set(sys.modules)),
     "timetable": type(dag.timetable).__name__,
-    "night": night_of(datetime(2024, 3, 8, 17, tzinfo=UTC), "Asia/Tokyo"),
+    "nights": [
+        night_of(Run(run_type=kind, logical_date=friday, data_interval_end=monday), "Asia/Tokyo")
+        for kind in ("manual", "backfill", "scheduled")
+    ],
     "tasks": {task.task_id: {
         "spark": isinstance(task, SparkSubmitOperator),
         "pool": task.pool,
@@ -50,7 +55,7 @@ def test_policy(tmp_path):
         "id": "nightrec_nightly",
         "heavy": [],
         "timetable": "CronDataIntervalTimetable",
-        "night": "2024-03-09",
+        "nights": ["2024-03-08", "2024-03-08", "2024-03-10"],
     }
     assert all(task["guarded"] for task in tasks.values())
     on_spark = [name for name, task in tasks.items() if task["spark"]]

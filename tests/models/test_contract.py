@@ -14,6 +14,7 @@ from models.ranking import Ranker
 from models.registry import MODELS
 from models.store import load_model, save_model
 from models.training.device import to_device
+from models.training.optimiser import Optimiser
 from models.training.stages import fit, train_stages
 from models.training.trainer import Run
 from tests.models.examples import dataset, listed, rings
@@ -121,7 +122,10 @@ class NetworkContract(ModelContract):
     def test_trains_where_no_user_has_two_events(self):
         split = leave_one_out(dataset({"ann": "a", "bob": "b"}), True)
         *_, served = train_stages(self.name, self.config(epochs=1), split, Run())
-        assert listed(Ranker(served.model).rank(split.test.data, 3)) == ["b", "a"]
+        popular = fit("popular", MODELS["popular"].config(), split.validation, Run()).model
+        lists = Ranker(served.model, popular).rank(split.test.data, 3)
+        assert listed(lists) == ["b", "a"]
+        assert lists.from_fallback.tolist() == [self.name == "ssept"] * 2
 
     def test_runs_in_bfloat16(self):
         stage = fit(self.name, self.config(epochs=3, precision="bfloat16"), SPLIT.validation, Run())
@@ -141,10 +145,13 @@ class NetworkContract(ModelContract):
         histories = SPLIT.test.data.histories_in(model.users.vocabulary, model.items.vocabulary)
         model = model.grown(model.users, model.items).to(device)
         _, batches = model.batches(histories, True)(np.random.default_rng(0))
+        optimiser = Optimiser(model, model.config)
         torch.cuda.set_sync_debug_mode("error")
         try:
             with torch.autocast("cuda", torch.bfloat16):
                 loss = model.loss(to_device(next(batches), device))
+            loss.backward()
+            optimiser.step(0.001)
         finally:
             torch.cuda.set_sync_debug_mode("default")
         assert loss.isfinite()
@@ -178,12 +185,12 @@ class TestSSEPTPaper(NetworkContract):
 
 class TestPURS(NetworkContract):
     name, least_recall = "purs", 0.7
-    settings = dict(epochs=5, batch_events=128, max_length=8, block=4, candidates="all")
+    settings = {"epochs": 5, "batch_events": 128, "max_length": 8, "block": 4, "candidates": "all"}
 
 
 class TestPopular(ModelContract):
     name, least_recall = "popular", 0.35
-    settings = dict(days=30)
+    settings = {"days": 30}
 
 
 def test_every_model_has_a_contract():

@@ -34,12 +34,14 @@ def test_seen_and_unavailable_items_go_before_the_cut():
 def test_seen_means_the_whole_history_not_the_models_window():
     data = dataset({"ann": "a b c d e"}, items="a b c d e f")
     model = SSEPT(SSEPTConfig(max_length=2), data.users, data.items)
+    model.has_learned.fill_(1)
     assert listed(Ranker(model).rank(data, 6)) == ["f"]
 
 
 def test_a_user_that_the_model_cannot_score_gets_the_fallback():
     data = dataset({"ann": "a", "bob": "-a", "cy": "z"}, items="a b z")
     model = SSEPT(SSEPTConfig(), data.users, Entities.plain(["a", "b"]))
+    model.has_learned.fill_(1)
     lists = Ranker(model, fallback=fixed(z=3, b=2, a=1)).rank(data, 2)
     assert listed(lists) == ["b", "z b", "b a"]
     assert lists.from_fallback.tolist() == [False, True, True]

@@ -45,10 +45,14 @@ def test_a_window_with_too_few_users_is_widened_and_says_so():
     assert split.notes == ["The test window was widened from 1 to 4 days to find users."]
 
 
-def test_a_log_younger_than_the_window_is_all_trained_on():
-    data = dataset({"ann": "a b c"})
-    split = by_time(data, 3 * SECONDS_PER_DAY, 7, 1, True)
-    assert parts(data, split) == [("a b c", "", "")]
+def test_a_young_log_keeps_most_of_itself_to_train_on():
+    data = dataset({"ann": "a b c d e f g h"})
+    split = by_time(data, 8 * SECONDS_PER_DAY, 7, 1, True)
+    assert parts(data, split) == [("a b c d", "e", "f g h")]
+    assert "The test window was narrowed from 7 to 3 days as the log is young." in split.notes
+    data = dataset({"ann": "a"})
+    split = by_time(data, SECONDS_PER_DAY, 7, 1, True)
+    assert parts(data, split) == [("a", "", "")]
     assert "The test window has only 0 users to measure." in split.notes
 
 

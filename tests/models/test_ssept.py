@@ -160,12 +160,14 @@ def test_a_step_on_large_tables_touches_only_the_rows_in_use(monkeypatch):
 
 
 def test_presets_and_sized_defaults_yield_to_the_user():
-    size = DataSize(users=6000, items=3000, events=10**6)
+    size = DataSize(users=6000, items=3000, clicks=10**6)
     paper = SSEPTConfig(preset="paper", blocks=3).sized_for(size)
     assert (paper.item_width, paper.user_width, paper.blocks, paper.loss) == (50, 50, 3, "bce")
     assert (paper.replace_user, paper.replace_input, paper.negatives) == (0.92, 0.1, 1)
     sasrec = SSEPTConfig(preset="sasrec").sized_for(size)
     assert (sasrec.user_width, sasrec.replace_input, sasrec.window_probability) == (0, 0, 0)
+    decays = [SSEPTConfig(batch_events=batch).sized_for(size).weight_decay for batch in (128, 2048)]
+    assert decays[1] / decays[0] == pytest.approx(16, rel=0.01)
     assert SSEPTConfig(item_width=16).sized_for(size).item_width == 16
     assert [SSEPTConfig().loss_for(items) for items in (3000, 10**6)] == [
         "softmax",

@@ -7,6 +7,8 @@ from models.registry import MODELS
 from pipeline.config import Config, load_config
 from pipeline.config.loading import _section_in, with_secrets
 from pipeline.errors import InputError
+from pipeline.project import Project
+from pipeline.registry.tracking import Registry
 from pipeline.tables.declarations import TABLES
 
 MINIMAL = "events: {path: e.csv, columns: {user: u, item: 1, time: t}}\n"
@@ -90,3 +92,8 @@ def test_the_docs_name_every_key_and_column():
             and line.startswith("|")
         )
         assert [column for column in table.columns if column not in line] == []
+
+
+def test_a_sqlite_tracking_uri_is_relative_to_the_config(tmp_path):
+    config = load(tmp_path, MINIMAL + "mlflow: {tracking_uri: 'sqlite:///runs.db'}")
+    assert Registry(Project(config)).client.tracking_uri == f"sqlite:///{tmp_path}/runs.db"

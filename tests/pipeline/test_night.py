@@ -1,6 +1,7 @@
 """Whole nights on real Spark, Great Expectations and MLflow."""
 
 import json
+import re
 import subprocess
 import sys
 from datetime import date
@@ -45,6 +46,8 @@ def project(tmp_path_factory):
     (folder / "data/events/extra.csv").write_text(
         "user_id,item_id,timestamp,rating\n<b>grump</b>,sku001,2025-03-30,1\n"
     )
+    items = folder / "data/items.csv"
+    items.write_text(re.sub(r"(sku\d+,)", r"\1<i>", items.read_text()))
     project = make_shop(folder)
     assert nightrec(project, "run") == 0
     return project
@@ -59,7 +62,9 @@ def test_every_user_gets_k_unseen_items_from_every_model(project):
     assert rows(project, "live", *LIST) == [
         r for r in rows(project, "recommendations", *LIST) if r[0] == "ssept"
     ]
-    assert set(table(project, "live").query("source == 'fallback'").user_id) == {"<b>grump</b>"}
+    never_clicked = set(events.user_id) - set(events.query("rating >= 3.5").user_id)
+    assert set(table(project, "live").query("source == 'fallback'").user_id) == never_clicked
+    assert "<b>grump</b>" in never_clicked
 
 
 def test_a_champion_loads_in_a_new_process_and_gives_the_published_rows(project, tmp_path):
@@ -138,7 +143,8 @@ def test_status_doctor_and_report(project, capsys):
     assert nightrec(project, "doctor") == 0
     page = (project.config.home_path / "reports/2025-03-31.html").read_text()
     assert "1,210 rows of ssept" in page
-    assert "&lt;b&gt;grump" in page
+    assert "&lt;i&gt;" in page
+    assert "<i>" not in page
 
 
 def test_only_a_live_run_that_passes_the_gates_touches_production(tmp_path, capsys):
@@ -159,13 +165,15 @@ def test_only_a_live_run_that_passes_the_gates_touches_production(tmp_path, caps
     project = make_project(
         tmp_path, {"items.csv": "id,stock\na,0\nb,0\nc,0\n"}, items=items, **settings
     )
-    assert nightrec(project, "run", "--date", "2024-03-08") == 3
+    assert nightrec(project, "run") == 3
     assert "users covered: saw 0" in capsys.readouterr().err
     assert rows(project, "live", "user_id", "item_id", "model_version") == live
+    assert status(project, capsys)["champions"] == {"popular": "1"}
 
     project = make_project(tmp_path, **settings)
     assert nightrec(project, "run") == 0
     newest = status(project, capsys)
+    assert nightrec(project, "publish", "--date", "2024-03-08", "--force") == 0
     assert nightrec(project, "run", "--date", "2024-03-08") == 0
     assert status(project, capsys) == newest
     assert newest["live_date"] == "2024-03-09"

@@ -41,6 +41,10 @@ def test_named_columns_in_any_ordinary_file(tmp_path):
     times = [datetime.fromtimestamp(seconds, UTC) for seconds in (1709978400, 1709982000)]
     files = {
         "clean [1]+ é 100%.csv": CLEAN,
+        "2024-03-09T02:00.csv": CLEAN,
+        "2024-03-09T03:00.csv": CLEAN.replace("rating\n", 'rating,"a\nb"\n')
+        .replace("5\n", "5,\n")
+        .replace("2\n", "2,\n"),
         "bom.csv": CLEAN.encode("utf-8-sig"),
         "utf16.txt": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         "latin.csv": CLEAN.encode("latin-1"),
@@ -51,6 +55,12 @@ def test_named_columns_in_any_ordinary_file(tmp_path):
         ",2,2024-03-09T12:00:00+01:00,7,NA\n",
         "day=9/typed.parquet": parquet(
             user=["zoë", "NA"], item=["007", "7"], time=times, rating=[4.5, 2]
+        ),
+        "pandas.parquet": parquet(
+            user=["zoë", "NA"],
+            item=["007", "7"],
+            time=pa.array(times).cast(pa.timestamp("ns")),
+            rating=[4.5, 2],
         ),
         "nanos.parquet": parquet(
             user=["zoë", "NA"],

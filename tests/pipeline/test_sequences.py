@@ -2,8 +2,12 @@ from datetime import UTC, date, datetime
 
 from pipeline.step3_clicks import to_clicks
 from pipeline.step4_sequences import to_sequences
+from tests.pipeline.projects import HEADER, make_project, nightrec, rows
 
-SCHEMA = "user_id string, item_id string, event_time timestamp, rating double, event_order string, load int"
+SCHEMA = (
+    "user_id string, item_id string, event_time timestamp, rating double, "
+    "event_order string, load int"
+)
 END = datetime(2024, 3, 10, tzinfo=UTC)
 
 
@@ -33,3 +37,18 @@ def test_an_instants_events_follow_neither_item_nor_file_order(spark):
     found = sequences(spark, events)
     assert found == sequences(spark, events[::-1])
     assert list("abcdefgh") != found["ann"][0] != found["bob"][0]
+
+
+def test_a_night_keeps_the_events_that_its_gate_passed_and_takes_none_from_another(tmp_path):
+    project = make_project(tmp_path, {"events/1": HEADER + "ann,a,2024-03-08,5\n"})
+    assert [nightrec(project, step) for step in ("ingest", "validate")] == [0, 0]
+    make_project(tmp_path, {"events/2": HEADER + "ann,b,2024-03-09,1\nbob,late,2024-03-08,5\n"})
+    assert [nightrec(project, step) for step in ("ingest", "validate", "clicks")] == [0, 0, 0]
+    for step in ("clicks", "sequences"):
+        assert nightrec(project, step, "--date", "2024-03-08") == 0
+    assert rows(project, "sequences", "user_id") == [("ann",)]
+    assert rows(project, "clicks", "item_id", "clicked") == [
+        ("a", True),
+        ("b", False),
+        ("late", True),
+    ]
