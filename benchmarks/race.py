@@ -18,7 +18,7 @@ PEERS: dict[str, dict[str, Any]] = {
     "narrow": OUR_SIZE,
     "narrow-tuned": OUR_SIZE | TUNED,
 }
-PEER_PATIENCE, PEER_EPOCHS = 20, 300
+PEER_PATIENCE, PEER_EPOCHS = 10, 300
 
 
 def _time_to(curve: list[dict[str, float]], goal: float) -> float:

@@ -53,6 +53,7 @@ class SSEPTConfig(TrainingConfig):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": _PAPER,
         "sasrec": _NO_EXTRAS | _NO_SSE | {"user_width": 0},
+        "long_tail": {"item_width": 64, "dropout": 0.3, "input_dropout": 0.4},
         "quick": {
             "blocks": 1,
             "heads": 1,
@@ -65,7 +66,7 @@ class SSEPTConfig(TrainingConfig):
         },
     }
 
-    preset: Literal["paper", "sasrec", "quick"] | None = None
+    preset: Literal["paper", "sasrec", "long_tail", "quick"] | None = None
 
     item_width: PositiveInt = 64
     user_width: NonNegativeInt = 16

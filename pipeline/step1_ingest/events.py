@@ -25,6 +25,8 @@ from pipeline.tables.declarations import COPIES, EVENTS, REJECTS, ROW_FATES, SOU
 log = logging.getLogger(__name__)
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Spreadsheets count days from 1900. Taken for seconds, those of 1954 to 2119 would fall in here.
+DAY_NUMBERS = EPOCH + timedelta(seconds=20_000), EPOCH + timedelta(seconds=80_000)
 Ledger = dict[str, dict[str, Any]]  # rows of `source_files`, by file
 
 
@@ -122,8 +124,16 @@ def _tally(rows: DataFrame, names: list[str], load: int) -> Ledger:
 
 
 def _refuse_unusable(rows: DataFrame, read: Ledger) -> None:
-    """A file of nothing but rejects is being misread, and must not replace what it held before."""
+    """A file that is being misread must not replace what it held before."""
     for name, entry in read.items():
+        if (
+            entry["kept"]
+            and DAY_NUMBERS[0] < entry["first_time"] <= entry["last_time"] < DAY_NUMBERS[1]
+        ):
+            raise InputError(
+                f"{name}: its times look like a spreadsheet's day numbers, such as 45370.\n"
+                "Format the column as dates, and save the file again."
+            )
         if entry["rejected"] and not entry["kept"]:
             rejects = rows.where((F.col("source_file") == name) & (F.col("fate") == "rejected"))
             reason, raw = rejects.select("reason", "raw").head(1)[0]

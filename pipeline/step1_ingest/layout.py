@@ -32,6 +32,7 @@ class Layout:
     separator: str = ""
     header: bool = True
     encoding: str = "utf-8"
+    spaced: bool = False  # a space follows each separator
     quoted: bool = False
     quoted_newlines: bool = False
     places: tuple[tuple[str, int], ...] = ()  # each wanted column's key and position
@@ -94,7 +95,8 @@ def _text_layout(file: SourceFile, head: bytes, source: Source, section: str) ->
     names = [name.strip() for name in rows[0]] if header else [f"_c{n}" for n in range(width)]
     quoted = has_quotes and len(separator) == 1
     newlines = quoted and _has_quoted_newlines(file, encoding, separator)
-    return Layout(tuple(names), (), separator, header, encoding, quoted, newlines)
+    spaced = all(cell.startswith(" ") for cell in rows[0][1:])
+    return Layout(tuple(names), (), separator, header, encoding, spaced, quoted, newlines)
 
 
 def _has_quoted_newlines(file: SourceFile, encoding: str, separator: str) -> bool:

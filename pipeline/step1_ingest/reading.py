@@ -85,6 +85,7 @@ def _read(
             encoding=JAVA_CHARSETS.get(layout.encoding, layout.encoding),
             quote='"' if layout.quoted else "",
             escape='"',
+            ignoreLeadingWhiteSpace=layout.spaced,
             # Splitting at line ends is faster, but safe only where each is one byte and ends a row.
             multiLine=layout.quoted_newlines or layout.encoding.startswith(("utf-16", "utf-32")),
             columnNameOfCorruptRecord=MALFORMED,

@@ -45,6 +45,7 @@ def test_named_columns_in_any_ordinary_file(tmp_path):
         "2024-03-09T03:00.csv": CLEAN.replace("rating\n", 'rating,"a\nb"\n')
         .replace("5\n", "5,\n")
         .replace("2\n", "2,\n"),
+        "spaced.csv": CLEAN.replace(",", ", "),
         "bom.csv": CLEAN.encode("utf-8-sig"),
         "utf16.txt": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         "latin.csv": CLEAN.encode("latin-1"),
@@ -135,6 +136,7 @@ def test_times(tmp_path):
         (CLEAN, {"where": "Quantity > 0"}, 'events.where "Quantity > 0"'),
         (CLEAN, {"where": "rating >"}, 'events.where "rating >"'),
         (CLEAN + 'ann,"a,2024-03-09,1\nbob,b,2024-03-09,1\n', {}, "line 4: a quote"),
+        (HEADER + "ann,a,45370.41,5\n", {}, "day numbers"),
         (HEADER, {}, "No event before today"),
     ],
 )
