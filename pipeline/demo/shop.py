@@ -38,7 +38,7 @@ CONFIG = {
 }
 
 
-def generate_shop(folder: Path, users: int = 1200, days: int = 60, seed: int = 0) -> None:
+def generate_shop(folder: Path, users: int = 800, days: int = 60, seed: int = 0) -> None:
     """Write `data/` under the folder: a file of events a day, the items and the users."""
     rng = np.random.default_rng(seed)
     catalogue = [

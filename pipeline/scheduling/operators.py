@@ -64,8 +64,8 @@ class Step(BaseOperator):
     def run_command(self, arguments: list[str]) -> str:
         """Returns the last line printed."""
         self.hook = SubprocessHook()
-        # Trainings share a machine, where threads that spin while they wait starve each other.
-        environment = {"OMP_WAIT_POLICY": "PASSIVE"} | dict(os.environ)
+        # Trainings share a machine, where threads that spin long while they wait starve each other.
+        environment = {"GOMP_SPINCOUNT": "10000"} | dict(os.environ)
         result = self.hook.run_command([sys.executable, str(APPLICATION), *arguments], environment)
         _raise_if_final(result.exit_code, arguments)
         if result.exit_code:

@@ -78,7 +78,7 @@ def test_the_demo_runs_the_dag_end_to_end_and_the_cli_finds_nothing_left_to_do(t
         assert words in printed
     project = Project(load_config(tmp_path / "my demo/nightrec.yaml"))
     assert set(task_states(EmbeddedAirflow(project.config)).values()) == {("success", 1)}
-    assert len(table(project, "live")) == 1200 * 10
+    assert len(table(project, "live")) == 800 * 10
     record = json.loads((project.config.home_path / "nights/2025-03-31/evaluate.json").read_text())
     ndcg = {model: each["metrics"]["ndcg_at_10"] for model, each in record["models"].items()}
     assert min(ndcg["ssept"], ndcg["purs"]) > ndcg["popular"]
