@@ -5,7 +5,17 @@ from importlib import import_module
 
 from models.training.device import available_cores, prepare_process
 
-BENCHMARKS = ("accuracy", "ablations", "extras", "race", "throughput", "scale")
+BENCHMARKS = (
+    "accuracy",
+    "ablations",
+    "extras",
+    "race",
+    "throughput",
+    "scale",
+    "study",
+    "next_week",
+    "serendipity",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("benchmark", choices=BENCHMARKS)

@@ -11,6 +11,7 @@ from models.data.features import encode_features
 from models.data.histories import Histories, offsets_of
 from models.data.vocabulary import Vocabulary
 
+KEPT = Path(".benchmarks").absolute()  # for what a benchmark resumes from, and its plots
 ORDERED_FILES = {
     "ml-1m": "ml-1m/sequences_5core.txt",
     "games": "amazon-games/sequences.txt",

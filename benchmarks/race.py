@@ -11,12 +11,11 @@ from models.training.stages import fit
 from models.training.trainer import Run
 
 OUR_SIZE = {"n_factors": 64, "n_heads": 1, "session_max_len": 200}
-TUNED = {"lr": 0.003, "batch_size": 16}
 PEERS: dict[str, dict[str, Any]] = {
     "defaults": {},
-    "tuned": TUNED,
-    "narrow": OUR_SIZE,
-    "narrow-tuned": OUR_SIZE | TUNED,
+    "small-batch": {"batch_size": 16},
+    "high-rate": {"batch_size": 16, "lr": 0.003},
+    "narrow": {"batch_size": 16, "lr": 0.003} | OUR_SIZE,
 }
 PEER_PATIENCE, PEER_EPOCHS = 10, 300
 

@@ -16,47 +16,39 @@ as finished work is skipped. Until `publish` succeeds, `live` holds the last goo
 A task that fails on bad input or a gate is not retried.
 """
 
-from datetime import timedelta
-
 import pendulum
 from airflow.sdk import DAG, CronDataIntervalTimetable, chain
 
+from models.registry import BLEND
 from pipeline.config import load_config
-from pipeline.scheduling.operators import DATE_TASK, SettleDate, SparkStep, Step
+from pipeline.scheduling.operators import SparkStep, Step
+from pipeline.scheduling.wiring import task_policy, up_to_sequences
 
 config = load_config()
-settings = config.airflow
+
+
+def train(name: str) -> Step:
+    pool = config.airflow.pool if name in config.networks else None
+    return Step(
+        task_id=f"train_{name}", config=config, command=["train", "--model", name], pool=pool
+    )
+
 
 with DAG(
     "nightrec_nightly",
     # With an interval, the run that fires at 02:00 has yesterday as its logical date.
-    schedule=CronDataIntervalTimetable(settings.schedule, config.timezone),
+    schedule=CronDataIntervalTimetable(config.airflow.schedule, config.timezone),
     start_date=pendulum.datetime(1971, 1, 1, tz=config.timezone),
     catchup=False,
     max_active_runs=1,
-    default_args={
-        "retries": settings.retries,
-        "retry_delay": timedelta(minutes=2),
-        "execution_timeout": timedelta(hours=settings.timeout_hours),
-    },
+    default_args=task_policy(config),
     doc_md=__doc__,
     tags={"nightrec"},
 ) as dag:
     chain(
-        SparkStep(task_id="ingest", config=config, command="ingest", dated=False),
-        SettleDate(task_id=DATE_TASK, config=config),
-        SparkStep(task_id="validate", config=config, command="validate"),
-        SparkStep(task_id="clicks", config=config, command="clicks"),
-        SparkStep(task_id="sequences", config=config, command="sequences"),
-        [
-            Step(
-                task_id=f"train_{name}",
-                config=config,
-                command=["train", "--model", name],
-                pool=settings.pool if name in config.networks else None,
-            )
-            for name in config.model_settings
-        ],
+        up_to_sequences(config),
+        [train(name) for name in config.model_settings if name != BLEND],
+        train(BLEND),
         Step(task_id="evaluate", config=config, command=["evaluate"]),
         Step(task_id="promote", config=config, command=["promote"]),
         SparkStep(task_id="publish", config=config, command="publish"),

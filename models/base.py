@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -21,7 +21,23 @@ Scorer = Callable[[Histories, Tensor | None], Tensor]
 Epoch = tuple[int, Iterator[Any]]
 
 
+class Pool(NamedTuple):
+    """Some users' best-scored items, best first; where they run out, the score is -inf."""
+
+    rows: np.ndarray  # [B] the users' places in the data
+    histories: Histories
+    items: Tensor  # [B, P]
+    scores: Tensor  # [B, P]
+
+    @property
+    def real(self) -> Tensor:
+        return self.scores > -torch.inf
+
+
 class Model(nn.Module, ABC, Generic[ConfigT]):
+    # Early stopping and tuning follow the sum of those of these metrics that can be measured.
+    stopping_metrics: ClassVar[tuple[str, ...]] = ("ndcg_at_10",)
+
     def __init__(self, config: ConfigT, users: Entities, items: Entities) -> None:
         super().__init__()
         self.config = config
@@ -39,6 +55,14 @@ class Model(nn.Module, ABC, Generic[ConfigT]):
     def can_score(self, histories: Histories) -> np.ndarray:
         """Which rows have enough to go on; the others get the fallback."""
         return histories.clicks.lengths > 0
+
+    def settings(self) -> dict[str, Any]:
+        """What a run records of this model."""
+        return self.config.model_dump(mode="json")
+
+    @classmethod
+    def merit(cls, metrics: dict[str, float]) -> float:
+        return sum(metrics.get(name, 0) for name in cls.stopping_metrics)
 
     def grown(self, users: Entities, items: Entities) -> Self:
         """A copy for vocabularies that continue this model's; new rows start untrained."""
@@ -59,8 +83,6 @@ class CountingModel(Model[ConfigT]):
 class Network(Model[TrainingConfigT]):
     """A model that the trainer fits."""
 
-    # Early stopping follows the sum of those of these validation metrics that can be measured.
-    stopping_metrics: ClassVar[tuple[str, ...]] = ("ndcg_at_10",)
     # Whether bfloat16 pays on a CPU that has it; it does for large matrix products only.
     cpu_bfloat16: ClassVar[bool] = False
 
@@ -72,6 +94,18 @@ class Network(Model[TrainingConfigT]):
 
     @abstractmethod
     def loss(self, batch: Any) -> Tensor: ...
+
+
+class Reranker(ABC):
+    """A model whose list depends on which items stand beside each other."""
+
+    @property
+    @abstractmethod
+    def pool_size(self) -> int: ...
+
+    @abstractmethod
+    def reranker(self) -> Callable[[Pool, int], Tensor]:
+        """As `scorer`. The result gives a pool new scores [B, P], for a list of K."""
 
 
 class ClickEstimator(ABC):

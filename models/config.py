@@ -1,5 +1,6 @@
 """What all model settings share. Config modules import no PyTorch, so they load quickly."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -23,10 +24,21 @@ class DataSize(NamedTuple):
     split_by_time: bool = False
 
 
+class Range(NamedTuple):
+    low: float
+    high: float
+    log: bool = False
+
+
+# What `nightrec tune` may try for a setting: any number in a range, or one of some choices.
+SearchSpace = dict[str, Range | tuple[Any, ...]]
+
+
 class ModelConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    search_space: ClassVar[SearchSpace] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -43,9 +55,13 @@ class ModelConfig(BaseModel):
         """Settle every setting that neither the user nor a preset gave."""
         return self.model_validate(self.defaults_for(size) | self.model_dump(exclude_unset=True))
 
-    def shortlist(self) -> tuple[str, int] | None:
-        """The model whose best few items this one scores, and how many; None for all items."""
-        return None
+    def shortlist(self, others: Collection[str]) -> dict[str, int]:
+        """How many of which other models' best items this one scores; empty for all items."""
+        return {}
+
+    def members(self, others: Collection[str]) -> list[str]:
+        """The other models that must be trained before this one."""
+        return []
 
 
 class TrainingConfig(ModelConfig):
@@ -53,6 +69,8 @@ class TrainingConfig(ModelConfig):
     patience: PositiveInt = 5
     batch_events: PositiveInt = 2048
     learning_rate: PositiveFloat = 0.003
+    optimiser: Literal["adam", "sgd"] = "adam"
+    schedule: Literal["linear", "exponential"] = "linear"
     final_rate_share: Probability = 1.0
     weight_decay: NonNegativeFloat = 0.0
     averaging: Probability = 0.15

@@ -31,6 +31,16 @@ def modes(points: Tensor, real: Tensor) -> Tensor:
         return _mode_weights(points.detach(), real) @ points
 
 
+def centroids(points: Tensor, real: Tensor) -> Tensor:
+    """As `modes`, where the whole history is one cluster."""
+    return (shares_of(real)[:, None] @ points.float()).float().expand_as(points)
+
+
+def shares_of(real: Tensor) -> Tensor:
+    """The weights of a mean over each row's real places."""
+    return real / real.sum(dim=-1, keepdim=True).clamp(min=1)
+
+
 def _mode_weights(points: Tensor, real: Tensor) -> Tensor:
     pairs = real[:, :, None] & real[:, None]
     squared = _squared_distances(points, points).masked_fill(~pairs.triu(1), torch.nan)
@@ -58,5 +68,4 @@ def unexpectedness(items: Tensor, point_modes: Tensor, real: Tensor) -> Tensor:
     The mean over points of the distance to their mode is the mean over clusters by size.
     """
     with torch.autocast(items.device.type, enabled=False):
-        shares = real / real.sum(dim=1, keepdim=True).clamp(min=1)
-        return (distances(items.float(), point_modes) @ shares[:, :, None])[:, :, 0]
+        return (distances(items.float(), point_modes) @ shares_of(real)[:, :, None])[:, :, 0]

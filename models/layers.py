@@ -35,8 +35,15 @@ def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
 def mlp(*widths: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers[:-1])
+
+
+def standard_scores(values: Tensor, real: Tensor) -> Tensor:
+    """Each row's real values less their mean, over their spread; 0 elsewhere, and if all equal."""
+    count = real.sum(dim=-1, keepdim=True).clamp(min=1)
+    centred = torch.where(real, values - values.where(real, 0).sum(-1, keepdim=True) / count, 0)
+    return centred / (centred.square().sum(-1, keepdim=True) / count).sqrt().clamp(min=1e-3)
 
 
 class FeatureRows(nn.Module):

@@ -1,5 +1,6 @@
-"""The one path from scores to lists: filter, fall back, cut to K. B: users."""
+"""The one path from scores to lists: filter, re-rank, fall back, cut to K. B: users."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.base import Model, Scorer
+from models.base import Model, Pool, Reranker, Scorer
 from models.data.dataset import Dataset
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN, Vocabulary
@@ -33,40 +34,71 @@ class Lists:
 class Ranker:
     model: Model[Any]
     fallback: Model[Any] | None = None
-    # The model whose best few items are the only ones scored, and how many.
-    shortlist: tuple[Model[Any], int] | None = None
+    # The models whose best few items are the only ones scored, and how many of each.
+    shortlist: tuple[tuple[Model[Any], int], ...] = ()
     exclude_seen: bool = True
     unavailable: frozenset[str] = frozenset()
+    own_items: int = 0  # how many of the user's most clicked items join a shortlist
 
     @torch.inference_mode()
     def rank(self, data: Dataset, k: int, candidates: Lists | None = None) -> Lists:
         """The best `k` items for each history, out of `candidates` if they are given."""
-        model = self.model.eval()
+        model, count = self.model.eval(), len(data.histories)
+        items = np.full((count, k), UNKNOWN, np.int32)
+        scores = np.full((count, k), -np.inf, np.float32)
+        unscored = np.ones(count, bool)
+        rerank = model.reranker() if isinstance(model, Reranker) else None
+        for pool in self.pools(data, k, candidates):
+            if rerank:
+                new = self._finite(rerank(pool, k).where(pool.real, 0)).where(pool.real, -torch.inf)
+                places = top_k(new, k)
+                pool = pool._replace(
+                    items=pool.items.gather(1, places), scores=new.gather(1, places)
+                )
+            width = pool.items.shape[1]
+            items[pool.rows, :width] = pool.items.where(pool.real, UNKNOWN).cpu().numpy()
+            scores[pool.rows, :width], unscored[pool.rows] = pool.scores.cpu().numpy(), False
+        lists = Lists(model.items.vocabulary, items, scores, np.zeros(count, bool))
+        return self._fall_back(lists, data, np.flatnonzero(unscored), candidates)
+
+    def pools(self, data: Dataset, k: int, candidates: Lists | None = None) -> Iterator[Pool]:
+        """In batches, the allowed items that a list of `k` is cut from, for the scorable users."""
+        model = self.model
         vocabulary = model.items.vocabulary
         histories = data.histories_in(model.users.vocabulary, vocabulary)
-        items = np.full((len(histories), k), UNKNOWN, np.int32)
-        scores = np.full((len(histories), k), -np.inf, np.float32)
         scorable = model.can_score(histories)
-        allowed = candidates
-        if allowed is None and self.shortlist:
-            source, count = self.shortlist
-            allowed = self._same_rules(source).rank(data, max(count, k))
-        columns = None if allowed is None else np.sort(items_in(allowed, vocabulary), axis=1)
+        columns = self._columns(data, histories, k, candidates)
         if columns is not None:
-            scorable = scorable & (columns[:, -1] != UNKNOWN)
-
+            scorable = scorable & (columns != UNKNOWN).any(axis=1)
         rows = np.flatnonzero(scorable)
         rows = rows[np.argsort(histories.clicks.lengths[rows], kind="stable")]
         width = len(vocabulary) if columns is None else columns.shape[1]
         size = min(max(SCORES_PER_BATCH // width, 1), MAX_BATCH_USERS)
-        scorer = model.scorer()
+        scorer, kept = model.scorer(), max(k, model.pool_size if isinstance(model, Reranker) else 0)
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
-            some = None if columns is None else columns[batch]
-            best, best_scores = self._best(scorer, histories.take(batch), some, k)
-            items[batch, : best.shape[1]], scores[batch, : best.shape[1]] = best, best_scores
-        lists = Lists(vocabulary, items, scores, np.zeros(len(histories), bool))
-        return self._fall_back(lists, data, np.flatnonzero(~scorable), candidates)
+            some, own = None if columns is None else columns[batch], histories.take(batch)
+            yield Pool(batch, own, *self._best(scorer, own, some, kept))
+
+    def _columns(
+        self, data: Dataset, histories: Histories, k: int, candidates: Lists | None
+    ) -> np.ndarray | None:
+        """Each row's distinct candidates by index, with gaps of UNKNOWN; None for every item."""
+        vocabulary = self.model.items.vocabulary
+        if candidates is not None:
+            parts = [items_in(candidates, vocabulary)]
+        elif self.shortlist:
+            parts = [
+                items_in(self._same_rules(source).rank(data, max(count, k)), vocabulary)
+                for source, count in self.shortlist
+            ]
+            if self.own_items and not self.exclude_seen:
+                parts.append(histories.clicks.favourites(self.own_items))
+        else:
+            return None
+        columns = np.sort(np.concatenate(parts, axis=1), axis=1)
+        columns[np.diff(columns, axis=1, prepend=UNKNOWN) == 0] = UNKNOWN
+        return columns
 
     def _same_rules(self, model: Model[Any]) -> "Ranker":
         return Ranker(model, exclude_seen=self.exclude_seen, unavailable=self.unavailable)
@@ -78,12 +110,10 @@ class Ranker:
 
     def _best(
         self, scorer: Scorer, histories: Histories, columns: np.ndarray | None, k: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[Tensor, Tensor]:
         device = self.model.device
         some = None if columns is None else torch.from_numpy(columns.clip(min=0)).long().to(device)
-        scores = scorer(histories, some).float()
-        if not scores.sum().isfinite():
-            raise NotFiniteError(f"{type(self.model).__name__} gave a score that is not finite.")
+        scores = self._finite(scorer(histories, some).float())
         if columns is not None:
             barred = (columns == UNKNOWN) | np.isin(columns, self._unavailable_indexes)
             if self.exclude_seen:
@@ -94,9 +124,12 @@ class Ranker:
             if self.exclude_seen:
                 scores[histories.rows, histories.items] = -torch.inf
         places = top_k(scores, k)
-        best_scores = scores.gather(1, places).cpu().numpy()
-        best = (places if some is None else some.gather(1, places)).cpu().numpy()
-        return np.where(np.isfinite(best_scores), best, UNKNOWN), best_scores
+        return places if some is None else some.gather(1, places), scores.gather(1, places)
+
+    def _finite(self, scores: Tensor) -> Tensor:
+        if not scores.sum().isfinite():
+            raise NotFiniteError(f"{type(self.model).__name__} gave a score that is not finite.")
+        return scores
 
     def _fall_back(
         self, lists: Lists, data: Dataset, rows: np.ndarray, candidates: Lists | None

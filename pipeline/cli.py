@@ -3,21 +3,26 @@
 import json
 import logging
 import sys
-from collections.abc import Callable
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
-from typing import Any
 
 import click
 
 from models.errors import ModelError, NotFiniteError
+from pipeline.commands import experiments
 from pipeline.commands import export as exporting
 from pipeline.commands import status as reporting
-from pipeline.config import load_config
+from pipeline.commands.options import (
+    backfill_option,
+    config_option,
+    date_option,
+    force_option,
+    given_config,
+    open_project,
+)
 from pipeline.demo import DATASETS
 from pipeline.errors import GateError, InputError, NightrecError
 from pipeline.night import STEPS, Night, run_night
-from pipeline.project import Project
 from pipeline.tables.declarations import TABLES
 
 log = logging.getLogger("pipeline")
@@ -34,48 +39,6 @@ STEP_HELP = {
 }
 
 
-def _remember_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
-    if path:
-        context.meta["config"] = path
-
-
-def _as_date(_: click.Context, __: click.Parameter, moment: datetime | None) -> date | None:
-    return moment and moment.date()
-
-
-config_option = click.option(
-    "-c",
-    "--config",
-    metavar="FILE",
-    expose_value=False,
-    callback=_remember_config,
-    help="Default: NIGHTREC_CONFIG, else ./nightrec.yaml.",
-)
-force_option = click.option("--force", is_flag=True, help="Also redo what is unchanged.")
-backfill_option = click.option(
-    "--backfill", is_flag=True, help="Leave `live` and the champions as they are."
-)
-
-
-def date_option(
-    about: str = "Default: the latest day before today that has an event.",
-) -> Callable[[Any], Any]:
-    kind = click.DateTime(["%Y-%m-%d"])
-    return click.option(
-        "--date", "day", type=kind, callback=_as_date, metavar="YYYY-MM-DD", help=about
-    )
-
-
-def _config_path() -> str | None:
-    return click.get_current_context().meta.get("config")
-
-
-def _project(day: date | None = None) -> Project:
-    project = Project(load_config(_config_path()))
-    project.refuse_future(day)
-    return project
-
-
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="nightrec")
 @config_option
@@ -90,7 +53,7 @@ def cli() -> None:
 @backfill_option
 def run(day: date | None, force: bool, backfill: bool) -> None:
     """Run a whole night."""
-    run_night(_project(day), day, force, backfill)
+    run_night(open_project(day), day, force, backfill)
 
 
 @cli.command()
@@ -101,12 +64,12 @@ def ingest(day: date | None, force: bool) -> None:
     """Read the source files that are new or have changed."""
     from pipeline import step1_ingest
 
-    step1_ingest.run(_project(day), force)
+    step1_ingest.run(open_project(day), force)
 
 
 def _add_step(step: str) -> None:
     def command(day: date | None, force: bool, backfill: bool, model: str | None = None) -> None:
-        project = _project(day)
+        project = open_project(day)
         known = project.config.model_settings
         if model and model not in known:
             raise InputError(f'--model "{model}" is not under models (found: {", ".join(known)}).')
@@ -123,13 +86,15 @@ def _add_step(step: str) -> None:
 
 for _step in STEPS:
     _add_step(_step)
+cli.add_command(experiments.tune)
+cli.add_command(experiments.study)
 
 
 @cli.command("date")
 @config_option
 def latest_date() -> None:
     """Print the date that a run without --date would take."""
-    click.echo(_project().latest_day())
+    click.echo(open_project().latest_day())
 
 
 @cli.command()
@@ -140,7 +105,7 @@ def latest_date() -> None:
 @click.option("--to", "target", required=True, metavar="FILE", help=".csv, .parquet or .jsonl.")
 def export(table: str, day: date | None, model: str | None, target: str) -> None:
     """Write a table, such as live or recommendations, to a file."""
-    rows = exporting.export(_project(), TABLES[table], target, day, model)
+    rows = exporting.export(open_project(), TABLES[table], target, day, model)
     log.info("wrote %s rows to %s", f"{rows:,}", target)
 
 
@@ -149,7 +114,7 @@ def export(table: str, day: date | None, model: str | None, target: str) -> None
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def status(as_json: bool) -> None:
     """Show what is live, and the champions."""
-    project = _project()
+    project = open_project()
     state = reporting.status(project)
     click.echo(json.dumps(state, indent=2) if as_json else reporting.describe(state))
     if state["too_old"]:
@@ -166,7 +131,7 @@ def doctor() -> None:
     from pipeline.commands.doctor import examine
 
     failed = []
-    for name, in_order, seen in examine(_config_path()):
+    for name, in_order, seen in examine(given_config()):
         click.echo(f"{'ok' if in_order else 'FAILED':8}{name:12}{' '.join(seen.splitlines())}")
         failed += [] if in_order else [f"{name}: {seen}"]
     if failed:
@@ -187,7 +152,7 @@ def demo(dataset: str, source: Path | None, folder: Path | None) -> None:
     """Run one night through the DAG, on an embedded Airflow and MLflow."""
     from pipeline.demo.walkthrough import run_demo
 
-    config_path = _config_path()
+    config_path = given_config()
     click.echo(run_demo(dataset, source, folder, Path(config_path) if config_path else None))
 
 

@@ -120,11 +120,17 @@ class Night:
 
 
 def run_night(
-    project: Project, day: date | None = None, force: bool = False, backfill: bool = False
+    project: Project,
+    day: date | None = None,
+    force: bool = False,
+    backfill: bool = False,
+    until: str | None = None,
 ) -> Night:
-    """Ingest, settle the date, and run every step in this process."""
+    """Ingest, settle the date, and run every step, or those up to `until`, in this process."""
     import_module("pipeline.step1_ingest").run(project, force)
     night = Night(project, day or project.latest_day(), force, backfill)
     for step in STEPS:
         night.run(step)
+        if step == until:
+            break
     return night

@@ -18,9 +18,15 @@ def trained_folder(night: Night, model: str) -> Path:
     return night.folder / "models" / model
 
 
+def _members(night: Night, model: str) -> list[str]:
+    settings = night.config.model_settings
+    return settings[model].members(settings)
+
+
 def inputs(night: Night, model: str) -> Any:
     config = night.config
     return (
+        {name: night.done("train", name)["weights"] for name in _members(night, model)},
         night.done("sequences")["fingerprint"],
         config.model_settings[model].model_dump(exclude_unset=True),
         config.evaluation.model_dump(exclude={"k", "max_users"}),
@@ -33,7 +39,7 @@ def circumstances(night: Night) -> Any:
 
 
 def run(night: Night, model: str) -> Record:
-    from models.store import save_model
+    from models.store import load_model, save_model
     from models.training.device import choose_device, prepare_process
     from models.training.stages import train_stages
     from models.training.trainer import Run
@@ -62,7 +68,10 @@ def run(night: Night, model: str) -> Record:
     }
     shutil.rmtree(folder, ignore_errors=True)
     stages = {}
-    for stage in train_stages(model, config.model_settings[model], split, settings):
+    members = {
+        name: load_model(trained_folder(night, name) / "fit") for name in _members(night, model)
+    }
+    for stage in train_stages(model, config.model_settings[model], split, settings, members):
         save_model(model, stage.model, folder / stage.name)
         cutoff = cutoffs[stage.name]
         stages[stage.name] = {
@@ -73,7 +82,7 @@ def run(night: Night, model: str) -> Record:
     shutil.rmtree(checkpoints, ignore_errors=True)
     return {
         "weights": files_fingerprint(path for path in folder.rglob("*") if path.is_file()),
-        "settings": stage.model.config.model_dump(mode="json"),
+        "settings": stage.model.settings(),
         "device": str(settings.device),
         "stages": stages,
         "notes": split.notes,

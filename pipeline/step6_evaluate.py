@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from models.registry import FALLBACK
+from models.registry import BLEND
 from pipeline.fingerprints import code_version, fingerprint
 from pipeline.night import Night, Record
 from pipeline.step5_train import trained_folder
@@ -17,7 +17,8 @@ def inputs(night: Night) -> Any:
     config = night.config
     trained = {name: night.done("train", name) for name in config.model_settings}
     weights = {name: (record["fingerprint"], record["weights"]) for name, record in trained.items()}
-    return weights, config.evaluation.model_dump(), config.publish.k, config.name, config.mlflow
+    rules = config.publish.k, config.publish.serendipity
+    return weights, config.evaluation.model_dump(), rules, config.name, config.mlflow
 
 
 def run(night: Night) -> Record:
@@ -54,16 +55,14 @@ def run(night: Night) -> Record:
 
 
 def _manifest(night: Night, name: str) -> dict[str, Any]:
+    from models.lineup import needed_by
+
     config = night.config
-    source, size = config.model_settings[name].shortlist() or (None, None)
-    if source not in config.model_settings:
-        source = size = None
-    records = {each: night.done("train", each) for each in (name, FALLBACK, source) if each}
+    needed = needed_by(name, config.model_settings[name], config.model_settings)
+    records = {each: night.done("train", each) for each in needed}
     return {
         "model": name,
-        "fallback": FALLBACK,
-        "shortlist": source,
-        "shortlist_size": size,
+        "serendipity": config.publish.serendipity if name == BLEND else 0,
         "k": config.publish.k,
         "exclude_seen": config.publish.exclude_seen,
         "date": str(night.date),

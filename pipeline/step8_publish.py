@@ -21,7 +21,11 @@ log = logging.getLogger(__name__)
 
 def inputs(night: Night) -> Any:
     config = night.config
-    return night.done("promote")["fingerprint"], config.served, config.gates.min_users_covered
+    return (
+        night.done("promote")["fingerprint"],
+        config.publish.serve,
+        config.gates.min_users_covered,
+    )
 
 
 def circumstances(night: Night) -> Any:
@@ -48,7 +52,7 @@ def run(night: Night) -> Record:
             raise
         tables = {RECOMMENDATIONS.name: store.commit(staged, [night.date])}
     committed = store.files(RECOMMENDATIONS, tables[RECOMMENDATIONS.name])
-    served = committed.only(date=night.date, model=config.served)
+    served = committed.only(date=night.date, model=config.publish.serve)
     with store.lock("production"):
         if night.is_live():
             release = release_of(night)
@@ -56,7 +60,7 @@ def run(night: Night) -> Record:
             note = {"date": str(night.date), "versions": release.versions}
             tables[LIVE.name] = store.write(LIVE, served, note=note)
     rows, where = served.dataset().count_rows(), " and ".join(tables)
-    log.info("published %s rows of %s to %s", f"{rows:,}", config.served, where)
+    log.info("published %s rows of %s to %s", f"{rows:,}", config.publish.serve, where)
     return {"checks": checks, "live": LIVE.name in tables, "rows": rows, "tables": tables}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from models.data.vocabulary import UNKNOWN
 
 SECONDS_PER_DAY = 86_400
+OLDEST_WEIGHT = 0.1
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -101,6 +102,29 @@ class Histories:
         first = np.zeros(len(self.items), bool)
         first[np.unique(pair_keys(self.rows, self.items), return_index=True)[1]] = True
         return self.where(first)
+
+    def padded(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's last `count` items as a matrix, padded with 0, and where they are real."""
+        lengths = np.minimum(self.lengths, count)
+        events, real = padded_ranges(self.offsets[1:] - lengths, lengths, count)
+        return np.append(self.items, 0)[np.where(real, events, -1)], real
+
+    def favourites(self, count: int) -> np.ndarray:
+        """[rows, count]: the items with most events, the later on a tie, padded with UNKNOWN."""
+        keys = pair_keys(self.rows, self.items)[::-1]
+        keys, since_last, events = np.unique(keys, return_index=True, return_counts=True)
+        keys = keys[np.lexsort((since_last, -events, keys >> 32))]
+        lengths = np.bincount(keys >> 32, minlength=len(self))
+        places, real = padded_ranges(offsets_of(lengths)[:-1], lengths, count)
+        return np.where(real, np.append(keys, 0)[places] & 0xFFFFFFFF, UNKNOWN).astype(np.int32)
+
+    def recency_weights(self, half_life_days: float | None) -> np.ndarray:
+        """A weight for each event, with a mean of 1."""
+        if half_life_days is None or not len(self.times):
+            return np.ones(len(self.times), np.float32)
+        half_lives = (self.times.max() - self.times) / (half_life_days * SECONDS_PER_DAY)
+        weights = OLDEST_WEIGHT + (1 - OLDEST_WEIGHT) * np.exp2(-half_lives)
+        return np.asarray(weights / weights.mean(), np.float32)
 
     def reindexed(self, user_map: np.ndarray, item_map: np.ndarray) -> "Histories":
         """The same rows in another vocabulary, without the events on items that it lacks."""

@@ -1,7 +1,8 @@
 """Measuring a ranker, or a click estimate, on a held-out window."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,12 +10,20 @@ import torch
 from models.base import ClickEstimator, Model
 from models.data.vocabulary import UNKNOWN
 from models.errors import ModelError
-from models.evaluation.metrics import coverage, label_metrics, list_metrics
+from models.evaluation.metrics import coverage, label_metrics, list_metrics, means
 from models.evaluation.splits import Window
 from models.evaluation.surprise import SurpriseSpace
 from models.ranking import Lists, Ranker, items_in
 
 SAMPLED_NEGATIVES = 100
+
+
+class Estimates(NamedTuple):
+    """A click estimate for each held-out event."""
+
+    scores: np.ndarray
+    labels: np.ndarray
+    users: np.ndarray
 
 
 class Judge:
@@ -40,12 +49,19 @@ class Judge:
         """Accuracy over the whole catalogue, coverage and, if asked for, unexpectedness."""
         if not len(self.truth):
             return {}
-        items = items_in(ranker.rank(self.past, k), self.past.items.vocabulary)
-        metrics = self._accuracy(items)
-        metrics[f"coverage_at_{k}"] = coverage(items, len(ranker.model.items))
+        items = self.ranked(ranker, k)
+        metrics = means(self.per_user(items, surprise))
+        return metrics | {f"coverage_at_{k}": coverage(items, len(ranker.model.items))}
+
+    def ranked(self, ranker: Ranker, k: int, candidates: Lists | None = None) -> np.ndarray:
+        return items_in(ranker.rank(self.past, k, candidates), self.past.items.vocabulary)
+
+    def per_user(self, items: np.ndarray, surprise: bool) -> dict[str, np.ndarray]:
+        hits = self.truth.has(np.arange(len(items))[:, None], items) & (items != UNKNOWN)
+        metrics = list_metrics(hits, self.truth.lengths)
         if surprise:
-            value = self._space.unexpectedness(self.past.histories, items)
-            metrics[f"unexpectedness_at_{k}"] = value
+            values = self._space.unexpectedness(self.past.histories, items)
+            metrics[f"unexpectedness_at_{items.shape[1]}"] = values
         return metrics
 
     def sampled_lists(self, ranker: Ranker, k: int = 10, seed: int = 0) -> dict[str, float]:
@@ -57,33 +73,32 @@ class Judge:
         items = np.concatenate([self.truth.items[:, None], self._negatives(seed)], axis=1)
         vocabulary = self.past.items.vocabulary
         candidates = Lists(vocabulary, items, np.zeros(items.shape), np.zeros(len(items), bool))
-        metrics = self._accuracy(items_in(ranker.rank(self.past, k, candidates), vocabulary))
+        metrics = means(self.per_user(self.ranked(ranker, k, candidates), surprise=False))
         return {f"sampled_{name}": metrics[name] for name in (f"ndcg_at_{k}", f"recall_at_{k}")}
 
-    @torch.inference_mode()
     def labels(self, model: Model[Any]) -> dict[str, float]:
         """AUC and its kin over the held-out events; nothing for a model with no click estimate."""
+        estimates = self.estimates(model)
+        return label_metrics(*estimates) if estimates else {}
+
+    @torch.inference_mode()
+    def estimates(self, model: Model[Any]) -> Estimates | None:
         window = self.window
         rows = self._at_most(np.flatnonzero((window.stop > window.first) & (window.first > 0)))
         through = window.data.histories.between(0, window.stop).take(rows)
         held_out = through.between(window.first[rows], through.lengths)
-        if not isinstance(model, ClickEstimator) or held_out.clicked.all():
-            return {}
+        one_label = held_out.clicked.all() or not held_out.clicked.any()
+        if not isinstance(model, ClickEstimator) or one_label:
+            return None
         # Items that the model does not know stay in, as UNKNOWN: every model meets the same rows.
-        moved = type(through)(
-            window.data.users.map_to(model.users.vocabulary)[through.users],
-            through.offsets,
-            window.data.items.map_to(model.items.vocabulary)[through.items],
-            through.clicked,
-            through.times,
+        moved = replace(
+            through,
+            users=window.data.users.map_to(model.users.vocabulary)[through.users],
+            items=window.data.items.map_to(model.items.vocabulary)[through.items],
         )
         model.eval()
         logits = model.click_logits(moved, window.first[rows], frozen=window.start_time is not None)
-        return label_metrics(logits, held_out.clicked, held_out.rows)
-
-    def _accuracy(self, items: np.ndarray) -> dict[str, float]:
-        hits = self.truth.has(np.arange(len(items))[:, None], items) & (items != UNKNOWN)
-        return list_metrics(hits, self.truth.lengths)
+        return Estimates(logits, held_out.clicked, held_out.rows)
 
     def _negatives(self, seed: int) -> np.ndarray:
         """[users, 100] distinct items; fewer, padded with UNKNOWN, where too few are unseen."""

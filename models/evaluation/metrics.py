@@ -48,7 +48,7 @@ def ndcg(hits: np.ndarray, relevant: np.ndarray) -> np.ndarray:
     return graded_ndcg(hits, _ranks(hits) <= relevant[:, None])
 
 
-def list_metrics(hits: np.ndarray, relevant: np.ndarray) -> dict[str, float]:
+def list_metrics(hits: np.ndarray, relevant: np.ndarray) -> dict[str, np.ndarray]:
     per_user = {
         "ndcg": ndcg(hits, relevant),
         "recall": recall(hits, relevant),
@@ -58,7 +58,12 @@ def list_metrics(hits: np.ndarray, relevant: np.ndarray) -> dict[str, float]:
         "map": average_precision(hits, relevant),
         "mean_precision": mean_precision(hits),
     }
-    return {f"{name}_at_{hits.shape[1]}": float(each.mean()) for name, each in per_user.items()}
+    return {f"{name}_at_{hits.shape[1]}": each for name, each in per_user.items()}
+
+
+def means(per_user: dict[str, np.ndarray]) -> dict[str, float]:
+    """Over the users for whom each metric is defined."""
+    return {name: float(np.nanmean(v)) for name, v in per_user.items() if not np.isnan(v).all()}
 
 
 def coverage(recommended: np.ndarray, catalogue_size: int) -> float:
@@ -80,13 +85,13 @@ def group_aucs(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np
     return wins[pairs > 0] / pairs[pairs > 0]
 
 
-def click_share_at(k: int, scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> float:
+def click_shares(k: int, scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The PURS paper's HR@K: the share of clicks among each user's K best-scored ratings."""
     order = np.lexsort((labels, -scores, groups))  # of equal scores the non-click goes first
     labels, groups = labels[order], groups[order]
     best = np.arange(len(order)) - np.searchsorted(groups, groups) < k
     counts, clicks = np.bincount(groups[best]), np.bincount(groups[best], labels[best])
-    return float((clicks[counts > 0] / counts[counts > 0]).mean())
+    return clicks[counts > 0] / counts[counts > 0]
 
 
 def label_metrics(scores: np.ndarray, labels: np.ndarray, users: np.ndarray) -> dict[str, float]:
@@ -95,7 +100,7 @@ def label_metrics(scores: np.ndarray, labels: np.ndarray, users: np.ndarray) -> 
     if not len(overall):
         return {}
     metrics = {"auc": float(overall[0])}
-    metrics["click_share_at_10"] = click_share_at(10, scores, labels, users)
+    metrics["click_share_at_10"] = float(click_shares(10, scores, labels, users).mean())
     if len(per_user := group_aucs(scores, labels, users)):
         metrics["user_auc"] = float(per_user.mean())
     return metrics

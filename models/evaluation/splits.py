@@ -36,6 +36,13 @@ class Window:
             countable &= ~self.before.histories.has(clicks.rows, clicks.items)
         return clicks.where(countable)
 
+    def earlier(self, days: int) -> "Window":
+        """The `days` before a window of time."""
+        assert self.start_time is not None
+        histories, start_time = self.data.histories, self.start_time - days * SECONDS_PER_DAY
+        first = histories.count(histories.times < start_time)
+        return Window(self.data, first, self.first, self.exclude_seen, start_time)
+
     @cached_property
     def rows(self) -> np.ndarray:
         """The histories that can be measured."""

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from models.data.histories import Histories, padded_ranges
+from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
-from models.interests import modes, unexpectedness
+from models.interests import modes, shares_of, unexpectedness
 
 WIDTH = 64
 HISTORY = 50
@@ -30,16 +30,15 @@ class SurpriseSpace:
         clicked = torch.from_numpy(np.bincount(clicks.items, minlength=item_count) > 0)
         self.vectors = F.normalize(directions * strengths, dim=1) * clicked[:, None]
 
-    def unexpectedness(self, histories: Histories, recommended: np.ndarray) -> float:
-        """The mean over the `recommended` items [users, K] of users who have clicked."""
-        clicks = histories.clicks.last(HISTORY)
-        total, count = 0.0, 0
-        rows = np.flatnonzero(clicks.lengths)
+    def unexpectedness(self, histories: Histories, recommended: np.ndarray) -> np.ndarray:
+        """Each user's mean over the `recommended` [users, K]; NaN with no click or no list."""
+        items, real = histories.clicks.padded(HISTORY)
+        listed, means = recommended != UNKNOWN, np.full(len(histories), np.nan)
+        rows = np.flatnonzero(real.any(axis=1) & listed.any(axis=1))
         for start in range(0, len(rows), USERS_AT_ONCE):
             some = rows[start : start + USERS_AT_ONCE]
-            events, real = padded_ranges(clicks.offsets[some], clicks.lengths[some], HISTORY)
-            mask, listed = torch.from_numpy(real), recommended[some] != UNKNOWN
-            centres = modes(self.vectors[clicks.items[events]], mask)
-            values = unexpectedness(self.vectors[recommended[some]], centres, mask).numpy()
-            total, count = total + float(values[listed].sum()), count + int(listed.sum())
-        return total / max(count, 1)
+            mask = torch.from_numpy(real[some])
+            centres = modes(self.vectors[items[some]], mask)
+            values = unexpectedness(self.vectors[recommended[some]], centres, mask)
+            means[some] = (values * shares_of(torch.from_numpy(listed[some]))).sum(dim=1).numpy()
+        return means

@@ -1,7 +1,11 @@
+from typing import ClassVar
+
 from pydantic import PositiveFloat
 
-from models.config import ModelConfig
+from models.config import ModelConfig, Range, SearchSpace
 
 
 class PopularConfig(ModelConfig):
+    search_space: ClassVar[SearchSpace] = {"days": Range(1, 90, log=True)}
+
     days: PositiveFloat = 7

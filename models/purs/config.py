@@ -1,29 +1,42 @@
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat
 
-from models.config import DataSize, DropoutRate, TrainingConfig
+from models.clicks.config import ClickConfig
+
+# The paper's five, in its order.
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "gaussian": {"activation": "gaussian"},
+    "no_activation": {"activation": "identity"},
+    "no_factor": {"factor": False},
+    "no_unexpectedness": {"unexpectedness": False},
+    "single_closure": {"clusters": "single"},
+}
 
 
-class PURSConfig(TrainingConfig):
-    patience: PositiveInt = 2
-    batch_events: PositiveInt = 1024
-    learning_rate: PositiveFloat = 0.005
-
-    width: PositiveInt = 32
-    max_length: PositiveInt = 24
-    recent: PositiveInt = 10
-    block: PositiveInt = 16
-    dropout: DropoutRate = 0.2
-    negatives: NonNegativeInt = 4
-    reconstruction_weight: NonNegativeFloat = 0.1
-    candidates: PositiveInt | Literal["all"] = 300
-
-    def defaults_for(self, size: DataSize) -> dict[str, Any]:
-        return {
-            "epochs": min(max(5_000_000 // size.clicks, 2), 10),
-            "weight_decay": min(self.decay_over(6, size.clicks / self.batch_events), 0.1),
+class PURSConfig(ClickConfig):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "paper": {
+            "width": 32,
+            "recent": 10,
+            "block": 1,
+            "dropout": 0,
+            "negatives": 0,
+            "recency_days": None,
+            "batch_events": 32,
+            "optimiser": "sgd",
+            "learning_rate": 1,
+            "schedule": "exponential",
+            "final_rate_share": 0.1,
+            "weight_decay": 0,
+            "averaging": 0,
         }
+    }
 
-    def shortlist(self) -> tuple[str, int] | None:
-        return None if self.candidates == "all" else ("ssept", self.candidates)
+    preset: Literal["paper"] | None = None
+
+    reconstruction_weight: NonNegativeFloat = 0.1
+    unexpectedness: bool = True
+    activation: Literal["gamma", "gaussian", "identity"] = "gamma"
+    factor: bool = True
+    clusters: Literal["mean_shift", "single"] = "mean_shift"

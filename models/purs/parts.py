@@ -1,15 +1,14 @@
-"""PURS's parts. B: blocks, S: targets, C: candidates, H and K: past events, D: width."""
+"""PURS's own parts. B: blocks, H: past events, D: width."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from models.clicks.network import OUTPUTS
+from models.clicks.parts import ID_STD
 from models.data.dataset import Entities
 from models.data.vocabulary import UNKNOWN
 from models.layers import FeatureRows, mlp, table
-
-ID_STD = 0.05
-ACTIVATION_WIDTH = 8
 
 
 class Embedder(nn.Module):
@@ -17,14 +16,14 @@ class Embedder(nn.Module):
 
     def __init__(self, entities: Entities, width: int) -> None:
         super().__init__()
-        self.ids = table(len(entities), width + 1, ID_STD)
+        self.ids = table(len(entities), width + OUTPUTS, ID_STD)
         self.features = FeatureRows(entities.features)
         if self.features.width:
             self.encoder = mlp(self.features.width, 2 * width, width)
             self.decoder = mlp(width, 2 * width, self.features.width)
 
     def forward(self, indexes: Tensor) -> tuple[Tensor, Tensor]:
-        """[...] -> vectors [..., D] and biases [...]; both are zero for UNKNOWN."""
+        """[...] -> vectors [..., D] and biases [..., 2]; both are zero for UNKNOWN."""
         rows = indexes.clamp(min=0)
         known = (indexes != UNKNOWN)[..., None]
         if not self.features.width:
@@ -35,10 +34,16 @@ class Embedder(nn.Module):
         else:
             joined = self._joined(rows)
         joined = joined * known
-        return joined[..., :-1], joined[..., -1]
+        return joined[..., :-OUTPUTS], joined[..., -OUTPUTS:]
+
+    def vectors(self, *indexes: Tensor) -> list[Tensor]:
+        """The vectors for several tensors of indexes, in one look-up."""
+        found = self(torch.cat([each.flatten() for each in indexes]))[0]
+        parts = found.split([each.numel() for each in indexes])
+        return [part.unflatten(0, each.shape) for part, each in zip(parts, indexes, strict=True)]
 
     def _joined(self, rows: Tensor) -> Tensor:
-        return self.ids(rows) + F.pad(self.encoder(self.features(rows)), (0, 1))
+        return self.ids(rows) + F.pad(self.encoder(self.features(rows)), (0, OUTPUTS))
 
     def reconstruction_error(self, indexes: Tensor) -> Tensor:
         if not self.features.width:
@@ -67,35 +72,3 @@ class HistoryEncoder(nn.Module):
         fit = self.query(states[rows, last]) @ states.mT * states.shape[-1] ** -0.5
         attention = fit.masked_fill(~real[:, None], -1e4).softmax(dim=-1) * real[:, None]
         return self.value(attention @ states)[:, 0]
-
-
-class LocalActivation(nn.Module):
-    """sum_j a(E_u, E_j, E_i) E_j, with a's first layer applied to each input only once."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.user = nn.Linear(width, ACTIVATION_WIDTH)
-        self.event = nn.Linear(width, ACTIVATION_WIDTH, bias=False)
-        self.item = nn.Linear(width, ACTIVATION_WIDTH, bias=False)
-        self.weigh = nn.Linear(ACTIVATION_WIDTH, 1)
-
-    def forward(self, users: Tensor, events: Tensor, items: Tensor) -> Tensor:
-        """[B, D], [B, S, K, D] (zero where padded), [B, S, C, D] -> [B, S, C, D]"""
-        context = self.user(users)[:, None, None] + self.event(events)
-        hidden = (context[:, :, None] + self.item(items)[:, :, :, None]).relu()
-        weights = self.weigh(hidden)[..., 0] + items @ events.mT
-        return weights @ events / events.shape[2]
-
-
-class Head(nn.Module):
-    """An MLP over [context ; pair], where many pairs share one context."""
-
-    def __init__(self, context_width: int, pair_width: int, width: int, outputs: int) -> None:
-        super().__init__()
-        self.context = nn.Linear(context_width, width)
-        self.pair = nn.Linear(pair_width, width, bias=False)
-        self.rest = mlp(width, 2 * width, outputs)
-
-    def forward(self, context: Tensor, pairs: Tensor) -> Tensor:
-        """[B, S or 1, any], [B, S, C, any] -> [B, S, C, outputs]"""
-        return self.rest((self.context(context)[:, :, None] + self.pair(pairs)).relu())

@@ -9,12 +9,11 @@ from torch import Tensor
 
 from models.base import Epoch
 from models.data.dataset import Entities
-from models.data.histories import SECONDS_PER_DAY, Histories, padded_ranges
+from models.data.histories import Histories, padded_ranges
 from models.ssept.config import SSEPTConfig
 from models.ssept.replacement import Replacer
 
 GAP_BUCKETS = 32
-OLDEST_WEIGHT = 0.1
 # Kernels are compiled for each shape, so the count of targets is rounded up to a multiple of this.
 TARGET_STEP = 64
 
@@ -80,7 +79,7 @@ class Batcher:
         self.mask_seen = config.mask_seen and exclude_seen
         self.replace_users = Replacer(users, config.graph_ratio)
         self.replace_items = Replacer(items, config.graph_ratio)
-        self.event_weights = self._recency_weights()
+        self.event_weights = self.clicks.recency_weights(config.recency_days)
         proposal = np.sqrt(np.bincount(self.clicks.items, minlength=len(items)) + 1.0)
         self.proposal = proposal / proposal.sum()
         self.cumulative_proposal = np.cumsum(self.proposal)
@@ -104,14 +103,6 @@ class Batcher:
                 yield self._batch(rows[group], starts[group], lengths[group], rng)
 
         return len(groups), batches()
-
-    def _recency_weights(self) -> np.ndarray:
-        times = self.clicks.times
-        if self.config.recency_days is None or not len(times):
-            return np.ones(len(times), np.float32)
-        half_lives = (times.max() - times) / (self.config.recency_days * SECONDS_PER_DAY)
-        weights = OLDEST_WEIGHT + (1 - OLDEST_WEIGHT) * np.exp2(-half_lives)
-        return np.asarray(weights / weights.mean(), np.float32)
 
     def _batch(
         self, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray, rng: np.random.Generator

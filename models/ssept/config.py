@@ -3,7 +3,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from models.config import DataSize, DropoutRate, Probability, TrainingConfig
+from models.config import DataSize, DropoutRate, Probability, Range, SearchSpace, TrainingConfig
 
 FULL_SOFTMAX_MAX_ITEMS = 8_000
 SHORT_HISTORY = 20  # mean clicks a user
@@ -64,6 +64,15 @@ class SSEPTConfig(TrainingConfig):
             "weight_decay": 0,
             "epochs": 8,
         },
+    }
+
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": Range(0.001, 0.01, log=True),
+        "weight_decay": Range(0.01, 1.0, log=True),
+        "dropout": Range(0.0, 0.4),
+        "input_dropout": Range(0.0, 0.6),
+        "replace_user": Range(0.5, 1.0),
+        "blocks": (1, 2),
     }
 
     preset: Literal["paper", "sasrec", "long_tail", "quick"] | None = None

@@ -1,4 +1,4 @@
-"""Adam for a whole network: fused for small tensors, row by row for large tables."""
+"""Adam or SGD for a whole network: at once for small tensors, row by row for large tables."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ from models.config import TrainingConfig
 BETAS = (0.9, 0.98)
 # Lazy Adam stops a row's momentum between its uses, so each use has to move it further.
 LAZY_RATE_FACTOR = 4.0
+# Unlike Adam's, the size of a plain SGD step follows the gradient's, which needs a bound.
+SGD_MAX_NORM = 1.0
 
 
 class Optimiser:
@@ -23,11 +25,21 @@ class Optimiser:
             {"params": [p for p in small if p.ndim > 1], "weight_decay": config.weight_decay},
             {"params": [p for p in small if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self.dense = torch.optim.AdamW(groups, betas=BETAS, fused=True)
-        self.lazy = torch.optim.SparseAdam([{"params": list(self.large)}], betas=BETAS)
+        large = [{"params": list(self.large)}]
+        self.dense: torch.optim.Optimizer
+        self.lazy: torch.optim.Optimizer
+        if config.optimiser == "sgd":
+            self.dense, self.lazy = torch.optim.SGD(groups), torch.optim.SGD(large)
+            self.clipped, self.lazy_factor = small, 1.0
+        else:
+            self.dense = torch.optim.AdamW(groups, betas=BETAS, fused=True)
+            self.lazy = torch.optim.SparseAdam(large, betas=BETAS)
+            self.clipped, self.lazy_factor = [], LAZY_RATE_FACTOR
 
     def step(self, rate: float) -> None:
-        for part, factor in ((self.dense, 1.0), (self.lazy, LAZY_RATE_FACTOR)):
+        if self.clipped:
+            nn.utils.clip_grad_norm_(self.clipped, SGD_MAX_NORM)
+        for part, factor in ((self.dense, 1.0), (self.lazy, self.lazy_factor)):
             for group in part.param_groups:
                 group["lr"] = rate * factor
             part.step()

@@ -127,8 +127,9 @@ class Trainer:
         return {"loss": mean_loss, "seconds": time.perf_counter() - started}
 
     def _rate(self, epochs_done: float) -> float:
-        config = self.config
-        decay = 1 - (1 - config.final_rate_share) * epochs_done / config.epochs
+        config, done = self.config, epochs_done / self.config.epochs
+        final = config.final_rate_share
+        decay = 1 - (1 - final) * done if config.schedule == "linear" else final**done
         return config.learning_rate * decay * min(self.progress.steps / WARMUP_STEPS, 1)
 
     def _update_average(self) -> None:
@@ -148,7 +149,7 @@ class Trainer:
         self.network.load_state_dict(self.average or self.weights)
         self.network.eval()
         metrics = self.validate()
-        score = sum(metrics.get(name, 0) for name in self.network.stopping_metrics)
+        score = self.network.merit(metrics)
         if score >= progress.best_score:
             progress.best_epoch, progress.best_score = epoch, score
             self.best = _copy(self.weights)

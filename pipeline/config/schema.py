@@ -11,6 +11,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -21,7 +22,7 @@ from pydantic import (
 )
 
 from models.config import ModelConfig, Probability, TrainingConfig
-from models.registry import FALLBACK, MODELS
+from models.registry import BLEND, FALLBACK, MODELS
 
 DEFAULT_MODELS = ("ssept", "purs")
 
@@ -144,7 +145,8 @@ class Evaluation(Section):
 class Publish(Section):
     k: PositiveInt = 10
     exclude_seen: bool = True
-    serve: str | None = None
+    serve: str = BLEND
+    serendipity: NonNegativeFloat = 0
 
 
 class Gates(Section):
@@ -227,15 +229,18 @@ class Config(Section):
         given = given or {name: {} for name in DEFAULT_MODELS}
         if not isinstance(given, dict):
             return given
-        return {FALLBACK: {}} | {name: {} if each is None else each for name, each in given.items()}
+        given = {FALLBACK: None, BLEND: None} | given
+        return {name: {} if each is None else each for name, each in given.items()}
 
     @model_validator(mode="after")
     def _served_list_exists(self) -> Self:
-        if self.served not in self.model_settings:
+        if self.publish.serve not in self.model_settings:
             raise ValueError(
-                f'publish.serve is "{self.served}", which is not under models '
+                f'publish.serve is "{self.publish.serve}", which is not under models '
                 f"(found: {', '.join(self.model_settings)})"
             )
+        if self.publish.serendipity and "purs" not in self.model_settings:
+            raise ValueError("publish.serendipity works through purs, which is not under models")
         return self
 
     @property
@@ -246,10 +251,6 @@ class Config(Section):
     def networks(self) -> list[str]:
         settings = self.model_settings
         return [name for name in settings if isinstance(settings[name], TrainingConfig)]
-
-    @property
-    def served(self) -> str:
-        return self.publish.serve or next(iter(self.model_settings))
 
     @property
     def file(self) -> Path:

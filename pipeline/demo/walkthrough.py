@@ -40,7 +40,7 @@ def run_demo(dataset: str, source: Path | None, folder: Path | None, file: Path 
     airflow = EmbeddedAirflow(project.config)
     log.info("running the DAG %s on %s", NIGHTLY_DAG, label)
     airflow.prepare()
-    airflow.run_night()
+    airflow.run_dag(NIGHTLY_DAG)
     night = Night(project, project.latest_day())
     heading = f"The night of {night.date} is published, from {label}."
     return "\n\n".join([heading, _user(night), _metrics(night), _next_steps(night, airflow)])
@@ -82,7 +82,7 @@ def _user(night: Night) -> str:
     user = max(sample_users(night, 5), key=lambda each: len(each.history))
     left = [f"User {user.user_id}'s history: latest clicks", *(f"  {t}" for t in user.history)]
     ranked = (f"{rank:4}. {title}" for rank, title in enumerate(user.recommended, start=1))
-    right = [f"Their list, by {night.config.served}", *ranked]
+    right = [f"Their list, by {night.config.publish.serve}", *ranked]
     width = max(map(len, left)) + 4
     return "\n".join(f"{a:{width}}{b}".rstrip() for a, b in zip_longest(left, right, fillvalue=""))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from models.lineup import ranker_for
 from models.ranking import Ranker
 from models.store import load_model
 from pipeline.errors import InputError
@@ -19,7 +20,7 @@ MANIFEST = "version.json"
 
 def write_bundle(folder: Path, manifest: dict[str, Any], trained: dict[str, Path]) -> None:
     """`trained` holds each model's folder of stages."""
-    for name in {manifest["model"], manifest["fallback"], manifest["shortlist"]} - {None}:
+    for name in manifest["trained"]:
         shutil.copytree(trained[name], folder / name)
     write_json(folder / MANIFEST, {"format": FORMAT} | manifest)
 
@@ -39,13 +40,9 @@ class Bundle:
                 f"{folder}: version format {manifest['format']} is newer than this nightrec "
                 f"reads ({FORMAT}).\nUpgrade nightrec."
             )
-        model = load_model(folder / manifest["model"] / stage)
-        fallback = load_model(folder / manifest["fallback"] / stage)
-        shortlist = None
-        if manifest["shortlist"]:
-            source = load_model(folder / manifest["shortlist"] / stage)
-            shortlist = source, manifest["shortlist_size"]
-        ranker = Ranker(model, fallback, shortlist, manifest["exclude_seen"], unavailable)
+        models = {name: load_model(folder / name / stage) for name in manifest["trained"]}
+        rules = manifest["exclude_seen"], unavailable, manifest["serendipity"]
+        ranker = ranker_for(manifest["model"], models, *rules)
         return cls(ranker, manifest["k"])
 
     def recommend(self, histories: pa.RecordBatch) -> pa.RecordBatch:

@@ -57,6 +57,13 @@ class Registry:
     def name_of(self, model: str) -> str:
         return f"{self.config.name}-{model}"
 
+    def open_run(self, name: str, earlier_id: str | None = None) -> mlflow.ActiveRun:
+        """A new run, or the earlier one again if it still exists."""
+        mlflow.set_experiment(experiment_id=self.experiment_id)
+        query = f"attributes.run_id = '{earlier_id}'"
+        exists = earlier_id and self.client.search_runs([self.experiment_id], query)
+        return mlflow.start_run(earlier_id if exists else None, run_name=name)
+
     def register(
         self, night: Night, model: str, identity: str, bundle: Path, metrics: dict[str, float]
     ) -> str:
@@ -66,8 +73,8 @@ class Registry:
         for existing in self.client.search_model_versions(query):
             return str(existing.version)
         tags = {"date": str(night.date), "model": model, "code_version": code_version()}
-        mlflow.set_experiment(experiment_id=self.experiment_id)
-        with mlflow.start_run(run_name=f"{night.date} {model}", tags=tags) as run:
+        with self.open_run(f"{night.date} {model}") as run:
+            mlflow.set_tags(tags)
             self._log_training(night, model, run.info.run_id)
             logged = mlflow.pyfunc.log_model(
                 name=model,

@@ -1,5 +1,6 @@
 """An Airflow that lives under `home`, on SQLite, with no server."""
 
+import json
 import logging
 import os
 import re
@@ -54,10 +55,10 @@ class EmbeddedAirflow:
             "nightrec trainings",
         )
 
-    def run_night(self, day: date | None = None) -> None:
-        """Run the nightly DAG to its end, one task at a time."""
+    def run_dag(self, dag_id: str, day: date | None = None, **params: object) -> None:
+        """Run a DAG to its end, one task at a time."""
         start = [Project(self.config).start_of(day).isoformat()] if day else []
-        self._run("pipeline.scheduling.run_once", NIGHTLY_DAG, *start)
+        self._run("pipeline.scheduling.run_once", dag_id, json.dumps(params), *start)
 
     def _run(self, *module_and_arguments: str) -> None:
         self.home.mkdir(parents=True, exist_ok=True)

@@ -49,16 +49,25 @@ def _raise_if_final(status: int, command: Sequence[str]) -> None:
 
 
 class Step(BaseOperator):
-    """A step that needs no Spark."""
+    """A step that needs no Spark. `flags` names the run's params that are passed on as flags."""
 
-    def __init__(self, *, config: Config, command: Sequence[str], **kwargs: Any) -> None:
+    def __init__(
+        self, *, config: Config, command: Sequence[str], flags: Sequence[str] = (), **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
+        self.flags = flags
         self.arguments = [*command, "--config", str(config.file)]
         self.timezone = config.timezone
         self.hook: SubprocessHook | None = None
 
     def execute(self, context: Context) -> str | None:
-        self.run_command([*self.arguments, *night_arguments(context)])
+        given = {name: context["params"][name] for name in self.flags}
+        flags = [
+            f"--{name}={','.join(value) if isinstance(value, list) else value}"
+            for name, value in given.items()
+            if value
+        ]
+        self.run_command([*self.arguments, *flags, *night_arguments(context)])
         return None
 
     def run_command(self, arguments: list[str]) -> str:

@@ -27,9 +27,9 @@ def run(night: Night) -> Record:
     page = environment.get_template("report.html").render(
         name=night.config.name,
         date=night.date,
-        served=night.config.served,
+        served=night.config.publish.serve,
         validate=night.done("validate"),
-        notes=night.done("train", night.config.served)["notes"],
+        notes=night.done("train", night.config.publish.serve)["notes"],
         models=night.done("evaluate")["models"],
         publish=night.done("publish"),
         users=sample_users(night, SAMPLE_USERS),

@@ -21,7 +21,11 @@ class SampleUser:
 
 def sample_users(night: Night, count: int) -> list[SampleUser]:
     store = night.project.store
-    lists = store.files(RECOMMENDATIONS).only(date=night.date, model=night.config.served).dataset()
+    lists = (
+        store.files(RECOMMENDATIONS)
+        .only(date=night.date, model=night.config.publish.serve)
+        .dataset()
+    )
     user_ids = lists.head(count, ["user_id"], pc.field("rank") == 1)["user_id"]
     chosen = pc.field("user_id").isin(user_ids)
     ranked = lists.to_table(filter=chosen).sort_by("rank").to_pylist()

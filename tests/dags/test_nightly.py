@@ -13,18 +13,23 @@ from pipeline.config import load_config
 from pipeline.errors import NightrecError
 from pipeline.project import Project
 from pipeline.scheduling.embedded import EmbeddedAirflow
-from tests.pipeline.projects import HEADER, make_project, nightrec, rows, table
+from tests.pipeline.projects import HEADER, make_project, make_shop, nightrec, rows, table
 
 DESCRIBE = """
 import json, sys
 from datetime import UTC, datetime
 from types import SimpleNamespace as Run
+from dags import experiments
 from dags.nightly import dag
 from pipeline.scheduling.operators import SparkSubmitOperator, night_of
 friday, monday = (datetime(2024, 3, day, 17, tzinfo=UTC) for day in (7, 10))
 print(json.dumps({
     "id": dag.dag_id,
     "heavy": sorted({"pyspark", "torch", "mlflow", "great_expectations"} & set(sys.modules)),
+    "by hand": {
+        each.dag_id: all(task.retries and task.execution_timeout for task in each.tasks)
+        for each in (experiments.tune, experiments.study) if each.schedule is None
+    },
     "timetable": type(dag.timetable).__name__,
     "nights": [
         night_of(Run(run_type=kind, logical_date=friday, data_interval_end=monday), "Asia/Tokyo")
@@ -54,6 +59,7 @@ def test_policy(tmp_path):
     assert dag == {
         "id": "nightrec_nightly",
         "heavy": [],
+        "by hand": {"nightrec_tune": True, "nightrec_study": True},
         "timetable": "CronDataIntervalTimetable",
         "nights": ["2024-03-08", "2024-03-08", "2024-03-10"],
     }
@@ -62,6 +68,7 @@ def test_policy(tmp_path):
     assert on_spark == ["ingest", "validate", "clicks", "sequences", "publish"]
     on_gpu = {name: task["after"] for name, task in tasks.items() if task["pool"] == "gpu"}
     assert on_gpu == {"train_ssept": ["sequences"], "train_purs": ["sequences"]}
+    assert tasks["train_blend"]["after"] == ["train_popular", "train_purs", "train_ssept"]
 
 
 @pytest.mark.slow
@@ -95,9 +102,26 @@ def test_a_failed_gate_is_not_retried_and_publishes_nothing(tmp_path):
     airflow = EmbeddedAirflow(project.config)
     airflow.prepare()
     with pytest.raises(NightrecError):
-        airflow.run_night(date(2024, 3, 8))
+        airflow.run_dag("nightrec_nightly", date(2024, 3, 8))
     assert "The events gate blocked 2024-03-08" in airflow.log_file.read_text()
     states = task_states(airflow)
     assert states["validate"] == ("failed", 1)
     assert states["publish"][0] == "upstream_failed"
+    assert project.live_date() is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("dag", "params", "logged"),
+    [
+        ("nightrec_tune", {"models": ["popular"], "trials": 2}, "popular trial 1"),
+        ("nightrec_study", {"models": ["popular", "spr"], "seeds": 1}, "| spr |"),
+    ],
+)
+def test_an_experiment_takes_its_params_and_publishes_nothing(tmp_path, dag, params, logged):
+    project = make_shop(tmp_path)
+    airflow = EmbeddedAirflow(project.config)
+    airflow.prepare()
+    airflow.run_dag(dag, **params)
+    assert logged in airflow.log_file.read_text()
     assert project.live_date() is None

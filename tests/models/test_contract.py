@@ -9,7 +9,7 @@ import torch
 from models.data.dataset import Entities
 from models.errors import NotFiniteError
 from models.evaluation.measure import Judge
-from models.evaluation.splits import leave_one_out
+from models.evaluation.splits import leave_one_out, user_fraction
 from models.ranking import Ranker
 from models.registry import MODELS
 from models.store import load_model, save_model
@@ -17,7 +17,7 @@ from models.training.device import to_device
 from models.training.optimiser import Optimiser
 from models.training.stages import fit, train_stages
 from models.training.trainer import Run
-from tests.models.examples import dataset, listed, rings
+from tests.models.examples import dataset, listed, rings, spelled
 
 SPLIT = leave_one_out(rings(), exclude_seen=True)
 
@@ -40,6 +40,13 @@ class ModelContract:
     def stages(cls):
         torch.set_num_threads(1)
         return {s.name: s.model for s in train_stages(cls.name, cls.config(), SPLIT, Run())}
+
+    def test_lists_hold_no_seen_item_or_repeat_and_scores_fall(self, stages):
+        lists = Ranker(stages["served"]).rank(SPLIT.test.data, 55)
+        seen = spelled(SPLIT.test.data, SPLIT.test.data.histories)
+        for row, own, scores in zip(listed(lists), seen, lists.scores, strict=True):
+            assert sorted(row.split() + own.split()) == sorted(lists.vocabulary.ids)
+            assert scores.tolist() == sorted(scores, reverse=True)
 
     def test_learns(self, stages):
         metrics = Judge(SPLIT.test).lists(Ranker(stages["holdout"]))
@@ -183,9 +190,64 @@ class TestSSEPTPaper(NetworkContract):
     settings = SMALL_SSEPT | {"preset": "paper", "learning_rate": 0.005}
 
 
-class TestPURS(NetworkContract):
-    name, least_recall = "purs", 0.7
+class ClickContract(NetworkContract):
+    least_recall = 0.7
     settings = {"epochs": 5, "batch_events": 128, "max_length": 8, "block": 4, "candidates": "all"}
+
+    def test_tells_clicks_from_non_clicks(self):
+        split = user_fraction(rings(), 0.3, True)
+        model = fit(self.name, self.config(), split.validation, Run()).model
+        assert Judge(split.test).labels(model)["auc"] > 0.9
+
+    def test_every_part_gets_a_gradient(self, stages):
+        model = stages["served"].grown(stages["served"].users, stages["served"].items)
+        histories = SPLIT.test.data.histories_in(model.users.vocabulary, model.items.vocabulary)
+        _, batches = model.batches(histories, True)(np.random.default_rng(0))
+        model.loss(next(batches)).backward()
+        assert [n for n, p in model.named_parameters() if p.grad is None or not p.grad.any()] == []
+
+
+class TestPURS(ClickContract):
+    name = "purs"
+
+
+class TestDIN(ClickContract):
+    name = "din"
+
+
+class TestDeepFM(ClickContract):
+    name = "deepfm"
+
+
+class TestWideDeep(ClickContract):
+    name, least_recall = "wide_deep", 0.6
+
+
+class TestPNN(ClickContract):
+    name = "pnn"
+
+
+class TestDPP(ClickContract):
+    name = "dpp"
+
+
+class TestHOMLIN(ClickContract):
+    name = "hom_lin"
+
+
+class TestSPR(NetworkContract):
+    name, least_recall = "spr", 0.7
+    settings = {"epochs": 10, "batch_events": 128}
+
+
+class TestAuralist(ModelContract):
+    name, least_recall = "auralist", 0.6
+    settings = {"topics": 8}
+
+
+class TestBlendAlone(ModelContract):
+    name, least_recall = "blend", 0.35
+    settings = {}
 
 
 class TestPopular(ModelContract):
@@ -194,5 +256,5 @@ class TestPopular(ModelContract):
 
 
 def test_every_model_has_a_contract():
-    contracts = ModelContract.__subclasses__() + NetworkContract.__subclasses__()
-    assert {getattr(contract, "name", None) for contract in contracts} >= set(MODELS)
+    tested = {each.name for name, each in globals().items() if name.startswith("Test")}
+    assert tested == set(MODELS)

@@ -40,7 +40,7 @@ def test_list_metrics_agree_with_trec_eval(hits, missed):
     evaluator = pytrec_eval.RelevanceEvaluator({"q": truth}, set(names.values()))
     theirs = evaluator.evaluate({"q": {f"d{n}": 10.0 - n for n in range(10)}})["q"]
     ours = metrics.list_metrics(np.array([hits]), np.array([len(truth)]))
-    assert [ours[f"{name}_at_10"] for name in names] == pytest.approx(
+    assert [ours[f"{name}_at_10"][0] for name in names] == pytest.approx(
         [theirs[n] for n in names.values()]
     )
 
@@ -64,12 +64,12 @@ def test_auc_agrees_with_scikit_learn(rows):
 
 def test_click_share_takes_each_users_best_scored_ratings_and_no_tie_helps():
     scores, labels = np.array([3, 2, 2, 1, 9]), np.array([1, 1, 0, 1, 1], bool)
-    assert metrics.click_share_at(2, scores, labels, np.array([0, 0, 0, 0, 1])) == (1 / 2 + 1) / 2
+    assert metrics.click_shares(2, scores, labels, np.array([0, 0, 0, 0, 1])).tolist() == [0.5, 1]
 
 
 def test_an_item_from_another_taste_is_more_unexpected():
     data = dataset({"ann": "a b", "bob": "a b c", "cy": "x y", "di": "x y"})
     space, ann = SurpriseSpace(data.histories, 5), data.histories.take(np.array([0]))
-    near, far = (space.unexpectedness(ann, np.array([[item, -1]])) for item in (2, 3))
+    near, far = (space.unexpectedness(ann, np.array([[item, -1]]))[0] for item in (2, 3))
     assert near == pytest.approx(np.sqrt(2 - np.sqrt(2)), abs=1e-3)
     assert far == pytest.approx(np.sqrt(2), abs=1e-3)

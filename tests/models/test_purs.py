@@ -4,12 +4,17 @@ import numpy as np
 import pytest
 import torch
 
+from models.clicks.batches import Batcher, cut_blocks
+from models.clicks.network import PAIRS_AT_ONCE
+from models.data.dataset import Entities
+from models.data.features import encode_features
 from models.evaluation.measure import Judge
 from models.evaluation.splits import user_fraction
-from models.interests import SHARPNESS, modes, unexpectedness
-from models.purs.batches import Batcher, cut_blocks
-from models.purs.config import PURSConfig
+from models.interests import SHARPNESS, centroids, modes, unexpectedness
+from models.purs.config import ABLATIONS, PURSConfig
 from models.purs.model import PURS
+from models.purs.parts import Embedder
+from models.ranking import Ranker
 from models.training.stages import fit
 from models.training.trainer import Run
 from tests.models.examples import dataset, rings
@@ -62,14 +67,72 @@ def test_every_event_is_a_target_once_and_met_items_are_never_negatives():
     assert batch.barred[..., 1:].equal(met[..., 1:])
 
 
-def test_every_part_gets_a_gradient():
-    data = rings(20)
+@pytest.mark.parametrize(
+    ("switches", "f", "has_factor"),
+    [
+        ({}, lambda x: x * (-x).exp(), True),
+        (ABLATIONS["gaussian"], lambda x: (-x * x).exp(), True),
+        (ABLATIONS["no_activation"], lambda x: x, True),
+        (ABLATIONS["no_factor"], lambda x: x * (-x).exp(), False),
+        (ABLATIONS["single_closure"], lambda x: x * (-x).exp(), True),
+    ],
+)
+@torch.no_grad()
+def test_each_ablation_changes_its_own_part_of_the_utility(switches, f, has_factor):
+    data = rings(100)
+    model, plain = (
+        PURS(CONFIG.model_copy(update=each), data.users, data.items).eval()
+        for each in (switches, ABLATIONS["no_unexpectedness"])
+    )
+    plain.load_state_dict(model.state_dict(), strict=False)
+    ((_, state),) = model.states(data.histories)
+    items = model.embed_item(torch.arange(60).expand(100, 1, -1))[0]
+    liked = model.embed_item(torch.from_numpy(data.histories.clicks.padded(4)[0]))[0]
+    cluster = centroids if "clusters" in switches else modes
+    centres = cluster(liked / liked.norm(dim=-1, keepdim=True), state.is_liked)
+    unexp = unexpectedness(
+        items[:, 0] / items[:, 0].norm(dim=-1)[..., None], centres, state.is_liked
+    )
+    term = f(unexp) * (model._factor(state, items)[:, 0] if has_factor else 1)
+    added = model.scorer()(data.histories, None) - plain.scorer()(data.histories, None)
+    torch.testing.assert_close(added, term, atol=1e-3, rtol=0)
+
+
+def test_a_user_is_encoded_and_clustered_once_however_many_candidates(monkeypatch):
+    data, encoded = rings(20), []
+    monkeypatch.setitem(PAIRS_AT_ONCE, "cpu", 100)
     model = PURS(CONFIG, data.users, data.items)
-    _, (batch,) = model.batches(data.histories, True)(np.random.default_rng(0))
-    model.loss(batch).backward()
-    assert [
-        name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()
-    ] == []
+    model.encode_history.register_forward_hook(lambda _, __, found: encoded.append(len(found)))
+    Ranker(model).rank(data, 3)
+    assert encoded == [20]
+
+
+def test_the_autoencoder_learns_categories_several_values_and_numbers():
+    torch.manual_seed(0)
+    columns = {
+        "colour": ["red", "blue"] * 3,
+        "tags": ["a|b", "b", "c|a"] * 2,
+        "price": ["1", "2", "4", "8", "9", "30"],
+    }
+    embedder = Embedder(
+        Entities(Entities.plain(list("uvwxyz")).vocabulary, encode_features(columns, 6)), 8
+    )
+    optimiser, rows = torch.optim.Adam(embedder.parameters(), 0.02), torch.arange(6)
+    for _ in range(300):
+        optimiser.zero_grad()
+        embedder.reconstruction_error(rows).backward()
+        optimiser.step()
+    features = embedder.features(rows)
+    assert features.shape == (6, 6)
+    torch.testing.assert_close(
+        embedder.decoder(embedder.encoder(features)), features, atol=0.1, rtol=0
+    )
+
+
+def test_the_papers_preset_learns_with_sgd():
+    split = user_fraction(rings(60), 0.3, True)
+    stage = fit("purs", PURSConfig(preset="paper", epochs=4, max_length=4), split.validation, Run())
+    assert Judge(split.test).labels(stage.model)["auc"] > 0.85
 
 
 def test_learns_labels_and_features_and_logs_auc_beside_unexpectedness():

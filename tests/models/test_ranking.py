@@ -48,8 +48,21 @@ def test_a_user_that_the_model_cannot_score_gets_the_fallback():
 
 
 def test_a_shortlist_bounds_what_is_scored():
-    ranker = Ranker(fixed(a=1, b=2, c=3, d=4), shortlist=(fixed(d=1, c=2, b=3, a=4), 2))
+    ranker = Ranker(fixed(a=1, b=2, c=3, d=4), shortlist=((fixed(d=1, c=2, b=3, a=4), 2),))
     assert listed(ranker.rank(dataset({"ann": "a"}), 2)) == ["c b"]
+
+
+def test_shortlists_and_own_favourites_join_without_repeats():
+    model = fixed(a=1, b=2, c=3, d=4, e=5, f=6)
+    sources = (fixed(a=1, b=3, c=2), 1), (fixed(a=3, b=2, c=1), 1)
+    ranker, data = (
+        Ranker(model, None, sources, False, own_items=1),
+        dataset({"ann": "e d e -f -f -f"}),
+    )
+    with torch.inference_mode():
+        (pool,) = ranker.pools(data, 3)
+    assert model.items.vocabulary.lookup(pool.items[0].numpy()) == ["e", "c", "b"]
+    assert listed(ranker.rank(data, 9)) == ["e c b a"]
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])

@@ -22,13 +22,16 @@ def load(tmp_path, text, encoding="utf-8"):
 
 def test_defaults_and_paths_relative_to_the_file(tmp_path):
     config = load(tmp_path, MINIMAL)
-    assert list(config.model_settings) == ["ssept", "purs", "popular"]
-    assert (config.served, config.home_path) == ("ssept", tmp_path / "warehouse")
+    assert list(config.model_settings) == ["ssept", "purs", "popular", "blend"]
+    assert (config.publish.serve, config.home_path) == ("blend", tmp_path / "warehouse")
 
 
 def test_popular_is_always_there_and_an_empty_section_takes_defaults(tmp_path):
     config = load(tmp_path, MINIMAL + "models:\n  purs:\npublish:\n")
-    assert (list(config.model_settings), config.served) == (["purs", "popular"], "purs")
+    assert (list(config.model_settings), config.publish.serve) == (
+        ["purs", "popular", "blend"],
+        "blend",
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -44,6 +47,7 @@ def test_opens_as_windows_saves_it(tmp_path, encoding):
         ("models: {sept: {}}", 'Did you mean "ssept"?'),
         ("publish: {k: 0}", "publish.k: Input should be greater than 0 (found: 0)"),
         ("publish: {serve: best}", 'publish.serve is "best"'),
+        ("models: {din: {}}\npublish: {serendipity: 1}", "purs, which is not under models"),
         ("timezone: Paris", 'no time zone is called "Paris"'),
         ("items: {path: i.csv}", "items.columns is required"),
         ("models: {ssept: {heads: 7}}", "heads (7) must divide"),

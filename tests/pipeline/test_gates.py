@@ -48,7 +48,8 @@ def test_the_list_gate_counts_each_kind_of_fault(tmp_path):
     results = check_lists(
         project.config,
         frame(
-            [("popular", user, *row) for user, ranked in lists.items() for row in ranked],
+            [("popular", user, *row) for user, ranked in lists.items() for row in ranked]
+            + [("blend", user, *row) for user, _ in histories[:-1] for row in lists["good"]],
             "model string, user_id string, rank int, item_id string, score double",
         ),
         frame(histories, "user_id string, item_ids array<string>"),

@@ -23,7 +23,7 @@ mlflow.set_tracking_uri(f"sqlite:///{home}/mlflow/mlflow.db")
 histories = DeltaTable(f"{home}/tables/sequences").to_pandas()
 pandas.concat(
     mlflow.pyfunc.load_model(f"models:/demo-{model}@champion").predict(histories).assign(model=model)
-    for model in ("ssept", "purs")
+    for model in ("ssept", "purs", "blend")
 ).to_parquet(out)
 """
 
@@ -56,11 +56,11 @@ def project(tmp_path_factory):
 def test_every_user_gets_k_unseen_items_from_every_model(project):
     lists, events = table(project, "recommendations"), table(project, "events")
     ranks = lists.sort_values("rank").groupby(["model", "user_id"])["rank"].agg(list)
-    assert ranks.tolist() == [list(range(1, 11))] * (3 * 121)
+    assert ranks.tolist() == [list(range(1, 11))] * (4 * 121)
     assert lists.merge(events, on=["user_id", "item_id"]).empty
     assert set(lists.date) == {date(2025, 3, 31)}
     assert rows(project, "live", *LIST) == [
-        r for r in rows(project, "recommendations", *LIST) if r[0] == "ssept"
+        r for r in rows(project, "recommendations", *LIST) if r[0] == "blend"
     ]
     never_clicked = set(events.user_id) - set(events.query("rating >= 3.5").user_id)
     assert set(table(project, "live").query("source == 'fallback'").user_id) == never_clicked
@@ -109,7 +109,7 @@ def test_a_second_run_leaves_the_same_rows_and_no_second_version(project, flags)
     )
     assert nightrec(project, "run", *flags) == 0
     assert rows(project, "recommendations", *LIST, "model_version") == before
-    assert len(client(project).search_model_versions()) == 3
+    assert len(client(project).search_model_versions()) == 4
     assert project.store.version(LIVE) == version + len(flags)
 
 
@@ -122,7 +122,7 @@ def test_export(project, tmp_path, capsys):
     }
     for suffix, read in readers.items():
         file = tmp_path / f"out.{suffix}"
-        options = "--date", "2025-03-31", "--model", "ssept", "--to", file
+        options = "--date", "2025-03-31", "--model", "blend", "--to", file
         assert nightrec(project, "export", "recommendations", *options) == 0
         assert (
             sorted(read(file)[["user_id", "rank", "item_id"]].itertuples(False, None)) == expected
@@ -139,10 +139,10 @@ def test_export(project, tmp_path, capsys):
 def test_status_doctor_and_report(project, capsys):
     state = status(project, capsys)
     assert state["live_date"] == "2025-03-31"
-    assert state["champions"] == {"popular": "1", "purs": "1", "ssept": "1"}
+    assert state["champions"] == {"blend": "1", "popular": "1", "purs": "1", "ssept": "1"}
     assert nightrec(project, "doctor") == 0
     page = (project.config.home_path / "reports/2025-03-31.html").read_text()
-    assert "1,210 rows of ssept" in page
+    assert "1,210 rows of blend" in page
     assert "&lt;i&gt;" in page
     assert "<i>" not in page
 
@@ -159,7 +159,7 @@ def test_only_a_live_run_that_passes_the_gates_touches_production(tmp_path, caps
 
     assert nightrec(project, "run", "--backfill") == 0
     assert status(project, capsys)["nights"] == ["2024-03-08", "2024-03-09"]
-    assert status(project, capsys)["champions"] == {"popular": "1"}
+    assert status(project, capsys)["champions"] == {"blend": "1", "popular": "1"}
 
     items = {"path": "items.csv", "columns": {"item": "id", "available": "stock"}}
     project = make_project(
@@ -168,7 +168,7 @@ def test_only_a_live_run_that_passes_the_gates_touches_production(tmp_path, caps
     assert nightrec(project, "run") == 3
     assert "users covered: saw 0" in capsys.readouterr().err
     assert rows(project, "live", "user_id", "item_id", "model_version") == live
-    assert status(project, capsys)["champions"] == {"popular": "1"}
+    assert status(project, capsys)["champions"] == {"blend": "1", "popular": "1"}
 
     project = make_project(tmp_path, **settings)
     assert nightrec(project, "run") == 0

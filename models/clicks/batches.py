@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from models.base import Epoch
+from models.clicks.config import ClickConfig
 from models.data.histories import Histories, offsets_of, padded_ranges, ranges
 from models.data.vocabulary import UNKNOWN
-from models.purs.config import PURSConfig
 
 PADDING, NON_CLICK, CLICK = 0, 1, 2
 
 
 class Past(NamedTuple):
-    """Everything that PURS knows of a history. No target, and nothing after one, is in here."""
+    """All that a network knows of a history. No target, and nothing after one, is in here."""
 
     users: Tensor  # [B]
     items: Tensor  # [B, H] the events before the block
@@ -34,6 +34,7 @@ class Batch(NamedTuple):
     past: Past
     candidates: Tensor  # [B, S, 1 + negatives] the target, then sampled items
     labels: Tensor  # [B, S] PADDING where the block has ended
+    weights: Tensor  # [B, S] 0 there
     barred: Tensor  # [B, S, 1 + negatives] sampled items that the user has met
     has_non_clicks: Tensor  # [] whether the log has any
 
@@ -58,7 +59,7 @@ def cut_blocks(histories: Histories, first: np.ndarray, size: int) -> Blocks:
 
 
 class PastReader:
-    def __init__(self, config: PURSConfig, histories: Histories) -> None:
+    def __init__(self, config: ClickConfig, histories: Histories) -> None:
         self.config = config
         self.histories = histories
         self.labels = np.where(histories.clicked, CLICK, NON_CLICK)
@@ -96,11 +97,12 @@ def _items(items: np.ndarray, real: np.ndarray) -> Tensor:
 
 
 class Batcher:
-    def __init__(self, config: PURSConfig, item_count: int, histories: Histories) -> None:
+    def __init__(self, config: ClickConfig, item_count: int, histories: Histories) -> None:
         self.config = config
         self.item_count = item_count
         self.histories = histories
         self.read_past = PastReader(config, histories)
+        self.weights = histories.recency_weights(config.recency_days) / config.batch_events
         self.has_non_clicks = torch.tensor(not histories.clicked.all())
 
     def __call__(self, rng: np.random.Generator) -> Epoch:
@@ -127,6 +129,7 @@ class Batcher:
             self.read_past(blocks.rows, blocks.starts, targets),
             torch.from_numpy(candidates),
             torch.from_numpy(self.read_past.labels[targets] * real),
+            torch.from_numpy(self.weights[targets] * real),
             torch.from_numpy(barred),
             self.has_non_clicks,
         )

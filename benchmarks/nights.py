@@ -1,0 +1,63 @@
+"""Nights trained with default settings, each with the window that judges it.
+
+A row is a case's name, or `NAME@DATE` for another night. Trained models are kept in .benchmarks/.
+"""
+
+from datetime import date
+from typing import Any, NamedTuple
+
+from benchmarks.datasets import KEPT, load
+from models.base import Model
+from models.data.histories import SECONDS_PER_DAY
+from models.evaluation.splits import Split, Window, by_time, user_fraction
+from models.registry import MODELS
+from models.store import load_model, save_model
+from models.training.stages import train_stages
+from models.training.trainer import Run
+from pipeline.fingerprints import code_version
+
+LISTS = ("ssept", "purs", "popular", "blend")
+DAYS, MIN_USERS = 7, 50
+
+
+class Case(NamedTuple):
+    data: str
+    threshold: float | None
+    exclude_seen: bool
+    date: str | None  # None: no calendar; each user's last 20% is held out
+
+
+CASES = {
+    "movietweetings": Case("movietweetings", 7, True, "2013-08-24"),
+    "retail": Case("online-retail", None, True, "2011-11-30"),
+    "retail-repeats": Case("online-retail", None, False, "2011-11-30"),
+    "ml-100k": Case("ml-100k", 3.5, True, None),
+}
+
+
+def trained_night(row: str) -> tuple[dict[str, Model[Any]], Window]:
+    split, stage, window = _plan(row)
+    folder = KEPT / f"{row}-{code_version()}"
+    run = Run(exclude_seen=window.exclude_seen, show_progress=True)
+    for name in LISTS:
+        if not (folder / name / "served").exists():
+            config = MODELS[name].config()
+            members = {each: load_model(folder / each / "fit") for each in config.members(LISTS)}
+            for each in train_stages(name, config, split, run, members):
+                save_model(name, each.model, folder / name / each.name)
+    return {name: load_model(folder / name / stage) for name in LISTS}, window
+
+
+def _plan(row: str) -> tuple[Split, str, Window]:
+    """What to train on, and which stage to judge on which window."""
+    name, _, day = row.partition("@")
+    case = CASES[name]
+    data = load(case.data, case.threshold)
+    if case.date is None:
+        split = user_fraction(data, 0.2, case.exclude_seen)
+        return split, "holdout", split.test
+    end = ((date.fromisoformat(day or case.date) - date(1970, 1, 1)).days + 1) * SECONDS_PER_DAY
+    histories = data.histories
+    first, stop = (histories.count(histories.times < end + n * SECONDS_PER_DAY) for n in (0, DAYS))
+    week = Window(data, first, stop, case.exclude_seen, end)
+    return by_time(week.before, end, DAYS, MIN_USERS, case.exclude_seen), "served", week

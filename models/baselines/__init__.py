@@ -1,0 +1,1 @@
+"""The eight models that the PURS paper compares itself with."""

@@ -1,0 +1,49 @@
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from models.clicks.config import ClickConfig
+from models.config import DataSize, ModelConfig, Probability, Range, SearchSpace, TrainingConfig
+
+# How far a model trades accuracy away is the user's choice, and so in no search space.
+
+
+class DPPConfig(ClickConfig):
+    theta: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    pool: PositiveInt = 100
+
+
+class SPRConfig(TrainingConfig):
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": Range(0.002, 0.05, log=True),
+        "weight_decay": Range(0.01, 1.0, log=True),
+        "non_click_share": Range(0.0, 0.8),
+        "width": (16, 32, 64),
+    }
+
+    patience: PositiveInt = 3
+    batch_events: PositiveInt = 1024
+    learning_rate: PositiveFloat = 0.01
+
+    width: PositiveInt = 32
+    alpha: NonNegativeFloat = 0.5
+    non_click_share: Probability = 0.3
+
+    def defaults_for(self, size: DataSize) -> dict[str, Any]:
+        return {"weight_decay": min(self.decay_over(12, size.clicks / self.batch_events), 0.1)}
+
+
+class AuralistConfig(ModelConfig):
+    search_space: ClassVar[SearchSpace] = {
+        "topics": (8, 16, 32, 64),
+        "prior": Range(0.01, 2.0, log=True),
+        "max_length": (10, 25, 50, 100),
+    }
+
+    topics: PositiveInt = 32
+    prior: PositiveFloat = 0.1
+    iterations: PositiveInt = 60
+    max_length: PositiveInt = 50
+    diversity_weight: Annotated[float, Field(ge=0, le=0.5)] = 0.05
+    declustering_weight: Annotated[float, Field(ge=0, le=0.5)] = 0.2
+    pool: PositiveInt = 200
