@@ -28,6 +28,7 @@ class Range(NamedTuple):
     low: float
     high: float
     log: bool = False
+    relative: bool = False  # to the config's own value, for a setting that follows the log's size
 
 
 # What `nightrec tune` may try for a setting: any number in a range, or one of some choices.
@@ -76,6 +77,12 @@ class TrainingConfig(ModelConfig):
     averaging: Probability = 0.15
     continue_share: Annotated[float, Field(gt=0, le=1)] = 0.15
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    @model_validator(mode="after")
+    def _rate_lasts(self) -> Self:
+        if self.schedule == "exponential" and not self.final_rate_share:
+            raise ValueError("an exponential schedule needs a final_rate_share above 0")
+        return self
 
     def decay_over(self, epochs: float, steps_per_epoch: float) -> float:
         """The weight decay that forgets in this many epochs; a fixed one would wipe a large log."""

@@ -16,7 +16,7 @@ class DPPConfig(ClickConfig):
 class SPRConfig(TrainingConfig):
     search_space: ClassVar[SearchSpace] = {
         "learning_rate": Range(0.002, 0.05, log=True),
-        "weight_decay": Range(0.01, 1.0, log=True),
+        "weight_decay": Range(0.1, 10, log=True, relative=True),
         "non_click_share": Range(0.0, 0.8),
         "width": (16, 32, 64),
     }

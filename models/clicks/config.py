@@ -9,7 +9,7 @@ from models.config import DataSize, DropoutRate, Range, SearchSpace, TrainingCon
 class ClickConfig(TrainingConfig):
     search_space: ClassVar[SearchSpace] = {
         "learning_rate": Range(0.001, 0.02, log=True),
-        "weight_decay": Range(0.01, 1.0, log=True),
+        "weight_decay": Range(0.1, 10, log=True, relative=True),
         "dropout": Range(0.0, 0.5),
         "width": (16, 32, 48),
     }

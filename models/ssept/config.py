@@ -68,7 +68,7 @@ class SSEPTConfig(TrainingConfig):
 
     search_space: ClassVar[SearchSpace] = {
         "learning_rate": Range(0.001, 0.01, log=True),
-        "weight_decay": Range(0.01, 1.0, log=True),
+        "weight_decay": Range(0.1, 10, log=True, relative=True),
         "dropout": Range(0.0, 0.4),
         "input_dropout": Range(0.0, 0.6),
         "replace_user": Range(0.5, 1.0),

@@ -22,6 +22,7 @@ from pydantic import (
 )
 
 from models.config import ModelConfig, Probability, TrainingConfig
+from models.purs.config import PURSConfig
 from models.registry import BLEND, FALLBACK, MODELS
 
 DEFAULT_MODELS = ("ssept", "purs")
@@ -233,14 +234,15 @@ class Config(Section):
         return {name: {} if each is None else each for name, each in given.items()}
 
     @model_validator(mode="after")
-    def _served_list_exists(self) -> Self:
+    def _served_list_can_be_made(self) -> Self:
         if self.publish.serve not in self.model_settings:
             raise ValueError(
                 f'publish.serve is "{self.publish.serve}", which is not under models '
                 f"(found: {', '.join(self.model_settings)})"
             )
-        if self.publish.serendipity and "purs" not in self.model_settings:
-            raise ValueError("publish.serendipity works through purs, which is not under models")
+        purs = self.model_settings.get("purs")
+        if self.publish.serendipity and not (isinstance(purs, PURSConfig) and purs.unexpectedness):
+            raise ValueError("publish.serendipity needs purs under models, with unexpectedness on")
         return self
 
     @property

@@ -23,6 +23,7 @@ class Setting:
             night.circumstances("train"),
             self.config.evaluation.model_dump(),
             self.config.publish.exclude_seen,
+            str(choose_device(self.config.device)),
         )
 
     @cached_property

@@ -41,8 +41,8 @@ def study(setting: Setting, models: list[str], ablations: list[str], seeds: int)
         label: [cells.result(label, *variant, seed) for seed in range(first, first + seeds)]
         for label, variant in variants.items()
     }
-    date = setting.night.date
-    folder = setting.config.home_path / "reports" / f"{date}-study-{setting.key(variants, seeds)}"
+    date, key = setting.night.date, setting.key(variants, first, seeds, setting.config.publish)
+    folder = setting.config.home_path / "reports" / f"{date}-study-{key}"
     write_summary(folder, results, setting.config.evaluation.k)
     with Registry(setting.night.project).open_run(f"{date} study"):
         mlflow.log_params({"models": models, "ablations": ablations, "seeds": seeds})
@@ -60,7 +60,8 @@ class _Cells:
         self.judge = Judge(setting.split.test, setting.config.evaluation.max_users)
 
     def result(self, label: str, name: str, config: ModelConfig, seed: int) -> Result:
-        serendipity = self.setting.config.publish.serendipity if config.members(self.others) else 0
+        through_purs = "purs" in config.members(self.others)
+        serendipity = self.setting.config.publish.serendipity if through_purs else 0
         needed = {name: config} | {
             each: self.setting.settings_of(each)
             for each in needed_by(name, config, self.others)[1:]

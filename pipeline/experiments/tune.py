@@ -96,7 +96,8 @@ class _Search:
         space, own = self.base.search_space[name], self.start[name]
         if not isinstance(space, Range):
             return trial.suggest_categorical(name, sorted({*space, own}))
-        low, high = min(space.low, own), max(space.high, own)
+        scale = own if space.relative else 1
+        low, high = min(space.low * scale, own), max(space.high * scale, own)
         return float(f"{trial.suggest_float(name, low, high, log=space.log and low > 0):.3g}")
 
     def _try(self, trial: optuna.Trial) -> None:

@@ -8,6 +8,7 @@ from models.clicks.batches import Batcher, cut_blocks
 from models.clicks.network import PAIRS_AT_ONCE
 from models.data.dataset import Entities
 from models.data.features import encode_features
+from models.data.vocabulary import Vocabulary
 from models.evaluation.measure import Judge
 from models.evaluation.splits import user_fraction
 from models.interests import SHARPNESS, centroids, modes, unexpectedness
@@ -127,6 +128,22 @@ def test_the_autoencoder_learns_categories_several_values_and_numbers():
     torch.testing.assert_close(
         embedder.decoder(embedder.encoder(features)), features, atol=0.1, rtol=0
     )
+
+
+def test_a_new_item_is_scored_by_its_features():
+    data = rings()
+    window = user_fraction(data, 0.1, True).test
+    model = fit("purs", PURSConfig(epochs=3, batch_events=64), window, Run()).model
+    known = model.items.vocabulary
+    twins = np.append(np.arange(60), known.indexes(["r0i1", "r1i1"]))
+    items = Entities(Vocabulary([*known.ids, "r0new", "r1new"]), model.items.features.take(twins))
+    histories = data.histories_in(model.users.vocabulary, known)
+    with torch.inference_mode():
+        scores = model.grown(model.users, items).eval().scorer()(histories, None)
+    ring = np.array([id_[:2] for id_ in known.lookup(histories.items[histories.offsets[:-1]])])
+    prefers_first = (scores[:, 60] > scores[:, 61]).numpy()
+    assert prefers_first[ring == "r0"].all()
+    assert not prefers_first[ring == "r1"].any()
 
 
 def test_the_papers_preset_learns_with_sgd():

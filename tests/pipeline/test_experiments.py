@@ -1,5 +1,7 @@
 """`tune` and `study`, on real Spark, MLflow and Optuna."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,7 +22,9 @@ class Killed(BaseException):
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     models = QUICK_MODELS | {"spr": {"epochs": 6}, "dpp": {"epochs": 1}}
-    return make_shop(tmp_path_factory.mktemp("experiments"), models=models)
+    return make_shop(
+        tmp_path_factory.mktemp("experiments"), models=models, publish={"serendipity": 0.3}
+    )
 
 
 @pytest.fixture
@@ -89,11 +93,16 @@ def test_a_study_resumes_and_gives_a_table_and_a_plot(project, epochs, capsys):
     assert all(" ± " in cell for cell in cells["purs"])
     assert (cells["dpp"][0][-1], cells["blend"][0]) == ("†", "-")
 
-    (folder,) = (project.config.home_path / "reports").glob("*-study-*")
+    folder = max((project.config.home_path / "reports").glob("*-study-*"), key=os.path.getmtime)
     assert (folder / "study.png").read_bytes().startswith(b"\x89PNG")
     assert {"auc", "unexpectedness_at_10"} <= set(pd.read_csv(folder / "curves.csv").metric)
-    assert len(runs_named(project, "% study")) == 1
+    assert runs_named(project, "% study")[0].data.params["ablations"] == "['no_factor']"
     assert project.live_date() is None
+
+
+def test_a_blend_that_is_studied_without_purs_has_no_serendipity(project, capsys):
+    assert nightrec(project, "study", "--models", "blend,popular", "--seeds", 1) == 0
+    assert "| blend |" in capsys.readouterr().out
 
 
 def test_an_unknown_name_is_refused(project, capsys):
