@@ -25,7 +25,7 @@ from models.ranking import top_k
 
 K = 10
 DIALS = {
-    "serendipity": (0.1, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.7),
+    "serendipity": (0.1, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.7),
     "DPP, theta": (0.7, 0.5, 0.3, 0.2, 0.1, 0.05),
     "HOM-LIN, lambda": (1, 2, 4, 8, 16),
 }

@@ -10,7 +10,7 @@ from torch import Tensor
 from models.base import CountingModel, Model, Pool, Reranker, Scorer
 from models.blend.config import MEMBERS, BlendConfig
 from models.blend.repeats import Repeats
-from models.blend.serendipity import pleasant, with_surprises
+from models.blend.serendipity import dither, pleasant, with_surprises
 from models.blend.tastes import Tastes
 from models.blend.trends import Trends
 from models.data.dataset import Entities
@@ -79,7 +79,7 @@ class Blend(CountingModel[BlendConfig], Reranker):
             if not self.serendipity:
                 return scores
             fame, liking = self.trends.trends[pool.items, -1], self.trends.click_share[pool.items]
-            surprise = pleasant(self.members["purs"].unexp(pool), fame, liking)
+            surprise = pleasant(self.members["purs"].unexp(pool), fame, liking) + dither(pool)
             return with_surprises(scores, pool.real, self.serendipity * surprise, k)
 
         return rerank

@@ -4,7 +4,7 @@ import torch
 
 from models.blend.config import BlendConfig
 from models.blend.model import SIGNALS, Blend
-from models.blend.serendipity import with_surprises
+from models.blend.serendipity import DITHER, dither, with_surprises
 from models.data.histories import SECONDS_PER_DAY
 from models.evaluation.measure import Judge
 from models.evaluation.splits import by_time, leave_one_out
@@ -106,6 +106,14 @@ def test_members_may_have_other_vocabularies(models):
         ranker_for("blend", models | {"blend": b}, True) for b in (blend, models["blend"])
     )
     assert listed(one.rank(data, 1)) == listed(other.rank(data, 1))
+
+
+def test_the_dither_is_uniform_and_follows_the_user_not_the_batch(models):
+    (pool,) = Ranker(models["blend"]).pools(SPLIT.test.data, 1)
+    found = dither(pool) / DITHER
+    assert np.histogram(found, 4, (0, 1))[0] / found.numel() == pytest.approx([0.25] * 4, abs=0.02)
+    alone = pool._replace(histories=pool.histories.take(np.array([7])), items=pool.items[7:8])
+    assert dither(alone).equal(dither(pool)[7:8])
 
 
 def test_serendipity_raises_unexpectedness(models):
