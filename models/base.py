@@ -35,9 +35,6 @@ class Pool(NamedTuple):
 
 
 class Model(nn.Module, ABC, Generic[ConfigT]):
-    # Early stopping and tuning follow the sum of those of these metrics that can be measured.
-    stopping_metrics: ClassVar[tuple[str, ...]] = ("ndcg_at_10",)
-
     def __init__(self, config: ConfigT, users: Entities, items: Entities) -> None:
         super().__init__()
         self.config = config
@@ -59,10 +56,6 @@ class Model(nn.Module, ABC, Generic[ConfigT]):
     def settings(self) -> dict[str, Any]:
         """What a run records of this model."""
         return self.config.model_dump(mode="json")
-
-    @classmethod
-    def merit(cls, metrics: dict[str, float]) -> float:
-        return sum(metrics.get(name, 0) for name in cls.stopping_metrics)
 
     def grown(self, users: Entities, items: Entities) -> Self:
         """A copy for vocabularies that continue this model's; new rows start untrained."""

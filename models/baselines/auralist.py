@@ -23,8 +23,6 @@ CLICKS_AT_ONCE = 1 << 14
 class Auralist(CountingModel[AuralistConfig], Reranker, ClickEstimator):
     """Scores by topic cosine to the history, then blends that rank with two others."""
 
-    stopping_metrics = ("ndcg_at_10", "auc")
-
     topics: Tensor  # [items, T] of unit length
     diversity: Tensor  # [items] topic entropy, less what popularity predicts
 

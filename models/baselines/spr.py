@@ -32,8 +32,6 @@ class SPR(Network[SPRConfig], ClickEstimator):
     A user who is new since training is the mean of the items that they clicked.
     """
 
-    stopping_metrics = ("ndcg_at_10", "auc")
-
     def __init__(self, config: SPRConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
         self.user_table = table(len(users), config.width, ID_STD)

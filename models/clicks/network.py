@@ -30,8 +30,6 @@ class ClickNetwork(Network[ClickConfigT], ClickEstimator):
     lists go by the utility, and the chance of a click on a met item by the difference.
     """
 
-    stopping_metrics = ("ndcg_at_10", "auc")
-
     @abstractmethod
     def read(self, past: Past) -> Any:
         """What is worked out once for a user, however many candidates follow."""

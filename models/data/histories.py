@@ -94,9 +94,6 @@ class Histories:
         lengths = stop - first
         return self._with_events(self.users, lengths, ranges(self.offsets[:-1] + first, lengths))
 
-    def last(self, count: int) -> "Histories":
-        return self.between(np.maximum(self.lengths - count, 0), self.lengths)
-
     def distinct(self) -> "Histories":
         """Each row's first event on each item."""
         first = np.zeros(len(self.items), bool)

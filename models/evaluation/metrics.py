@@ -66,6 +66,11 @@ def means(per_user: dict[str, np.ndarray]) -> dict[str, float]:
     return {name: float(np.nanmean(v)) for name, v in per_user.items() if not np.isnan(v).all()}
 
 
+def merit(metrics: dict[str, float]) -> float:
+    """What early stopping and tuning follow. Only a click estimate has an AUC."""
+    return metrics.get("ndcg_at_10", 0) + metrics.get("auc", 0)
+
+
 def coverage(recommended: np.ndarray, catalogue_size: int) -> float:
     return len(np.unique(recommended[recommended >= 0])) / catalogue_size
 

@@ -15,6 +15,7 @@ from models.base import Network
 from models.config import TrainingConfig
 from models.data.histories import Histories
 from models.errors import NotFiniteError
+from models.evaluation.metrics import merit
 from models.training.checkpoint import Weights, load_checkpoint, save_checkpoint
 from models.training.device import has_bfloat16, to_device
 from models.training.optimiser import Optimiser
@@ -149,7 +150,7 @@ class Trainer:
         self.network.load_state_dict(self.average or self.weights)
         self.network.eval()
         metrics = self.validate()
-        score = self.network.merit(metrics)
+        score = merit(metrics)
         if score >= progress.best_score:
             progress.best_epoch, progress.best_score = epoch, score
             self.best = _copy(self.weights)

@@ -14,7 +14,7 @@ from models.evaluation.measure import Judge
 from models.evaluation.metrics import click_shares, coverage
 from models.lineup import needed_by, ranker_for
 from models.purs.config import ABLATIONS
-from models.registry import FALLBACK, MODELS
+from models.registry import FALLBACK
 from models.store import load_model, save_model
 from models.training.stages import train_stages
 from pipeline.errors import InputError
@@ -56,7 +56,7 @@ class _Cells:
 
     def __init__(self, setting: Setting, models: list[str]) -> None:
         self.setting, self.folder = setting, setting.folder("study")
-        self.others = [name for name in MODELS if name in (*models, FALLBACK)]
+        self.others = {*models, FALLBACK}
         self.judge = Judge(setting.split.test, setting.config.evaluation.max_users)
 
     def result(self, label: str, name: str, config: ModelConfig, seed: int) -> Result:

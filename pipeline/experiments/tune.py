@@ -13,7 +13,8 @@ from optuna.trial import TrialState
 from models.base import Network
 from models.config import ModelConfig, Range
 from models.errors import NotFiniteError
-from models.registry import BLEND, FALLBACK, model_class
+from models.evaluation.metrics import merit
+from models.registry import BLEND, FALLBACK
 from models.training.stages import fit, size_of, validator
 from pipeline.errors import InputError
 from pipeline.experiments.setting import Setting, changed
@@ -118,7 +119,7 @@ class _Search:
         log.info("%s trial %s: %s, with %s", self.model, trial.number, outcome, settings)
 
     def _objective(self, trial: optuna.Trial, config: ModelConfig) -> float:
-        merit, values = model_class(self.model).merit, []
+        values: list[float] = []
 
         def report(stage: str, metrics: dict[str, float]) -> None:
             values.append(merit(metrics))
