@@ -15,6 +15,7 @@ BENCHMARKS = (
     "study",
     "next_week",
     "serendipity",
+    "replay",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.datasets import KEPT, load
 from models.base import Model
+from models.data.dataset import Dataset
 from models.data.histories import SECONDS_PER_DAY
 from models.evaluation.splits import Split, Window, by_time, user_fraction
 from models.registry import MODELS
@@ -56,8 +57,14 @@ def _plan(row: str) -> tuple[Split, str, Window]:
     if case.date is None:
         split = user_fraction(data, 0.2, case.exclude_seen)
         return split, "holdout", split.test
-    end = ((date.fromisoformat(day or case.date) - date(1970, 1, 1)).days + 1) * SECONDS_PER_DAY
-    histories = data.histories
+    night = date.fromisoformat(day or case.date)
+    split, week = night_and_week(data, night, case.exclude_seen)
+    return split, "served", week
+
+
+def night_and_week(data: Dataset, day: date, exclude_seen: bool) -> tuple[Split, Window]:
+    """A night's split, and the week after it."""
+    end, histories = ((day - date(1970, 1, 1)).days + 1) * SECONDS_PER_DAY, data.histories
     first, stop = (histories.count(histories.times < end + n * SECONDS_PER_DAY) for n in (0, DAYS))
-    week = Window(data, first, stop, case.exclude_seen, end)
-    return by_time(week.before, end, DAYS, MIN_USERS, case.exclude_seen), "served", week
+    week = Window(data, first, stop, exclude_seen, end)
+    return by_time(week.before, end, DAYS, MIN_USERS, exclude_seen), week

@@ -43,7 +43,7 @@ def setting_of(name: str, models: dict[str, Any]) -> Setting:
         "threads": torch.get_num_threads(),
     }
     (folder / "nightrec.yaml").write_text(yaml.safe_dump(config))
-    return Setting(run_night(Project(load_config(folder / "nightrec.yaml")), until="sequences"))
+    return Setting(run_night(Project(load_config(folder / "nightrec.yaml")), mode="data"))
 
 
 def _in_order(file: Path) -> Path:

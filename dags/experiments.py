@@ -14,7 +14,7 @@ from models.purs.config import ABLATIONS
 from models.registry import MODELS, TUNABLE
 from pipeline.config import load_config
 from pipeline.scheduling.operators import Step
-from pipeline.scheduling.wiring import task_policy, up_to_sequences
+from pipeline.scheduling.wiring import data_tasks, task_policy, training_place
 
 config = load_config()
 
@@ -35,12 +35,12 @@ def experiment(command: str, **params: Param) -> DAG:
         doc_md=__doc__,
         tags={"nightrec"},
     ) as dag:
-        up_to_sequences(config) >> Step(
+        data_tasks(config)[-1] >> Step(
             task_id=command,
             config=config,
             command=[command],
             flags=list(params),
-            pool=config.airflow.pool,
+            **training_place(config),
         )
     return dag
 

@@ -6,51 +6,82 @@ as finished work is skipped. Until `publish` succeeds, `live` holds the last goo
 
 | Failed task | What to do |
 |---|---|
+| `wait_for_input` | The day's file did not come. Clear the task once it has. |
 | `ingest` | The log names the file and the setting. Mend one of them, then clear the task. |
 | `date` | No event from before today has arrived. |
-| `validate` | The input gate; the log names the check. The table `rejects` has the bad rows. |
-| `train_*` | A retry resumes from the last epoch. If the loss is not finite, lower the rate. |
+| `validate` | The input gate; the log names the check. A quiet day passes with `allow_quiet`. |
+| `train_*` | A retry resumes from the last epoch. The champion has scored the night meanwhile. |
 | `evaluate`, `promote` | `nightrec doctor` shows whether MLflow answers. |
 | `publish` | The output gate, or Spark ran out of memory: raise `spark.driver_memory`. |
+| `export` | The store still holds the night before. Clear the task once it answers. |
+| `alert` | It fails whenever another task has, after it has sent the alert. |
 
-A task that fails on bad input or a gate is not retried.
+A task that fails on bad input or a gate is not retried. A backfill never touches `live`; its
+`mode` may be `data`, or `score` to reuse the newest versions that each date allows.
 """
 
 import pendulum
-from airflow.sdk import DAG, CronDataIntervalTimetable, chain
+from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param, chain
 
 from models.registry import BLEND
 from pipeline.config import load_config
+from pipeline.modes import BACKFILL_MODES
+from pipeline.scheduling import WAIT_TASK
+from pipeline.scheduling.guards import CHAMPION_TASK, Alert, IfLive, PublishChampion, WaitForInput
 from pipeline.scheduling.operators import SparkStep, Step
-from pipeline.scheduling.wiring import task_policy, up_to_sequences
+from pipeline.scheduling.wiring import data_tasks, task_policy, training_place
 
 config = load_config()
+live = Asset(f"nightrec_{config.name}_live", (config.home_path / "tables" / "live").as_uri())
 
 
 def train(name: str) -> Step:
-    pool = config.airflow.pool if name in config.networks else None
-    return Step(
-        task_id=f"train_{name}", config=config, command=["train", "--model", name], pool=pool
-    )
+    place = training_place(config) if name in config.networks else {}
+    return Step(task_id=f"train_{name}", config=config, command=["train", "--model", name], **place)
 
 
 with DAG(
     "nightrec_nightly",
-    # With an interval, the run that fires at 02:00 has yesterday as its logical date.
+    # With an interval, the run that fires at midnight has the day before as its logical date.
     schedule=CronDataIntervalTimetable(config.airflow.schedule, config.timezone),
     start_date=pendulum.datetime(1971, 1, 1, tz=config.timezone),
     catchup=False,
     max_active_runs=1,
+    params={
+        "mode": Param("full", enum=["full", *BACKFILL_MODES]),
+        "allow_quiet": Param(False, type="boolean"),
+    },
     default_args=task_policy(config),
     doc_md=__doc__,
     tags={"nightrec"},
 ) as dag:
+    ingest, *_, sequences = data_tasks(config)
+    promote = Step(task_id="promote", config=config, command=["promote"])
+    # It also runs where the mode has skipped the training.
+    publish = SparkStep(
+        task_id="publish", config=config, command=["publish"], trigger_rule="none_failed"
+    )
+    champion = PublishChampion(task_id=CHAMPION_TASK, config=config)
+    announce = IfLive(task_id="announce", config=config, outlets=[live])
+    report = Step(task_id="report", config=config, command=["report"])
+    alert = Alert(task_id="alert", config=config)
+
+    chain(WaitForInput(task_id=WAIT_TASK, config=config), ingest)
     chain(
-        up_to_sequences(config),
+        sequences,
         [train(name) for name in config.model_settings if name != BLEND],
         train(BLEND),
         Step(task_id="evaluate", config=config, command=["evaluate"]),
-        Step(task_id="promote", config=config, command=["promote"]),
-        SparkStep(task_id="publish", config=config, command="publish"),
-        Step(task_id="report", config=config, command=["report"]),
+        promote,
+        [publish, champion],
+        announce,
     )
+    chain(publish, report)
+    if config.serving:
+        chain(
+            [announce, report],
+            IfLive(task_id="export", config=config, command=["export", "live"]),
+            alert,
+        )
+    else:
+        chain([announce, report], alert)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.config import ModelConfig, TrainingConfig
@@ -14,6 +15,8 @@ from models.data.histories import Histories
 
 ConfigT = TypeVar("ConfigT", bound=ModelConfig)
 TrainingConfigT = TypeVar("TrainingConfigT", bound=TrainingConfig)
+
+HALF_LIFE_CLICKS = 10
 
 # (histories [B], candidates [B, C] or None for every item) -> scores [B, C] or [B, items]
 Scorer = Callable[[Histories, Tensor | None], Tensor]
@@ -35,6 +38,9 @@ class Pool(NamedTuple):
 
 
 class Model(nn.Module, ABC, Generic[ConfigT]):
+    # Whether an item with no event can be scored from a mean of other items' rows.
+    takes_newcomers: ClassVar[bool] = False
+
     def __init__(self, config: ConfigT, users: Entities, items: Entities) -> None:
         super().__init__()
         self.config = config
@@ -99,6 +105,20 @@ class Reranker(ABC):
     @abstractmethod
     def reranker(self) -> Callable[[Pool, int], Tensor]:
         """As `scorer`. The result gives a pool new scores [B, P], for a list of K."""
+
+
+class Embedding(ABC):
+    """A model that places items in a space, which gives neighbours, interests and reasons."""
+
+    @abstractmethod
+    def embeddings(self) -> Tensor:  # -> [items, D]
+        ...
+
+    def influences(self, clicks: Histories, items: Tensor) -> Tensor:
+        """[B], [B, K] -> [B, K, H]: how much each of a row's clicks speaks for each item."""
+        vectors = F.normalize(self.embeddings(), dim=1)
+        own, weights = clicks.fading(int(clicks.lengths.max()), HALF_LIFE_CLICKS)
+        return vectors[items] @ (vectors[own] * torch.from_numpy(weights)[:, :, None]).mT
 
 
 class ClickEstimator(ABC):

@@ -12,6 +12,7 @@ from models.data.features import Features
 
 # Above this many weights, updating a whole table costs more than updating the rows in use.
 LARGE_TABLE = 4_000_000
+ITEMS_AT_ONCE = 1 << 16
 
 
 def table(rows: int, width: int, std: float, all_rows_used: bool = False) -> nn.Embedding:

@@ -8,6 +8,7 @@ from models.blend.model import Blend
 from models.config import ModelConfig
 from models.ranking import Ranker
 from models.registry import FALLBACK
+from models.rules import ItemRules
 
 
 def needed_by(name: str, config: ModelConfig, others: Collection[str]) -> list[str]:
@@ -19,7 +20,7 @@ def ranker_for(
     name: str,
     models: Mapping[str, Model[Any]],
     exclude_seen: bool,
-    unavailable: frozenset[str] = frozenset(),
+    rules: ItemRules | None = None,
     serendipity: float = 0.0,
 ) -> Ranker:
     """`models` holds one stage of each."""
@@ -33,4 +34,4 @@ def ranker_for(
                 update={"candidates": max(config.candidates, config.surprises)}
             )
     shortlist = tuple((models[each], count) for each, count in config.shortlist(models).items())
-    return Ranker(model, models[FALLBACK], shortlist, exclude_seen, unavailable, own_items)
+    return Ranker(model, models[FALLBACK], shortlist, exclude_seen, rules or ItemRules(), own_items)

@@ -46,6 +46,11 @@ def load_model(folder: Path) -> Model[Any]:
     return model.eval()
 
 
+def ids_of(folder: Path, side: str) -> list[str]:
+    """A stored model's `users` or `items`, without its weights."""
+    return json.loads((folder / f"{side}.json").read_text())["ids"]
+
+
 def _entities(folder: Path, side: str) -> Entities:
     names = json.loads((folder / f"{side}.json").read_text())
     arrays = numpy_files.load_file(folder / f"{side}.safetensors")

@@ -2,18 +2,21 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import date
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from pipeline import alerts
 from pipeline.config import Config
 from pipeline.errors import InputError
 from pipeline.files import read_json, write_json
 from pipeline.fingerprints import code_version, fingerprint
+from pipeline.modes import BACKFILL_MODES, MODEL_STEPS, MODES
 from pipeline.project import Project
-from pipeline.tables.declarations import TABLES
+from pipeline.tables.declarations import TABLES, Table
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +44,8 @@ class Night:
     date: date
     force: bool = False
     backfill: bool = False
+    mode: str = "full"
+    allow_quiet: bool = False
 
     @property
     def config(self) -> Config:
@@ -48,7 +53,7 @@ class Night:
 
     @property
     def folder(self) -> Path:
-        return self.project.store.home / "nights" / str(self.date)
+        return self.project.folder_of(self.date)
 
     @property
     def end_time(self) -> int:
@@ -57,8 +62,10 @@ class Night:
 
     def is_live(self) -> bool:
         """Whether this run may touch production. Ask again under the `production` lock."""
+        if self.backfill or self.mode in BACKFILL_MODES:
+            return False
         live_date = self.project.live_date()
-        return not self.backfill and (live_date is None or self.date >= live_date)
+        return live_date is None or self.date >= live_date
 
     def run(self, step: str, *model: str) -> None:
         """Run a step, unless it was done with the same inputs. `train` runs once for each model."""
@@ -67,7 +74,8 @@ class Night:
                 self.run(step, name)
             return
         label, file = " ".join((step, *model)), self._record_file(step, *model)
-        with self.project.store.lock(f"{self.date}-{file.stem}"):
+        store = self.project.store
+        with store.in_use(), store.lock(f"{self.date}-{file.stem}"):
             expected = {
                 "fingerprint": self.fingerprint(step, *model),
                 "circumstances": self.circumstances(step),
@@ -107,13 +115,25 @@ class Night:
         """What a step last recorded, current or not; empty if nothing."""
         return read_json(self._record_file(step, *model))
 
+    def forget(self, step: str) -> None:
+        """Have the step run again, as its output has been deleted. Its figures stay."""
+        for file in self.folder.glob(f"{step}*.json"):
+            write_json(file, read_json(file) | {"fingerprint": None})
+
     def _holds(self, record: Record, expected: dict[str, str]) -> bool:
         store = self.project.store
         return (
             all(record.get(key) == value for key, value in expected.items())
-            and all(store.version(TABLES[t]) >= v for t, v in record.get("tables", {}).items())
+            and all(self._can_read(TABLES[t], v) for t, v in record.get("tables", {}).items())
             and all((store.home / path).exists() for path in record.get("files", []))
         )
+
+    def _can_read(self, table: Table, version: int) -> bool:
+        """Later steps read the log's tables as they were, and those of a date as they are."""
+        store = self.project.store
+        if store.version(table) < version:
+            return False
+        return "date" in table.partition or store.files(table, version).exist()
 
     def _record_file(self, step: str, *model: str) -> Path:
         return self.folder / f"{'-'.join((step, *model))}.json"
@@ -124,13 +144,41 @@ def run_night(
     day: date | None = None,
     force: bool = False,
     backfill: bool = False,
-    until: str | None = None,
+    *,
+    mode: str = "full",
+    allow_quiet: bool = False,
 ) -> Night:
-    """Ingest, settle the date, and run every step, or those up to `until`, in this process."""
-    import_module("pipeline.step1_ingest").run(project, force)
-    night = Night(project, day or project.latest_day(), force, backfill)
-    for step in STEPS:
-        night.run(step)
-        if step == until:
-            break
+    """Ingest, settle the date, and run every step in this process. A failure sends one alert."""
+    with alerts.alerting(project, day, "ingest"):
+        import_module("pipeline.step1_ingest").run(project, force)
+        night = Night(project, day or project.latest_day(), force, backfill, mode, allow_quiet)
+    run_steps(night)
     return night
+
+
+def run_steps(night: Night) -> None:
+    with night.project.store.lock(f"{night.date}-night"):
+        for step in MODES[night.mode]:
+            with alerts.alerting(night.project, night.date, step, not night.is_live()):
+                try:
+                    night.run(step)
+                except Exception as error:
+                    _salvage(night, step, error)
+                    raise
+        if night.is_live():
+            with alerts.alerting(night.project, night.date, "export"):
+                import_module("pipeline.serving").export_live(night.project)
+
+
+def _salvage(night: Night, step: str, error: Exception) -> None:
+    """Do what can still be done. The error that ends the run stays the first one."""
+    if step in MODEL_STEPS and night.is_live() and night.project.live_date():
+        log.warning("%s failed, so the champion scores %s", step, night.date)
+        try:
+            replace(night, mode="champion").run("publish")
+            import_module("pipeline.serving").export_live(night.project)
+        except Exception as second:
+            log.warning("that failed too: %s", alerts.in_words(second))
+    with suppress(Exception):
+        failure = alerts.describe(night.date, step, error)
+        import_module(STEPS["report"]).write_report(night, failure)

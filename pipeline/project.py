@@ -2,14 +2,13 @@
 
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
-
-import pyarrow.compute as pc
 
 from pipeline.config import Config
 from pipeline.errors import InputError
 from pipeline.spark import start_spark
-from pipeline.tables.declarations import EVENTS, LIVE
+from pipeline.tables.declarations import DAYS, LIVE
 from pipeline.tables.store import Store
 
 if TYPE_CHECKING:
@@ -47,15 +46,20 @@ class Project:
 
     def latest_day(self) -> date:
         """The latest day before today that has an event."""
-        before_today = pc.field("event_time") < self.start_of(self.today())
-        batches = self.store.files(EVENTS).dataset().to_batches(["event_time"], before_today)
-        latest: datetime | None = max(
-            (pc.max(batch[0]).as_py() for batch in batches if len(batch)), default=None
-        )
-        if latest is None:
+        today = self.today()
+        days = [row["date"] for row in self.store.files(DAYS).rows() if row["date"] < today]
+        if not days:
             raise InputError(
-                f"No event before today ({self.today()}) has been ingested from "
-                f"{self.config.events.path}.\n"
+                f"No event before today ({today}) has been ingested from "
+                f"{self.config.events.label}.\n"
                 "Run `nightrec ingest` on files that hold some, or name today with --date."
             )
-        return latest.astimezone(self.config.zone).date()
+        return max(days)
+
+    def folder_of(self, day: date) -> Path:
+        return self.store.home / "nights" / str(day)
+
+    def recorded_days(self) -> list[date]:
+        """The nights that have a folder of records."""
+        folders = self.store.home.glob("nights/????-??-??")
+        return sorted(date.fromisoformat(folder.name) for folder in folders)

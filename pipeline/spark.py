@@ -1,16 +1,21 @@
 """The Spark session, the same under the CLI and spark-submit. Spark is imported on first use."""
 
+import atexit
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
+import zipfile
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.config import Config
-from pipeline.config.loading import with_secrets
+from pipeline.config.secrets import with_secrets
 from pipeline.errors import InputError
+from pipeline.fingerprints import PACKAGE_FOLDERS
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -87,6 +92,31 @@ def start_spark(config: Config) -> "SparkSession":
         text = str(value).lower() if isinstance(value, bool) else str(value)
         settings[key] = with_secrets(text, f"spark.conf.{key}")
     return SparkSession.builder.config(map=dict(settings)).getOrCreate()
+
+
+def is_local(spark: "SparkSession") -> bool:
+    return bool(re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)))
+
+
+@cache
+def shipping_folder(spark: "SparkSession") -> Path:
+    """Spark serves what was added to a session for as long as that lasts."""
+    folder = Path(tempfile.mkdtemp(prefix="nightrec-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+@cache
+def ship_code(spark: "SparkSession") -> None:
+    """Send this very code to a cluster's executors, which need only its dependencies."""
+    if is_local(spark):
+        return
+    archive = shipping_folder(spark) / "nightrec.zip"
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for folder in PACKAGE_FOLDERS:
+            for path in folder.rglob("*.py"):
+                zipped.write(path, path.relative_to(folder.parent))
+    spark.sparkContext.addPyFile(str(archive))
 
 
 def spark_schema(schema: "pa.Schema") -> "StructType":

@@ -1,47 +1,44 @@
 """Gate the events up to the night's end. Later steps read the table version that passed."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pipeline.days import Days, update_days
 from pipeline.errors import InputError
-from pipeline.files import read_json, write_json
-from pipeline.fingerprints import fingerprint, rows_fingerprint
+from pipeline.files import write_json
 from pipeline.night import Night, Record
-from pipeline.tables.declarations import EVENTS, ROW_FATES, SOURCE_FILES
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
-CONTENT = ("user_id", "item_id", "event_time", "rating", "event_order")
+from pipeline.tables.declarations import EVENTS, ITEMS, ROW_FATES, SOURCE_FILES
 
 
 def inputs(night: Night) -> Any:
-    config = night.config
-    return config.gates.min_events, config.gates.max_reject_share, config.clicks.threshold
+    return night.config.gates.model_dump(), night.config.clicks.model_dump()
 
 
 def circumstances(night: Night) -> Any:
     counts = sorted((file["source_file"], file["read"], file["rejected"]) for file in _files(night))
-    return _content(night)["content"], counts
+    catalogue = night.project.store.note(ITEMS).get("content")
+    return _counted(night)[1].content(night.date), counts, catalogue
 
 
 def run(night: Night) -> Record:
-    from pipeline.gates.events import check_events
+    from pipeline.gates.events import WAVED, check_events
     from pipeline.gates.runner import enforce
 
-    content, files = _content(night), _files(night)
-    results = check_events(night, _events(night, content["version"]), files)
-    enforce(night, "events", results)
+    if night.allow_quiet:
+        write_json(night.folder / WAVED, {"on": str(night.project.today())})
+    project, (version, days), files = night.project, _counted(night), _files(night)
+    events = project.store.files(EVENTS, version).frame(project.spark)
+    events = events.where(events.event_time < project.end_of(night.date))
+    checks = enforce(night, "events", check_events(night, events, days, files))
+    clicks = sum(days.clicks[day] for day in days.up_to(night.date))
+    rows = {count: sum(file[count] for file in files) for count in ("read", *ROW_FATES)}
     return {
-        "content": content["content"],
-        "checks": results,
-        "rows": {count: sum(file[count] for file in files) for count in ("read", *ROW_FATES)},
-        "tables": {EVENTS.name: content["version"]},
+        "content": days.content(night.date),
+        "checks": checks,
+        "rows": rows,
+        "events": sum(days.events[day] for day in days.up_to(night.date)),
+        "clicks": clicks,
+        "tables": {EVENTS.name: version},
     }
-
-
-def _events(night: Night, version: int) -> "DataFrame":
-    events = night.project.store.files(EVENTS, version).frame(night.project.spark)
-    return events.where(events.event_time < night.project.end_of(night.date))
 
 
 def _files(night: Night) -> list[dict[str, Any]]:
@@ -50,20 +47,12 @@ def _files(night: Night) -> list[dict[str, Any]]:
     return [file for file in files if file["first_time"] and file["first_time"] < end]
 
 
-def _content(night: Night) -> dict[str, Any]:
-    """A digest of the night's events, worked out once for each state of the table."""
-    store = night.project.store
-    version = store.version(EVENTS)
-    if version < 0:
-        raise InputError("No events have been ingested.\nRun `nightrec ingest`, or `nightrec run`.")
-    file = night.folder / "content.json"
-    state = fingerprint(
-        version, night.end_time, [p.name for p in store.files(EVENTS, version).paths]
-    )
-    with store.lock(f"{night.date}-content"):
-        known = read_json(file)
-        if known.get("state") != state:
-            content = rows_fingerprint(_events(night, version).select(*CONTENT))
-            known = {"state": state, "version": version, "content": content}
-            write_json(file, known)
-    return known
+def _counted(night: Night) -> tuple[int, Days]:
+    """The newest version of `events`, and its days."""
+    project = night.project
+    with project.store.lock("ingest"):
+        if project.store.version(EVENTS) < 0:
+            raise InputError(
+                "No events have been ingested.\nRun `nightrec ingest`, or `nightrec run`."
+            )
+        return update_days(project), Days.of(project)

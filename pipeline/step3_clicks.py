@@ -1,29 +1,24 @@
-"""Turn ratings into clicks and non-clicks. The table mirrors `events`, one load at a time."""
+"""Turn ratings and event types into clicks and non-clicks."""
 
 from typing import TYPE_CHECKING, Any
 
-from pipeline.fingerprints import code_version, fingerprint
+from pipeline.config.schema import Clicks
+from pipeline.days import is_click
 from pipeline.night import Night, Record
 from pipeline.tables.declarations import CLICKS, EVENTS
+from pipeline.tables.mirror import mirror
 
 if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
+    from pyspark.sql import DataFrame
 
 
-def is_click(threshold: float) -> "Column":
-    """An event has no rating only where none is mapped, and then every event is a click."""
-    from pyspark.sql import functions as F
-
-    return F.coalesce(F.col("rating") >= threshold, F.lit(True))
-
-
-def to_clicks(events: "DataFrame", threshold: float) -> "DataFrame":
-    clicked = is_click(threshold).alias("clicked")
+def to_clicks(events: "DataFrame", clicks: Clicks) -> "DataFrame":
+    clicked = is_click(clicks).alias("clicked")
     return events.select("user_id", "item_id", "event_time", clicked, "event_order", "load")
 
 
 def inputs(night: Night) -> Any:
-    return night.done("validate")["content"], night.config.clicks.threshold
+    return night.done("validate")["content"], night.config.clicks.model_dump()
 
 
 def run(night: Night) -> Record:
@@ -32,20 +27,17 @@ def run(night: Night) -> Record:
         newest = store.note(CLICKS).get("events_version", passed)
         version = _mirror(night, passed, night.force)
         if newest > passed:  # this night reads its own version; users read the newest
-            _mirror(night, newest, force=False)
+            _mirror(night, store.version(EVENTS), force=False)
     return {"tables": {CLICKS.name: version}}
 
 
 def _mirror(night: Night, events_version: int, force: bool) -> int:
-    store, threshold = night.project.store, night.config.clicks.threshold
-    events, held = store.files(EVENTS, events_version), store.note(CLICKS).get("loads", {})
-    wanted = {
-        load: fingerprint([path.name for path in paths], threshold, code_version())
-        for load, paths in events.by_partition().items()
-    }
-    due = [int(load) for load in wanted | held if force or wanted.get(load) != held.get(load)]
-    if not due:
-        return store.version(CLICKS)
-    frame = events.frame(night.project.spark)
-    clicks = to_clicks(frame.where(frame.load.isin(due)), threshold)
-    return store.write(CLICKS, clicks, due, {"events_version": events_version, "loads": wanted})
+    clicks = night.config.clicks
+    return mirror(
+        night.project,
+        CLICKS,
+        events_version,
+        lambda events: to_clicks(events, clicks),
+        clicks.model_dump(),
+        force,
+    )

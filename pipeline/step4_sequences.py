@@ -44,4 +44,5 @@ def run(night: Night) -> Record:
     project = night.project
     clicks = project.store.files(CLICKS, night.done("clicks")["tables"][CLICKS.name])
     sequences = to_sequences(clicks.frame(project.spark), night.date, project.end_of(night.date))
-    return {"tables": {SEQUENCES.name: project.store.write(SEQUENCES, sequences, [night.date])}}
+    version = project.store.write(SEQUENCES, sequences, [night.date])
+    return {"content": night.done("validate")["content"], "tables": {SEQUENCES.name: version}}

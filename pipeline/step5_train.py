@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.fingerprints import files_fingerprint
+from pipeline.lists.training_data import load_catalogue, load_split, snapshots_content
 from pipeline.night import Night, Record
-from pipeline.tables.declarations import SNAPSHOTS
+from pipeline.registry.warm import base_release, plan_start
+from pipeline.tables.declarations import ITEMS
 
 log = logging.getLogger(__name__)
 
@@ -30,20 +32,21 @@ def inputs(night: Night, model: str) -> Any:
         night.done("sequences")["fingerprint"],
         config.model_settings[model].model_dump(exclude_unset=True),
         config.evaluation.model_dump(exclude={"k", "max_users"}),
+        config.training.model_dump(),
         (config.publish.exclude_seen, config.seed, config.device, config.threads),
     )
 
 
 def circumstances(night: Night) -> Any:
-    return [night.project.store.note(table).get("content") for table in SNAPSHOTS]
+    return snapshots_content(night.project), base_release(night)
 
 
 def run(night: Night, model: str) -> Record:
+    from models.newcomers import with_newcomers
     from models.store import load_model, save_model
     from models.training.device import choose_device, prepare_process
     from models.training.stages import train_stages
     from models.training.trainer import Run
-    from pipeline.lists.training_data import load_split
 
     config, folder = night.config, trained_folder(night, model)
     prepare_process(config.thread_count)
@@ -71,8 +74,12 @@ def run(night: Night, model: str) -> Record:
     members = {
         name: load_model(trained_folder(night, name) / "fit") for name in _members(night, model)
     }
-    for stage in train_stages(model, config.model_settings[model], split, settings, members):
-        save_model(model, stage.model, folder / stage.name)
+    warm, lineage = plan_start(night, model, split)
+    for stage in train_stages(model, config.model_settings[model], split, settings, members, warm):
+        trained = stage.model
+        if stage.name == "served" and (catalogue := load_catalogue(night.project, ITEMS)):
+            trained = with_newcomers(trained, catalogue, config.training.max_new_items)
+        save_model(model, trained, folder / stage.name)
         cutoff = cutoffs[stage.name]
         stages[stage.name] = {
             "cutoff": None if cutoff is None else datetime.fromtimestamp(cutoff, UTC).isoformat(),
@@ -85,6 +92,7 @@ def run(night: Night, model: str) -> Record:
         "settings": stage.model.settings(),
         "device": str(settings.device),
         "stages": stages,
+        "lineage": {"settled_epochs": stages["fit"]["epochs"]} | lineage,
         "notes": split.notes,
         "files": [str(folder.relative_to(config.home_path))],
     }

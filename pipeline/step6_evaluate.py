@@ -1,8 +1,6 @@
 """Measure each model's `holdout` stage on the test window, and register it with its run."""
 
 import logging
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from models.registry import BLEND
@@ -18,7 +16,7 @@ def inputs(night: Night) -> Any:
     trained = {name: night.done("train", name) for name in config.model_settings}
     weights = {name: (record["fingerprint"], record["weights"]) for name, record in trained.items()}
     rules = config.publish.k, config.publish.serendipity
-    return weights, config.evaluation.model_dump(), rules, config.name, config.mlflow
+    return weights, config.evaluation.model_dump(), rules, config.name, config.mlflow.tracking_uri
 
 
 def run(night: Night) -> Record:
@@ -36,8 +34,8 @@ def run(night: Night) -> Record:
     results = {}
     for name in config.model_settings:
         manifest = _manifest(night, name)
-        with TemporaryDirectory(dir=night.folder) as scratch:
-            folder = Path(scratch) / "bundle"
+        with night.project.store.scratch() as scratch:
+            folder = scratch / "bundle"
             write_bundle(folder, manifest, trained)
             ranker = Bundle.load(folder, "holdout").ranker
             metrics = judge.lists(ranker, k) | judge.labels(ranker.model)
@@ -69,5 +67,6 @@ def _manifest(night: Night, name: str) -> dict[str, Any]:
         "split": config.evaluation.split,
         "cutoffs": {stage: each["cutoff"] for stage, each in records[name]["stages"].items()},
         "trained": {each: [r["fingerprint"], r["weights"]] for each, r in records.items()},
+        "lineage": records[name]["lineage"],
         "code_version": code_version(),
     }

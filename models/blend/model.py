@@ -26,6 +26,7 @@ PRIOR = {"ssept": 0.4, "purs": 0.2, "trend_2": 0.3, "trend_14": 0.3, "repeat_120
 
 
 class Blend(CountingModel[BlendConfig], Reranker):
+    takes_newcomers = True
     weights: Tensor  # [SIGNALS]
     now: Tensor
 

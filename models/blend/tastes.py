@@ -24,11 +24,9 @@ USERS_AT_ONCE = 1 << 14
 
 def weighted_history(histories: Histories) -> tuple[Tensor, Tensor]:
     """The last items that each user met, and weights that favour the newest; both [B, H]."""
-    items, real = histories.padded(HISTORY)
-    back = real.sum(axis=1, keepdims=True) - 1 - np.arange(HISTORY)
-    weights = real * np.exp2(-back / HALF_LIFE_EVENTS)
+    items, weights = histories.fading(HISTORY, HALF_LIFE_EVENTS)
     weights /= weights.sum(axis=1, keepdims=True) + EMPTY_EVENTS
-    return torch.from_numpy(items), torch.from_numpy(weights).float()
+    return torch.from_numpy(items), torch.from_numpy(weights)
 
 
 class Tastes(nn.Module):

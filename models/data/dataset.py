@@ -50,6 +50,15 @@ class Dataset:
     def histories_in(self, users: Vocabulary, items: Vocabulary) -> Histories:
         return self.histories.reindexed(self.users.map_to(users), self.items.map_to(items))
 
+    def continuing(self, users: Entities, items: Entities) -> "Dataset":
+        """As `grown_from`, where the features also keep their places."""
+        data = self.grown_from(users.vocabulary, items.vocabulary)
+        users, items = (
+            replace(new, features=new.features.continuing(old.features.names))
+            for new, old in ((data.users, users), (data.items, items))
+        )
+        return Dataset(users, items, data.histories)
+
     def grown_from(self, users: Vocabulary, items: Vocabulary) -> "Dataset":
         """This data in vocabularies that continue the given ones and add only ids with events."""
         histories = self.histories

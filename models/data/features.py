@@ -33,6 +33,13 @@ class Features:
         known = (rows != UNKNOWN)[:, None]
         return Features(self.names, self.tokens[rows] * known, self.values[rows] * known)
 
+    def continuing(self, known: list[str]) -> "Features":
+        """The same features, with the `known` names first and in their order."""
+        names = list(dict.fromkeys([*known, *self.names]))
+        token_of = {name: token for token, name in enumerate(names)}
+        moved = np.array([token_of[name] for name in self.names], np.int32)
+        return Features(names, moved[self.tokens], self.values)
+
 
 def encode_features(columns: Mapping[str, Sequence[str | None]], rows: int) -> Features:
     """Encode text cells: numbers as standard scores, anything else as `|`-separated categories."""

@@ -106,6 +106,12 @@ class Histories:
         events, real = padded_ranges(self.offsets[1:] - lengths, lengths, count)
         return np.append(self.items, 0)[np.where(real, events, -1)], real
 
+    def fading(self, count: int, half_life: float) -> tuple[np.ndarray, np.ndarray]:
+        """As `padded`, with weights that halve every `half_life` events back from the newest."""
+        items, real = self.padded(count)
+        back = real.sum(axis=1, keepdims=True) - 1 - np.arange(count)
+        return items, (real * np.exp2(-back / half_life)).astype(np.float32)
+
     def favourites(self, count: int) -> np.ndarray:
         """[rows, count]: the items with most events, the later on a tie, padded with UNKNOWN."""
         keys = pair_keys(self.rows, self.items)[::-1]

@@ -7,13 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from models.base import Embedding
 from models.clicks.batches import PADDING, Batch, Past
 from models.clicks.network import OUTPUTS, ClickNetwork
 from models.clicks.parts import Head, Labeller, LocalActivation, as_outputs
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.interests import centroids, modes, unexpectedness
-from models.layers import dropout
+from models.layers import ITEMS_AT_ONCE, dropout
 from models.purs.config import PURSConfig
 from models.purs.parts import Embedder, HistoryEncoder
 
@@ -34,8 +35,10 @@ class UserState(NamedTuple):
     is_liked: Tensor  # [B, H]
 
 
-class PURS(ClickNetwork[PURSConfig]):
+class PURS(ClickNetwork[PURSConfig], Embedding):
     """utility = b_u + b_i + r + f(unexp) * factor"""
+
+    takes_newcomers = True
 
     def __init__(self, config: PURSConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
@@ -49,6 +52,10 @@ class PURS(ClickNetwork[PURSConfig]):
         if config.unexpectedness and config.factor:
             self.attend = LocalActivation(width)
             self.factor = Head(width, 2 * width, width, outputs=1)
+
+    def embeddings(self) -> Tensor:
+        every = torch.arange(len(self.items), device=self.device)
+        return torch.cat([self.embed_item(part)[0] for part in every.split(ITEMS_AT_ONCE)])
 
     def read(self, past: Past) -> UserState:
         user, bias = self.embed_user(past.users)

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.base import Network, Scorer
+from models.base import Embedding, Network, Scorer
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
-from models.layers import FeatureRows, dropout, table
+from models.layers import ITEMS_AT_ONCE, FeatureRows, dropout, table
 from models.ssept.batches import (
     GAP_BUCKETS,
     Batch,
@@ -26,13 +26,12 @@ INITIAL_STD = 0.02
 # Inputs start large enough not to be drowned by the first block, while scores start near zero.
 INPUT_SCALE = 8
 SCORING_EVENTS = {"cpu": 4096, "cuda": 1 << 17}
-ITEMS_AT_ONCE = 1 << 16
 
 
-class SSEPT(Network[SSEPTConfig]):
+class SSEPT(Network[SSEPTConfig], Embedding):
     """Reads a user's last `max_length` clicks. A user new since training gets the mean user."""
 
-    cpu_bfloat16 = True
+    cpu_bfloat16 = takes_newcomers = True
     has_learned: Tensor
 
     def __init__(self, config: SSEPTConfig, users: Entities, items: Entities) -> None:
@@ -60,7 +59,7 @@ class SSEPT(Network[SSEPTConfig]):
             return vectors
         return vectors + self.features(items) @ self.feature_weights
 
-    def all_item_vectors(self) -> Tensor:
+    def embeddings(self) -> Tensor:
         if self.feature_weights is None:
             return self.item_table.weight
         items = torch.arange(len(self.items), device=self.feature_weights.device)
@@ -68,6 +67,10 @@ class SSEPT(Network[SSEPTConfig]):
 
     def encode(self, windows: Windows, users: Tensor, last_only: bool = False) -> Tensor:
         """The state after each position [B, L, D], or after the last [B, 1, D]."""
+        only = windows.lengths - 1 if last_only else None
+        return self.transformer(self._inputs(windows, users), only)
+
+    def _inputs(self, windows: Windows, users: Tensor) -> Tensor:
         length, limit = windows.items.shape[1], self.config.max_length
         inputs = torch.cat(
             [self.item_vectors(windows.items), users[:, None].expand(-1, length, -1)], dim=-1
@@ -77,8 +80,7 @@ class SSEPT(Network[SSEPTConfig]):
         inputs = inputs + self.positions(steps.clamp(max=limit - 1))
         if self.gaps is not None:
             inputs = inputs + self.gaps(windows.gaps)
-        inputs = dropout(inputs * INPUT_SCALE, self.config.input_dropout, self.training)
-        return self.transformer(inputs, windows.lengths - 1 if last_only else None)
+        return dropout(inputs * INPUT_SCALE, self.config.input_dropout, self.training)
 
     def batches(self, histories: Histories, exclude_seen: bool) -> Batcher:
         self.has_learned.fill_(bool((histories.clicks.lengths > 1).any()))
@@ -90,7 +92,7 @@ class SSEPT(Network[SSEPTConfig]):
         # The user half of a score is the same for every item, so a softmax has no use for it.
         wanted, own = states.split([self.config.item_width, self.config.user_width], dim=1)
         if self.loss_kind == "softmax":
-            items = self.all_item_vectors()
+            items = self.embeddings()
             return softmax_loss(wanted, items, batch.targets, batch.weights, batch.barred)
         assert batch.negatives is not None
         assert batch.barred is not None
@@ -111,7 +113,7 @@ class SSEPT(Network[SSEPTConfig]):
         return super().can_score(histories) & bool(self.has_learned)
 
     def scorer(self) -> Scorer:
-        items, mean_user = self.all_item_vectors(), self.user_table.weight.mean(dim=0)
+        items, mean_user = self.embeddings(), self.user_table.weight.mean(dim=0)
 
         def score(histories: Histories, candidates: Tensor | None) -> Tensor:
             wanted = self._wanted_next(histories.clicks, mean_user)
@@ -129,7 +131,28 @@ class SSEPT(Network[SSEPTConfig]):
         for rows in similar_length_groups(lengths, limit, SCORING_EVENTS[device.type]):
             windows = cut_windows(clicks, rows, starts[rows], lengths[rows], limit)[0]
             windows = to_device(windows, device)
-            known = (windows.users != UNKNOWN)[:, None]
-            users = torch.where(known, self.user_table(windows.users.clamp(min=0)), mean_user)
+            users = self._user_vectors(windows.users, mean_user)
             wanted[rows] = self.encode(windows, users, last_only=True)[:, 0, :width]
         return wanted
+
+    def _user_vectors(self, users: Tensor, mean_user: Tensor) -> Tensor:
+        known = (users != UNKNOWN)[:, None]
+        return torch.where(known, self.user_table(users.clamp(min=0)), mean_user)
+
+    def influences(self, clicks: Histories, items: Tensor) -> Tensor:
+        """Each click's own term in the item's score, less its term in the mean item's."""
+        limit, rows = self.config.max_length, np.arange(len(clicks))
+        lengths = np.minimum(clicks.lengths, limit)
+        windows = cut_windows(clicks, rows, clicks.offsets[1:] - lengths, lengths, limit)[0]
+        users = self._user_vectors(windows.users, self.user_table.weight.mean(dim=0))
+        terms = self.transformer.terms(self._inputs(windows, users), windows.lengths - 1)
+        vectors = self.embeddings()
+        found = (vectors[items] - vectors.mean(dim=0)) @ terms[..., : self.config.item_width].mT
+        # A history that is longer than the window has its oldest clicks left out.
+        places = (
+            torch.arange(clicks.lengths.max()) - torch.from_numpy(clicks.lengths - lengths)[:, None]
+        )
+        picked = found.gather(
+            2, places.clamp(0, found.shape[2] - 1)[:, None].expand(-1, items.shape[1], -1)
+        )
+        return picked * (places >= 0)[:, None]

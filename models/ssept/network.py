@@ -1,5 +1,7 @@
 """The causal transformer. B: users, L: positions, D: width, H: heads."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -34,6 +36,19 @@ class Block(nn.Module):
         hidden = dropout(self.expand(self.forward_norm(states)).relu(), self.rate, self.training)
         return states + dropout(self.contract(hidden), self.rate, self.training)
 
+    def terms(self, states: Tensor, bias: Tensor, only: Tensor) -> Tensor:
+        """[B, L, D]: what each position adds to the position `only`, before the feed-forward."""
+        rows, normed = torch.arange(len(only)), self.attention_norm(states)
+        keys, values = (
+            part.unflatten(-1, (self.heads, -1)) for part in self.key_value(normed).chunk(2, dim=-1)
+        )
+        query = self.query(normed[rows, only]).unflatten(-1, (self.heads, -1))
+        logits = (keys * query[:, None]).sum(dim=-1) * keys.shape[-1] ** -0.5  # [B, L, H]
+        attention = (logits + bias[:, only].permute(1, 2, 0)).softmax(dim=1)
+        terms = (attention[..., None] * values).flatten(2)
+        terms[rows, only] += states[rows, only]
+        return terms
+
     def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         queries, keys, values = (
             part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (queries, keys, values)
@@ -62,13 +77,24 @@ class Transformer(nn.Module):
         )
 
     def forward(self, states: Tensor, only: Tensor | None = None) -> Tensor:
-        steps = torch.arange(states.shape[1], device=states.device)
-        distance = (steps[:, None] - steps)[None]  # [1, L, L]
-        causal = torch.where(distance < 0, -torch.inf, 0.0)
-        log_distance = distance.clamp(min=0).log1p()
-        for depth, block in enumerate(self.blocks):
-            bias = causal
-            if self.slopes is not None:
-                bias = causal - self.slopes[depth, :, None, None] * log_distance
-            states = block(states, bias, only if depth == len(self.blocks) - 1 else None)
+        for block, bias in zip(self.blocks, self._biases(states), strict=True):
+            states = block(states, bias, only if block is self.blocks[-1] else None)
         return self.norm(states)
+
+    def terms(self, states: Tensor, only: Tensor) -> Tensor:
+        """[B, L, D]: the last block's output at `only`, split by the position that it came from."""
+        *biases, last_bias = self._biases(states)
+        for block, bias in zip(self.blocks, biases, strict=False):
+            states = block(states, bias, None)
+        terms = cast(Block, self.blocks[-1]).terms(states, last_bias, only)
+        return (terms - terms.mean(dim=-1, keepdim=True)) * self.norm.weight
+
+    def _biases(self, states: Tensor) -> list[Tensor]:
+        """For each block, [H or 1, L, L]."""
+        steps = torch.arange(states.shape[1], device=states.device)
+        distance = (steps[:, None] - steps)[None]
+        causal = torch.where(distance < 0, -torch.inf, 0.0)
+        if self.slopes is None:
+            return [causal] * len(self.blocks)
+        log_distance = distance.clamp(min=0).log1p()
+        return [causal - slopes[:, None, None] * log_distance for slopes in self.slopes]

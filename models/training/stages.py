@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from models.base import ClickEstimator, CountingModel, Model, Network
 from models.blend.fitting import fit_weights
 from models.config import DataSize, ModelConfig
 from models.data.dataset import Dataset
+from models.data.histories import Histories
 from models.data.vocabulary import Vocabulary
 from models.errors import ModelError
 from models.evaluation.measure import Judge
@@ -26,6 +27,7 @@ VALIDATION_USERS = 10_000
 VALIDATION_SCORES = 200_000_000
 CURVE_METRICS = ("ndcg_at_10", "auc", "unexpectedness_at_10")
 CONTINUED_RATE_SHARE = 0.5
+REHEARSED_SHARE, MIN_REHEARSED_USERS = 0.25, 100
 
 # The `fit` stages of the models that a blend weighs.
 Members = Mapping[str, Model[Any]]
@@ -39,31 +41,85 @@ class Stage:
     epochs: int  # of the weights that were kept
 
 
+class WarmStart(NamedTuple):
+    """An earlier night's stage, which has seen nothing of tonight's validation window."""
+
+    model: Model[Any]
+    cutoff: int  # seconds since 1970
+    settled_epochs: int  # of the last training from nothing
+
+
 def train_stages(
-    name: str, config: ModelConfig, split: Split, run: Run, members: Members | None = None
+    name: str,
+    config: ModelConfig,
+    split: Split,
+    run: Run,
+    members: Members | None = None,
+    warm: WarmStart | None = None,
 ) -> Iterator[Stage]:
     """Yield `fit` (up to the validation), `holdout` (up to the test) and `served` (all)."""
+    if warm:
+        yield from _warm_stages(warm, split, run)
+        return
     stage = fit(name, config, split.validation, run, members)
     settled_epochs, events = stage.epochs, split.validation.first.sum()
     yield stage
     for stage_name, data in (("holdout", split.test.before), ("served", split.test.data)):
-        previous = stage.model
-        data = data.grown_from(previous.users.vocabulary, previous.items.vocabulary)
-        torch.manual_seed(run.seed)
-        model = previous.grown(data.users, data.items)
-        settings = model.config
         new_share, events = 1 - events / len(data.histories.items), len(data.histories.items)
-        if isinstance(model, Network):
-            settings = settings.model_copy(
-                update={
-                    "epochs": math.ceil(settled_epochs * max(settings.continue_share, new_share)),
-                    "learning_rate": settings.learning_rate * CONTINUED_RATE_SHARE,
-                    "schedule": "linear",
-                    "final_rate_share": 0.0,
-                }
-            )
+        model, data = _grown(stage.model, data, run)
+        settings = _continued(model, settled_epochs, new_share)
         stage = _train(stage_name, model, settings, data, run)
         yield stage
+
+
+def _warm_stages(warm: WarmStart, split: Split, run: Run) -> Iterator[Stage]:
+    validation, test = split.validation, split.test
+    if validation.start_time is None or warm.cutoff > validation.start_time:
+        raise ValueError("A warm start must not have trained on the validation window.")
+    model = warm.model
+    for name, data, since in (
+        ("fit", validation.before, warm.cutoff),
+        ("holdout", test.before, validation.start_time),
+        ("served", test.data, test.start_time),
+    ):
+        model, data = _grown(model, data, run)
+        is_new = data.histories.times >= since
+        settings = _continued(model, warm.settled_epochs, is_new.mean())
+        if name == "fit":  # a day or so is new to it, where the later stages get a window each
+            settings = settings.model_copy(update={"epochs": math.ceil(settings.epochs / 4)})
+        some = data.with_histories(_rehearsed(data.histories, is_new, [run.seed, since or 0]))
+        measurable = name == "fit" and len(validation.rows)
+        validate = validator(model, validation, run) if measurable else None
+        yield _train(name, model, settings, some, run, validate)
+
+
+def _rehearsed(histories: Histories, is_new: np.ndarray, seed: list[int]) -> Histories:
+    """The users with a new event, and a sample of the others, who keep the model from drifting."""
+    drawn = np.random.default_rng(np.abs(seed)).random(len(histories)) < REHEARSED_SHARE
+    chosen = drawn | (histories.count(is_new) > 0)
+    if chosen.sum() < MIN_REHEARSED_USERS:
+        return histories
+    return histories.take(np.flatnonzero(chosen))
+
+
+def _grown(model: Model[Any], data: Dataset, run: Run) -> tuple[Model[Any], Dataset]:
+    data = data.continuing(model.users, model.items)
+    torch.manual_seed(run.seed)
+    return model.grown(data.users, data.items), data
+
+
+def _continued(model: Model[Any], settled_epochs: int, new_share: float) -> Any:
+    settings = model.config
+    if not isinstance(model, Network):
+        return settings
+    return settings.model_copy(
+        update={
+            "epochs": math.ceil(settled_epochs * max(settings.continue_share, new_share)),
+            "learning_rate": settings.learning_rate * CONTINUED_RATE_SHARE,
+            "schedule": "linear",
+            "final_rate_share": 0.0,
+        }
+    )
 
 
 def fit(

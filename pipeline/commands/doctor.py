@@ -6,14 +6,17 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from models.errors import ModelError
 from pipeline.config import Config, load_config
 from pipeline.config.loading import CONFIG_VARIABLE, DEFAULT_FILE
-from pipeline.errors import InputError
+from pipeline.errors import InputError, NightrecError
+from pipeline.lists.rules import todays_rules
 from pipeline.project import Project
 from pipeline.spark import require_java
-from pipeline.step1_ingest.layout import group_by_layout
+from pipeline.step1_ingest.database import dump
+from pipeline.step1_ingest.sniffing import group_by_layout
 from pipeline.step1_ingest.sources import find_files
 from pipeline.tables.declarations import EVENTS, SNAPSHOTS
 
@@ -40,6 +43,10 @@ def examine(config_path: str | None) -> Iterator[Finding]:
         if getattr(config, table.name):
             yield _finding(table.name, partial(_source, config, table.name))
     yield _finding("home", partial(_home, config))
+    if config.publish.blocklist or config.publish.allowlist:
+        yield _finding(
+            "rules", lambda: f"{len(todays_rules(Project(config)).items.barred):,} items are barred"
+        )
     if config.mlflow.tracking_uri:
         yield _finding("mlflow", partial(_mlflow, config))
 
@@ -47,7 +54,7 @@ def examine(config_path: str | None) -> Iterator[Finding]:
 def _finding(name: str, check: Callable[[], str]) -> Finding:
     try:
         return name, True, check()
-    except (InputError, ModelError, PackageNotFoundError) as error:
+    except (NightrecError, ModelError, PackageNotFoundError) as error:
         return name, False, str(error)
 
 
@@ -65,8 +72,15 @@ def _device(name: str) -> str:
 
 
 def _source(config: Config, section: str) -> str:
-    files = find_files(config, section)
-    group_by_layout(files, getattr(config, section), section)
+    source = getattr(config, section)
+    with TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        files = (
+            dump(Project(config), source, section, scratch, 1)
+            if source.database
+            else find_files(config, section)
+        )
+        group_by_layout(files, source, section, scratch)
     return f"every configured column is there (files: {len(files)})"
 
 
@@ -84,7 +98,7 @@ def _mlflow(config: Config) -> str:
 
     try:
         return f"experiment {Registry(Project(config)).experiment_id}"
-    except InputError:
+    except NightrecError:
         raise
     except Exception as error:  # its text may repeat the URI, with a password
         raise InputError(f"mlflow.tracking_uri does not answer ({type(error).__name__}).") from None

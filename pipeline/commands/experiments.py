@@ -32,7 +32,7 @@ def _names_option(flag: str, known: Collection[str], about: str) -> Callable[[An
 def _setting(day: date | None) -> "Setting":
     from pipeline.experiments.setting import Setting
 
-    return Setting(run_night(open_project(day), day, until="sequences"))
+    return Setting(run_night(open_project(day), day, mode="data"))
 
 
 @click.command()
@@ -73,3 +73,6 @@ def study(day: date | None, models: list[str], ablations: list[str], seeds: int)
     )
     click.echo((folder / TABLE).read_text(encoding="utf-8"), nl=False)
     log.info("the table, its figures and the plot are in %s", folder)
+
+
+COMMANDS = [tune, study]

@@ -33,13 +33,39 @@ backfill_option = click.option(
 )
 
 
+quiet_option = click.option(
+    "--allow-quiet", is_flag=True, help="Wave a day with few or no events through; it is recorded."
+)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what would be done.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
 def date_option(
     about: str = "Default: the latest day before today that has an event.",
+    flag: str = "--date",
+    name: str = "day",
+    required: bool = False,
 ) -> Callable[[Any], Any]:
     kind = click.DateTime(["%Y-%m-%d"])
     return click.option(
-        "--date", "day", type=kind, callback=_as_date, metavar="YYYY-MM-DD", help=about
+        flag,
+        name,
+        type=kind,
+        callback=_as_date,
+        required=required,
+        metavar="YYYY-MM-DD",
+        help=about,
     )
+
+
+def mode_option(*modes: str) -> Callable[[Any], Any]:
+    meanings = {
+        "data": "`data` stops after sequences",
+        "score": "`score` takes the newest versions that the date allows, and trains none",
+        "champion": "`champion` scores a live night with the champions",
+    }
+    about = "; ".join(meanings[mode] for mode in modes) + "."
+    return click.option("--mode", type=click.Choice(["full", *modes]), default="full", help=about)
 
 
 def given_config() -> str | None:

@@ -1,26 +1,43 @@
 """What is live. Reads the tables only, so it answers when Airflow, Spark and MLflow are down."""
 
+from datetime import date
+from itertools import groupby
 from typing import Any
 
+from pipeline.days import Days
+from pipeline.night import Night
 from pipeline.project import Project
-from pipeline.registry.releases import releases
+from pipeline.registry.releases import History
 from pipeline.tables.declarations import LIVE, RECOMMENDATIONS
 
 
-def status(project: Project) -> dict[str, Any]:
+def state_of(project: Project) -> dict[str, Any]:
     store, live_date = project.store, project.live_date()
     age = None if live_date is None else (project.today() - live_date).days
     limit = project.config.status.max_age_days
-    history = releases(store)
+    history = History.of(store)
     return {
         "name": project.config.name,
         "live_date": live_date and str(live_date),
         "live_rows": store.files(LIVE).dataset().count_rows(),
         "age_days": age,
         "too_old": limit is not None and (age is None or age > limit),
-        "champions": history[-1].versions if history else {},
+        "champions": history.champion.versions if history.champion else {},
+        "pinned": history.pinned,
         "nights": sorted(store.files(RECOMMENDATIONS).by_partition()),
+        "stale_nights": list(map(str, _stale_nights(project))),
     }
+
+
+def _stale_nights(project: Project) -> list[date]:
+    """Those whose lists, or else whose sequences, were made from other events than are there now."""
+    days, stale = Days.of(project), []
+    for day in project.recorded_days():
+        records = (Night(project, day).record(step) for step in ("publish", "sequences"))
+        built = next((each for each in records if each.get("fingerprint")), None)
+        if built and built["content"] != days.content(day):
+            stale.append(day)
+    return stale
 
 
 def describe(state: dict[str, Any]) -> str:
@@ -28,6 +45,17 @@ def describe(state: dict[str, Any]) -> str:
     if state["live_date"]:
         live = f"{state['live_date']}, {state['live_rows']:,} rows, {state['age_days']} days old"
     champions = ", ".join(f"{model} version {v}" for model, v in state["champions"].items())
-    nights = state["nights"]
-    span = f", {nights[0]} to {nights[-1]}" if nights else ""
-    return f"live       {live}\nchampions  {champions or 'none'}\nnights     {len(nights)}{span}"
+    pin = " (pinned, until `nightrec promote --unpin`)" * state["pinned"]
+    lines = {
+        "live": live,
+        "champions": f"{champions or 'none'}{pin}",
+        "nights": _spans(state["nights"]),
+        "stale": _spans(state["stale_nights"]),
+    }
+    return "\n".join(f"{label:11}{text}" for label, text in lines.items())
+
+
+def _spans(days: list[str]) -> str:
+    runs = groupby(enumerate(days), lambda each: date.fromisoformat(each[1]).toordinal() - each[0])
+    ends = ([day for _, day in run] for _, run in runs)
+    return ", ".join(" to ".join(dict.fromkeys((each[0], each[-1]))) for each in ends) or "none"

@@ -1,7 +1,6 @@
 """Reading the config file, with errors that name the key."""
 
 import os
-import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
@@ -28,16 +27,24 @@ class _StrictLoader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
+    def construct_integer(self, node: yaml.ScalarNode) -> int | str:
+        """It would also read the id 007 as 7, and 010 as 8."""
+        number = self.construct_yaml_int(node)
+        return number if str(number) == node.value else node.value
+
+
+_StrictLoader.add_constructor("tag:yaml.org,2002:int", _StrictLoader.construct_integer)
+
 
 def load_config(path: str | Path | None = None) -> Config:
     """Read `path`, else the file that NIGHTREC_CONFIG names, else ./nightrec.yaml."""
     file = Path(path or os.environ.get(CONFIG_VARIABLE) or DEFAULT_FILE).expanduser()
     try:
-        content = yaml.load(_text(file.read_bytes()), _StrictLoader)
+        content = yaml.load(decoded(file.read_bytes()), _StrictLoader)
     except OSError as error:
         raise InputError(
             f"{file}: cannot read the config ({error.strerror}).\n"
-            f"Name it with --config or {CONFIG_VARIABLE}, or try `nightrec demo`."
+            f"Name it with --config or {CONFIG_VARIABLE}, or write one with `nightrec init`."
         ) from None
     except yaml.MarkedYAMLError as error:
         # The line itself is left out: it may hold a secret.
@@ -45,6 +52,10 @@ def load_config(path: str | Path | None = None) -> Config:
         raise InputError(f"{file}{line}: not valid YAML ({error.problem}).") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{file}: not valid YAML ({error}).") from None
+    return config_from(content, file)
+
+
+def config_from(content: Any, file: Path) -> Config:
     try:
         config = Config.model_validate(content)
     except ValidationError as error:
@@ -54,18 +65,8 @@ def load_config(path: str | Path | None = None) -> Config:
     return config
 
 
-def with_secrets(text: str, key: str) -> str:
-    """Fill in `${NAME}` from the environment. Done at the point of use, so no dump holds one."""
-
-    def value(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise InputError(f"{key} needs the environment variable {match[1]}, which is not set.")
-        return os.environ[match[1]]
-
-    return re.sub(r"\$\{(\w+)\}", value, text)
-
-
-def _text(raw: bytes) -> str:
+def decoded(raw: bytes) -> str:
+    """A small text file, however it was saved."""
     if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
         return raw.decode("utf-16")
     try:
@@ -78,10 +79,12 @@ def _explain(error: ErrorDetails) -> str:
     section: type[BaseModel] | None = Config
     keys: list[str] = []
     known: list[str] = []
-    # Past the last section, a location holds list places and the names of a union's branches.
+    # Past the last section, a location holds the names of a union's branches.
     for part in error["loc"]:
         if section is None:
             break
+        if isinstance(part, int):
+            continue
         keys.append(str(part))
         known = list(section.model_fields)
         field = section.model_fields.get(str(part))
@@ -97,7 +100,7 @@ def _explain(error: ErrorDetails) -> str:
         return f"{key or 'the file'} must hold keys with values."
     if error["type"] == "value_error":
         return f"{key}: {error['ctx']['error']}.".removeprefix(": ")
-    private = keys[:1] == ["mlflow"] or keys[:2] == ["spark", "conf"]
+    private = {"mlflow", "conf", "alerts", "serving", "database"} & set(keys)
     return f"{key}: {error['msg']}" + ("." if private else f" (found: {error['input']!r}).")
 
 

@@ -1,19 +1,14 @@
 """Every config key, with its type and default. docs/config.md explains them."""
 
-import codecs
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from croniter import croniter
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
     PrivateAttr,
     create_model,
@@ -24,114 +19,36 @@ from pydantic import (
 from models.config import ModelConfig, Probability, TrainingConfig
 from models.purs.config import PURSConfig
 from models.registry import BLEND, FALLBACK, MODELS
+from pipeline.config.gates import Gates
+from pipeline.config.sections import Id, Section
+from pipeline.config.services import Airflow, Alerts, MLflow, ServingStore, Spark
+from pipeline.config.sources import Edges, Events, Items, Users
 
 DEFAULT_MODELS = ("ssept", "purs")
-
-
-def _not_negative(column: int | str) -> int | str:
-    if isinstance(column, int) and column < 0:
-        raise ValueError("positions count from 0")
-    return column
-
-
-Column = Annotated[int | str, AfterValidator(_not_negative)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_is_default(cls, given: Any) -> Any:
-        return {} if given is None else given
-
-
-class Source(Section):
-    path: Annotated[str, Field(min_length=1)]
-    columns: Section
-    format: Literal["auto", "csv", "parquet"] = "auto"
-    separator: Annotated[str, Field(min_length=1)] = "auto"
-    header: bool | Literal["auto"] = "auto"
-    encoding: str = "auto"
-    time_format: str = "auto"
-    where: str | None = None
-
-    @field_validator("separator")
-    @classmethod
-    def _spelled_tab(cls, separator: str) -> str:
-        return "\t" if separator in ("\\t", "tab") else separator
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
-        try:
-            return encoding if encoding == "auto" else codecs.lookup(encoding).name
-        except LookupError:
-            raise ValueError(f'no encoding is called "{encoding}"; try utf-8 or latin-1') from None
-
-    def wanted_columns(self) -> dict[str, int | str]:
-        """The columns to read, by their key in this section."""
-        mapped = self.columns.model_dump(exclude_none=True)
-        return {f"columns.{role}": column for role, column in mapped.items()}
-
-
-class EventColumns(Section):
-    user: Column
-    item: Column
-    time: Column
-    rating: Column | None = None
-    id: Column | None = None
-    order: Column | None = None
-
-
-class Events(Source):
-    columns: EventColumns
-
-
-class Snapshot(Source):
-    features: list[Column] = []
-
-    def wanted_columns(self) -> dict[str, int | str]:
-        features = {f"features[{place}]": column for place, column in enumerate(self.features)}
-        return super().wanted_columns() | features
-
-
-class ItemColumns(Section):
-    item: Column
-    title: Column | None = None
-    available: Column | None = None
-
-
-class Items(Snapshot):
-    columns: ItemColumns
-
-
-class UserColumns(Section):
-    user: Column
-
-
-class Users(Snapshot):
-    columns: UserColumns
-
-
-class EdgeColumns(Section):
-    id: Column
-    neighbour: Column
-
-
-class Edges(Source):
-    columns: EdgeColumns
+SOURCES = ("events", "items", "users", "item_edges", "user_edges")
 
 
 class Clicks(Section):
     threshold: float = 3.5
     scale: tuple[float, float] | None = None
+    types: dict[Id, Literal["click", "non_click", "ignored"]] = {}
 
     @model_validator(mode="after")
     def _threshold_on_scale(self) -> Self:
         if self.scale and not self.scale[0] <= self.threshold <= self.scale[1]:
             raise ValueError(f"threshold {self.threshold} is not on the scale {list(self.scale)}")
         return self
+
+    def types_of(self, *meanings: str) -> list[str]:
+        """As `events` holds them: trimmed, in lower case."""
+        return sorted(name.strip().lower() for name, each in self.types.items() if each in meanings)
+
+
+class Training(Section):
+    warm_start: bool = True
+    full_every_days: PositiveInt = 7
+    max_user_events: PositiveInt = 10_000
+    max_new_items: NonNegativeInt = 10_000
 
 
 class Evaluation(Section):
@@ -143,43 +60,28 @@ class Evaluation(Section):
     max_users: PositiveInt = 100_000
 
 
+class Promotion(Section):
+    min_users: PositiveInt = 30
+    min_item_share: Probability = 0.25
+
+
 class Publish(Section):
     k: PositiveInt = 10
     exclude_seen: bool = True
     serve: str = BLEND
     serendipity: NonNegativeFloat = 0
+    blocklist: list[Id] | str = []
+    allowlist: list[Id] | str | None = None
+    max_per_category: PositiveInt | None = None
+    similar: NonNegativeInt = 10
 
 
-class Gates(Section):
-    min_events: PositiveInt = 1
-    max_reject_share: Probability = 0.05
-    min_users_covered: Probability = 0.5
-
-
-class Spark(Section):
-    master: str = "local[*]"
-    driver_memory: Annotated[str, Field(pattern=r"^\d+[mMgG]$")] = "4g"
-    java_options: str = ""
-    conf: dict[str, str | int | float | bool] = {}
-
-
-class MLflow(Section):
-    tracking_uri: str | None = None
-
-
-class Airflow(Section):
-    schedule: str = "0 2 * * *"
-    pool: str = "gpu"
-    spark_connection: str | None = None
-    retries: NonNegativeInt = 2
-    timeout_hours: PositiveFloat = 6
-
-    @field_validator("schedule")
-    @classmethod
-    def _is_cron(cls, schedule: str) -> str:
-        if not croniter.is_valid(schedule):
-            raise ValueError(f'"{schedule}" is not a cron expression, such as "0 2 * * *"')
-        return schedule
+class Retention(Section):
+    lists_days: PositiveInt = 90
+    sequences_days: PositiveInt = 7
+    versions_days: PositiveInt = 30
+    replaced_days: NonNegativeInt = 7
+    rollbacks: PositiveInt = 3
 
 
 class Status(Section):
@@ -207,13 +109,18 @@ class Config(Section):
     user_edges: Edges | None = None
     clicks: Clicks = Clicks()
     models: Models = Field(default={}, validate_default=True)  # type: ignore[valid-type]
+    training: Training = Training()
     evaluation: Evaluation = Evaluation()
+    promotion: Promotion = Promotion()
     publish: Publish = Publish()
     gates: Gates = Gates()
     spark: Spark = Spark()
     mlflow: MLflow = MLflow()
     airflow: Airflow = Airflow()
     status: Status = Status()
+    alerts: Alerts = Alerts()
+    serving: list[ServingStore] = []
+    retention: Retention = Retention()
 
     _file: Path = PrivateAttr()
 
@@ -245,6 +152,14 @@ class Config(Section):
             raise ValueError("publish.serendipity needs purs under models, with unexpectedness on")
         return self
 
+    @model_validator(mode="after")
+    def _settings_have_their_columns(self) -> Self:
+        if (self.events.columns.type is None) != (not self.clicks.types):
+            raise ValueError("events.columns.type and clicks.types go together; give both")
+        if self.publish.max_per_category and (self.items and self.items.columns.category) is None:
+            raise ValueError("publish.max_per_category needs items.columns.category")
+        return self
+
     @property
     def model_settings(self) -> dict[str, ModelConfig]:
         return {name: settings for name in MODELS if (settings := getattr(self.models, name))}
@@ -260,7 +175,7 @@ class Config(Section):
 
     @property
     def home_path(self) -> Path:
-        return self.resolve(self.home)
+        return Path(os.path.normpath(self.resolve(self.home)))
 
     @property
     def zone(self) -> ZoneInfo:
@@ -275,5 +190,9 @@ class Config(Section):
 
     def shareable(self) -> dict[str, Any]:
         """What the user wrote, less the places where a secret could stand."""
-        private: Any = {"mlflow": True, "spark": {"conf"}}
+        private: Any = dict.fromkeys(("mlflow", "airflow", "alerts", "serving"), True)
+        private["spark"] = {"conf"}
+        for name in SOURCES:
+            if getattr(getattr(self, name), "database", None):
+                private[name] = {"path", "database"}
         return self.model_dump(mode="json", exclude_unset=True, exclude=private)

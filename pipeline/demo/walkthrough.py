@@ -17,7 +17,6 @@ from pipeline.demo.movielens import MOVIELENS, MovieLens
 from pipeline.errors import InputError
 from pipeline.night import Night
 from pipeline.project import Project
-from pipeline.registry.tracking import EMBEDDED_DATABASE
 from pipeline.scheduling.embedded import NIGHTLY_DAG, EmbeddedAirflow
 from pipeline.spark import require_java
 from pipeline.step9_report import report_path
@@ -79,9 +78,11 @@ def _set_up(file: Path, real: MovieLens | None, source: Path | None, heading: st
 
 
 def _user(night: Night) -> str:
-    user = max(sample_users(night, 5), key=lambda each: len(each.history))
-    left = [f"User {user.user_id}'s history: latest clicks", *(f"  {t}" for t in user.history)]
-    ranked = (f"{rank:4}. {title}" for rank, title in enumerate(user.recommended, start=1))
+    (user,) = sample_users(night, 1)
+    clicks = [f"  {user.title(event.item_id)}" for event in user.history if event.clicked]
+    left = [f"User {user.user_id}'s history: latest clicks", *clicks[-10:]]
+    rows = user.lists.get(night.config.publish.serve, [])
+    ranked = (f"{row['rank']:4}. {user.title(row['item_id'])}" for row in rows)
     right = [f"Their list, by {night.config.publish.serve}", *ranked]
     width = max(map(len, left)) + 4
     return "\n".join(f"{a:{width}}{b}".rstrip() for a, b in zip_longest(left, right, fillvalue=""))
@@ -101,14 +102,13 @@ def _next_steps(night: Night, airflow: EmbeddedAirflow) -> str:
         return shlex.quote(os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path))
 
     programs, config = Path(sys.executable).parent, short(night.config.file)
-    database = shlex.quote(f"sqlite:///{night.config.home_path / EMBEDDED_DATABASE}")
     return "\n".join(
         [
             "Where to look next",
             f"  report     {short(report_path(night))}",
             f"  lists      {short(programs / 'nightrec')} export live --to live.csv -c {config}",
-            f"  MLflow     {short(programs / 'mlflow')} server --backend-store-uri {database}",
+            f"  both UIs   {short(programs / 'nightrec')} up -c {config}",
             f"  task logs  {short(airflow.log_file)}",
-            f"  your data  copy {config}, and change its paths and columns",
+            f"  your data  {short(programs / 'nightrec')} init YOUR_EVENTS",
         ]
     )

@@ -10,7 +10,7 @@ from models.registry import MODELS
 from models.training.device import choose_device, prepare_process
 from models.training.trainer import Run
 from pipeline.fingerprints import fingerprint
-from pipeline.lists.training_data import load_split
+from pipeline.lists.training_data import load_split, snapshots_content
 from pipeline.night import Night
 
 
@@ -20,7 +20,8 @@ class Setting:
         prepare_process(self.config.thread_count)
         self.data = (
             night.done("sequences")["fingerprint"],
-            night.circumstances("train"),
+            snapshots_content(night.project),
+            self.config.training.max_user_events,
             self.config.evaluation.model_dump(),
             self.config.publish.exclude_seen,
             str(choose_device(self.config.device)),

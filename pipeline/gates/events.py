@@ -1,62 +1,172 @@
 """The input gate: are the events up to the night's end fit to learn from?"""
 
+from datetime import date, timedelta
 from typing import Any
 
-import pandas as pd
 from great_expectations.expectations import (
-    ExpectColumnMaxToBeBetween,
-    ExpectTableRowCountToBeBetween,
+    ExpectColumnSumToBeBetween,
+    ExpectTableColumnsToMatchSet,
 )
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from pipeline.gates.runner import Check, Result, run_checks
+from pipeline.days import Days
+from pipeline.gates.runner import Check, Figure, Result, check_figures, own_checks, run_checks
 from pipeline.night import Night
-from pipeline.step3_clicks import is_click
+from pipeline.tables.declarations import EVENTS, ITEMS, LIVE, SOURCE_FILES
+
+REQUIRED = ("user_id", "item_id", "event_time")
+# Below these counts a day's figure is mostly chance.
+MIN_USUAL_EVENTS, MIN_EVENTS_FOR_A_RATE = 20, 50
+WEEK = 7
+WAVED = "allow-quiet.json"  # in the night's folder, so that a rerun needs no flag
+WAVE = "If the day really was quiet, run again with --allow-quiet."
 
 
-def check_events(night: Night, events: DataFrame, files: list[dict[str, Any]]) -> list[Result]:
-    config = night.config
-    facts = events.select(is_click(config.clicks.threshold).cast("int").alias("clicked"))
-    minimum = config.gates.min_events
-    results = run_checks(
-        facts,
-        [
-            Check(
-                "events",
-                ExpectTableRowCountToBeBetween(min_value=minimum),
-                f"at least {minimum}",
-                "Check --date, events.path and events.where, or lower gates.min_events.",
-            ),
-            Check(
-                "any click",
-                ExpectColumnMaxToBeBetween(column="clicked", min_value=1),
-                f"a rating of at least {config.clicks.threshold}",
-                "Set clicks.threshold to suit the ratings' scale.",
-            ),
-        ],
-    )
-    return results + _check_rejects(night, files)
+def check_events(
+    night: Night, events: DataFrame, days: Days, files: list[dict[str, Any]]
+) -> list[Result]:
+    config, gates, so_far = night.config, night.config.gates, days.up_to(night.date)
+    recent = events.where(F.col("event_time") >= night.project.start_of(night.date - timedelta(6)))
+    figures = [
+        Figure(
+            "events",
+            gates.actions.events,
+            sum(days.events[day] for day in so_far),
+            f"{_empty_files(night)}Check --date, events.path and events.where.",
+            at_least=gates.min_events,
+        ),
+        Figure(
+            "clicks",
+            gates.actions.events,
+            sum(days.clicks[day] for day in so_far) if so_far else None,
+            f"Set clicks.threshold (now {config.clicks.threshold}) or clicks.types to suit the log.",
+            at_least=1,
+        ),
+        *_reject_shares(night, files),
+        _freshness(night, days, files),
+        _volume(night, days, files),
+        _click_rate(night, days),
+        _catalogue(night, recent),
+    ]
+    own = list(own_checks(gates, "events"))
+    return check_figures(figures) + _schema(night, events, bool(so_far)) + run_checks(events, own)
 
 
-def _check_rejects(night: Night, files: list[dict[str, Any]]) -> list[Result]:
+def _schema(night: Night, events: DataFrame, any_rows: bool) -> list[Result]:
+    action = night.config.gates.actions.columns
+    advice = "Something other than nightrec wrote to `events`; run `nightrec ingest --force`."
+    gaps = F.greatest(*(F.isnull(name).cast("int") for name in REQUIRED))
+    columns = ExpectTableColumnsToMatchSet(column_set=list(EVENTS.columns), exact_match=False)
+    no_gaps = ExpectColumnSumToBeBetween(column="gaps", max_value=0)
+    checks = [Check("columns", action, columns, "those declared", advice)]
+    checks += [Check("events with no id or time", action, no_gaps, "0", advice)] * any_rows
+    return run_checks(events.withColumn("gaps", gaps), checks)
+
+
+def _reject_shares(night: Night, files: list[dict[str, Any]]) -> list[Figure]:
     """Years of good files would hide one bad night's, so the night's own are also judged alone."""
-    start = night.project.start_of(night.date)
-    groups = {"all": files, "tonight": [file for file in files if file["last_time"] >= start]}
-    limit = night.config.gates.max_reject_share
-    shares, checks = {}, []
-    for name, group in groups.items():
-        if not group:
-            continue
+    gates, figures = night.config.gates, []
+    for name, group in (("all files", files), ("files of the day", _of_day(night, files))):
         rejected = sum(file["rejected"] for file in group)
-        shares[name] = rejected / (rejected + sum(f["kept"] + f["duplicates"] for f in group))
-        worst = max(group, key=lambda file: file["rejected"])["source_file"]
-        checks.append(
-            Check(
-                f"reject share, {'all files' if name == 'all' else 'files of the day'}",
-                ExpectColumnMaxToBeBetween(column=name, max_value=limit),
-                f"at most {limit}",
-                f"Most are in {worst}: see `nightrec export rejects --to rejects.csv`, then mend "
-                "the file or raise gates.max_reject_share.",
-            )
+        rows = rejected + sum(file["kept"] + file["duplicates"] for file in group)
+        worst = max(group, key=lambda file: file["rejected"])["source_file"] if group else ""
+        advice = (
+            f"Most are in {worst}: see `nightrec export rejects --to rejects.csv`, then mend "
+            "the file or raise gates.max_reject_share."
         )
-    return run_checks(pd.DataFrame([shares]), checks) if checks else []
+        share, limit = rejected / rows if rows else None, gates.max_reject_share
+        figures.append(
+            Figure(f"reject share, {name}", gates.actions.rejects, share, advice, at_most=limit)
+        )
+    return figures
+
+
+def _freshness(night: Night, days: Days, files: list[dict[str, Any]]) -> Figure:
+    """Days since the last event on which there usually are some."""
+    gates, so_far, missed, advice = night.config.gates, days.up_to(night.date), None, ""
+    if so_far:
+        silent = [so_far[-1] + timedelta(n + 1) for n in range((night.date - so_far[-1]).days)]
+        usual = [days.usual_events(day, gates.weeks) for day in silent]
+        missed = sum(map(bool, usual))
+        if None in usual and not missed:  # whatever its habits, a shop opens once a week
+            missed = len(silent) // (WEEK + 1) or None
+        newest = max(files, key=lambda file: file["last_time"], default={"source_file": "no file"})
+        cause = _empty_files(night) or f"No file for {night.date} has arrived in events.path. "
+        advice = f"{cause}The last event is of {so_far[-1]}, in {newest['source_file']}. {WAVE}"
+    action = "wave" if (night.folder / WAVED).exists() else gates.actions.freshness
+    return Figure("days missed", action, missed, advice, at_most=gates.max_missed_days)
+
+
+def _volume(night: Night, days: Days, files: list[dict[str, Any]]) -> Figure:
+    gates, count = night.config.gates, days.events[night.date]
+    usual = days.usual_events(night.date, gates.weeks) or 0
+    names = ", ".join(sorted(file["source_file"] for file in _of_day(night, files))[:3])
+    advice = (
+        f"{night.date} has {count:,} events ({names}), and a {night.date:%A} usually has "
+        f"{usual:,.0f}. The export may have been cut short. {WAVE}"
+    )
+    action = (
+        "wave" if (night.folder / WAVED).exists() else _unless_first(night, gates.actions.volume)
+    )
+    share = count / usual if count and usual >= MIN_USUAL_EVENTS else None
+    return Figure("share of the usual volume", action, share, advice, gates.min_volume_share)
+
+
+def _click_rate(night: Night, days: Days) -> Figure:
+    gates, drift, advice = night.config.gates, None, ""
+    since = night.date - timedelta(weeks=gates.weeks)
+    earlier = [day for day in days.up_to(night.date) if since <= day < night.date]
+    before, tonight = sum(days.events[day] for day in earlier), days.events[night.date]
+    if min(before, tonight) >= MIN_EVENTS_FOR_A_RATE:
+        usual, rate = (
+            sum(days.clicks[d] for d in earlier) / before,
+            days.clicks[night.date] / tonight,
+        )
+        drift = abs(rate - usual)
+        advice = (
+            f"{rate:.0%} of the day's events are clicks, against {usual:.0%} lately. Check whether "
+            "the ratings' scale or the event types have changed."
+        )
+    action = _unless_first(night, gates.actions.click_rate)
+    return Figure("click rate drift", action, drift, advice, at_most=gates.max_click_rate_drift)
+
+
+def _catalogue(night: Night, recent: DataFrame) -> Figure:
+    config, share, advice = night.config, None, ""
+    if config.items:
+        items = night.project.store.files(ITEMS).frame(night.project.spark)
+        missing = F.isnull("available").cast("int")
+        share = recent.join(items, "item_id", "left").agg(F.avg(missing)).collect()[0][0]
+        advice = f"That share of the week's events is on items that {config.items.label} lacks."
+    action, limit = config.gates.actions.catalogue, config.gates.max_uncatalogued_share
+    return Figure("items missing from the catalogue", action, share, advice, at_most=limit)
+
+
+def _unless_first(night: Night, action: str) -> str:
+    """Until an earlier night has gone live, there is nothing better to keep serving."""
+    served = (date.fromisoformat(note["date"]) for note in night.project.store.notes(LIVE))
+    return action if any(day < night.date for day in served) else "warn"
+
+
+def _of_day(night: Night, files: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [file for file in files if file["last_time"] >= night.project.start_of(night.date)]
+
+
+def _empty_files(night: Night) -> str:
+    """Says so if a file with no event is named for the night, or came with the newest events."""
+    files = night.project.store.files(SOURCE_FILES).rows()
+    newest = max((file for file in files if file["kept"]), key=_arrival, default=None)
+    spellings = str(night.date), f"{night.date:%Y%m%d}"
+    for file in sorted(files, key=_arrival, reverse=True):
+        name = file["source_file"]
+        is_new = newest is None or _arrival(file) > _arrival(newest)
+        if not file["first_time"] and (is_new or any(each in name for each in spellings)):
+            if file["read"]:
+                return f"{name} holds only filtered or anonymous rows. "
+            return f"{name} has no rows, at most a header. "
+    return ""
+
+
+def _arrival(file: dict[str, Any]) -> tuple[int, str]:
+    return file["load"], file["source_file"]

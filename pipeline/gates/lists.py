@@ -1,81 +1,132 @@
 """The output gate: are the staged lists fit to serve? It shares no code with the ranking."""
 
-from great_expectations.expectations import ExpectColumnMeanToBeBetween, ExpectColumnSumToBeBetween
+from collections import Counter
+from dataclasses import dataclass
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline.config import Config
-from pipeline.gates.runner import Check, Result, run_checks
+from pipeline.gates.runner import Figure, Result, check_figures, own_checks, run_checks
 
 FAULT_ADVICE = "This is a fault in nightrec or in a model that was added to it; please report it."
+# Each fault, and the key of its action.
+FAULTS = {
+    "lists too short": "length",
+    "lists too long": "length",
+    "lists with broken ranks": "length",
+    "lists with bad scores": "length",
+    "lists for unknown users": "length",
+    "lists with repeats": "repeats",
+    "lists with seen items": "rules",
+    "lists with unavailable items": "rules",
+    "lists over the category cap": "rules",
+}
+MIN_USERS_FOR_COLLAPSE = 50
 
 
-def check_lists(
-    config: Config, lists: DataFrame, sequences: DataFrame, unavailable: DataFrame
-) -> list[Result]:
-    facts = _facts(config, lists, sequences, unavailable).cache()
-    covered = config.gates.min_users_covered
-    faults = [name for name in facts.columns if name != "covered"]
-    checks = [
-        Check(
-            name.replace("_", " "),
-            ExpectColumnSumToBeBetween(column=name, max_value=0),
-            "0",
-            FAULT_ADVICE,
-        )
-        for name in faults
+@dataclass(frozen=True)
+class Expected:
+    models: list[str]
+    sequences: DataFrame
+    items: DataFrame  # item_id, listable, categories, always_known (to every model)
+    last_night: DataFrame | None  # the rows in `live`, on a live night after the first
+
+
+def check_lists(config: Config, lists: DataFrame, expected: Expected) -> list[Result]:
+    gates, facts = config.gates, _facts(config, lists, expected)
+    totals = facts.agg(*(F.sum(name) for name in FAULTS), F.avg("covered")).collect()[0]
+    served = lists.where(F.col("model") == config.publish.serve)
+    figures = [
+        Figure(name, getattr(gates.actions, key), total, FAULT_ADVICE, at_most=0)
+        for (name, key), total in zip(FAULTS.items(), totals, strict=False)
     ]
-    checks.append(
-        Check(
+    figures += [
+        Figure(
             "users covered",
-            ExpectColumnMeanToBeBetween(column="covered", min_value=covered),
-            f"at least {covered}",
-            "Too many users have no item left: check items.columns.available and "
-            "publish.exclude_seen, or lower gates.min_users_covered.",
-        )
+            gates.actions.users_covered,
+            totals[-1],
+            "Too many users have no item left: check items.columns.available and the rules under "
+            "publish, or lower gates.min_users_covered.",
+            at_least=gates.min_users_covered,
+        ),
+        Figure(
+            "collapse",
+            gates.actions.collapse,
+            _collapse(config, served),
+            f"That share of the served rows goes to the same {config.publish.k} items.",
+            at_most=gates.max_collapse,
+        ),
+        Figure(
+            "churn",
+            gates.actions.churn,
+            None if expected.last_night is None else _churn(served, expected.last_night),
+            "That share of the served rows was not in the same user's list last night.",
+            at_most=gates.max_churn,
+        ),
+    ]
+    return check_figures(figures) + run_checks(served, list(own_checks(gates, "lists")))
+
+
+def _collapse(config: Config, served: DataFrame) -> float | None:
+    if config.publish.serve == "popular":
+        return None
+    by_item = served.where("source = 'model'").groupBy("item_id").count()
+    counts = Counter({item_id: count for item_id, count in by_item.collect()})  # noqa: C416
+    if counts.total() < MIN_USERS_FOR_COLLAPSE * config.publish.k:
+        return None
+    return sum(count for _, count in counts.most_common(config.publish.k)) / counts.total()
+
+
+def _churn(served: DataFrame, last_night: DataFrame) -> float | None:
+    now, before = (
+        rows.groupBy("user_id").agg(F.collect_list("item_id").alias(name))
+        for rows, name in ((served, "now"), (last_night, "before"))
     )
-    try:
-        return run_checks(facts, checks)
-    finally:
-        facts.unpersist()
+    new = F.sum(F.size(F.array_except("now", "before"))) / F.sum(F.size("now"))
+    return now.join(before, "user_id", "inner").agg(new).collect()[0][0]
 
 
-def _facts(
-    config: Config, lists: DataFrame, sequences: DataFrame, unavailable: DataFrame
-) -> DataFrame:
+def _facts(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
     """One row for each list that should exist or does, with a 1 for each thing wrong with it."""
-    pulled = F.broadcast(unavailable.select("item_id", F.lit(True).alias("pulled")))
+    k, cap = config.publish.k, config.publish.max_per_category
     finite = F.coalesce(F.abs("score") < float("inf"), F.lit(False))
     found = (
-        lists.join(pulled, "item_id", "left")
+        lists.join(F.broadcast(expected.items), "item_id", "left")
         .groupBy("user_id", "model")
         .agg(
             F.count("*").alias("size"),
             F.collect_set("item_id").alias("listed"),
             F.sort_array(F.collect_set("rank")).alias("ranks"),
             F.bool_and(finite).alias("finite"),
-            F.count("pulled").alias("pulled"),
+            F.bool_and("listable").alias("listable"),
+            F.array_sort(F.flatten(F.collect_list("categories"))).alias("categories"),
         )
     )
-    catalogue = sequences.select(F.explode("item_ids").alias("item_id")).distinct()
-    counts = catalogue.join(pulled, "item_id", "left").agg(F.count("*"), F.count("pulled"))
-    known, gone = counts.collect()[0]
+    counts = expected.items.where("always_known").agg(F.count("*"), F.count_if("listable"))
+    known, listable = counts.collect()[0]
     seen = (
         F.array_distinct("item_ids") if config.publish.exclude_seen else F.slice("item_ids", 1, 0)
     )
-    models = F.explode(F.lit(list(config.model_settings))).alias("model")
-    due = sequences.select("user_id", seen.alias("seen"), models)
-    k, size = config.publish.k, F.coalesce("size", F.lit(0))
+    models = F.explode(F.lit(expected.models)).alias("model")
+    due = expected.sequences.select("user_id", seen.alias("seen"), models)
+    size, sorted_ = F.coalesce("size", F.lit(0)), F.col("categories")
+    over_cap = F.exists(
+        F.transform(sorted_, lambda name, place: F.get(sorted_, place + (cap or k)) == name),
+        lambda same: same,
+    )
     facts = {
-        "lists_too_short": size < F.least(F.lit(k), known - gone - F.size("seen")),
-        "lists_too_long": size > k,
-        "lists_with_repeats": F.size("listed") < size,
-        "lists_with_broken_ranks": F.col("ranks") != F.sequence(F.lit(1), size.cast("int")),
-        "lists_with_seen_items": F.arrays_overlap("listed", "seen"),
-        "lists_with_unavailable_items": F.col("pulled") > 0,
-        "lists_with_bad_scores": ~F.col("finite"),
-        "lists_for_unknown_users": F.col("seen").isNull(),
-        "covered": (size > 0) | (F.size("seen") == known),
+        # Under a cap, only the first `cap` places can always be filled.
+        "lists too short": size < F.least(F.lit(min(k, cap or k)), listable - F.size("seen")),
+        "lists too long": size > k,
+        "lists with repeats": F.size("listed") < size,
+        "lists with broken ranks": F.col("ranks") != F.sequence(F.lit(1), size.cast("int")),
+        "lists with seen items": F.arrays_overlap("listed", "seen"),
+        "lists with unavailable items": ~F.col("listable"),
+        "lists over the category cap": over_cap if cap else F.lit(False),
+        "lists with bad scores": ~F.col("finite"),
+        "lists for unknown users": F.col("seen").isNull(),
+        "covered": (size > 0) | (F.size("seen") >= known),
     }
     return due.join(found, ["user_id", "model"], "full").select(
         *(F.coalesce(fact, F.lit(False)).cast("int").alias(name) for name, fact in facts.items())

@@ -1,6 +1,7 @@
 """Rows of `sequences` as integer arrays, and ranked lists as rows."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -8,8 +9,11 @@ import pyarrow.compute as pc
 
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories, offsets_of
-from models.data.vocabulary import UNKNOWN
-from models.ranking import Lists
+from models.data.vocabulary import UNKNOWN, Vocabulary
+
+if TYPE_CHECKING:  # they load PyTorch
+    from models.ranking import Lists
+    from models.reasons import Reasons
 
 HISTORY_COLUMNS = ["user_id", "item_ids", "clicked", "event_times"]
 
@@ -39,15 +43,36 @@ def to_dataset(batches: Iterable[pa.RecordBatch]) -> Dataset:
     return Dataset(Entities.plain(user_ids), Entities.plain(list(index_of)), histories)
 
 
-def to_rows(user_ids: pa.Array, lists: Lists) -> pa.RecordBatch:
+def to_rows(user_ids: pa.Array, lists: "Lists") -> pa.RecordBatch:
     rows, places = np.nonzero(lists.items != UNKNOWN)
-    distinct, codes = np.unique(lists.items[rows, places], return_inverse=True)
     return pa.record_batch(
         {
             "user_id": user_ids.take(rows),
             "rank": pa.array(places + 1, pa.int32()),
-            "item_id": pa.array(lists.vocabulary.lookup(distinct), pa.string()).take(codes),
+            "item_id": _ids(lists.items[rows, places], lists.vocabulary),
             "score": pa.array(lists.scores[rows, places], pa.float64()),
             "source": pa.array(["model", "fallback"]).take(lists.from_fallback[rows].astype(int)),
         }
     )
+
+
+def reason_columns(lists: "Lists", reasons: "Reasons") -> dict[str, pa.Array]:
+    """In the order of `to_rows`."""
+    from models.reasons import REASONS
+
+    listed = lists.items != UNKNOWN
+    named = reasons.items[listed]
+    offsets = offsets_of((named != UNKNOWN).sum(axis=1)).astype(np.int32)
+    ids = _ids(named[named != UNKNOWN], reasons.vocabulary)
+    return {
+        "reason": pa.array(REASONS).take(reasons.kinds[listed]),
+        "reason_item_ids": pa.ListArray.from_arrays(offsets, ids),
+        "unexpectedness": pa.array(reasons.unexpectedness[listed], from_pandas=True),
+    }
+
+
+def _ids(indexes: np.ndarray, vocabulary: Vocabulary) -> pa.Array:
+    used = np.zeros(len(vocabulary), bool)
+    used[indexes] = True
+    codes = (np.cumsum(used) - 1)[indexes]
+    return pa.array(vocabulary.lookup(np.flatnonzero(used)), pa.string()).take(codes)

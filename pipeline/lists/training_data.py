@@ -10,7 +10,16 @@ from models.data.vocabulary import UNKNOWN, Vocabulary
 from models.evaluation import splits
 from pipeline.lists.arrow import HISTORY_COLUMNS, to_dataset
 from pipeline.night import Night
-from pipeline.tables.declarations import ITEM_EDGES, ITEMS, SEQUENCES, USER_EDGES, USERS, Table
+from pipeline.project import Project
+from pipeline.tables.declarations import (
+    ITEM_EDGES,
+    ITEMS,
+    SEQUENCES,
+    SNAPSHOTS,
+    USER_EDGES,
+    USERS,
+    Table,
+)
 from pipeline.tables.store import Files
 
 USERS_PER_BATCH = 4096
@@ -21,8 +30,13 @@ def sequence_files(night: Night) -> Files:
     return night.project.store.files(SEQUENCES).only(date=night.date)
 
 
+def snapshots_content(project: Project) -> list[str | None]:
+    """Changes with what models learn from the item, user and edge files."""
+    return [project.store.note(table).get("content") for table in SNAPSHOTS]
+
+
 def load_split(night: Night) -> splits.Split:
-    data = _load(night)
+    data = load_data(night.project, sequence_files(night))
     settings, exclude_seen = night.config.evaluation, night.config.publish.exclude_seen
     if settings.split == "leave_one_out":
         return splits.leave_one_out(data, exclude_seen)
@@ -31,27 +45,33 @@ def load_split(night: Night) -> splits.Split:
     return splits.by_time(data, night.end_time, settings.days, settings.min_users, exclude_seen)
 
 
-def _load(night: Night) -> Dataset:
-    batches = (
-        sequence_files(night).dataset().to_batches(HISTORY_COLUMNS, batch_size=USERS_PER_BATCH)
-    )
+def load_data(project: Project, sequences: Files) -> Dataset:
+    data = to_dataset(sequences.dataset().to_batches(HISTORY_COLUMNS, batch_size=USERS_PER_BATCH))
+    lengths, most = data.histories.lengths, project.config.training.max_user_events
+    if lengths.max(initial=0) > most:  # a bot must not set the time that training takes
+        data = data.with_histories(data.histories.between((lengths - most).clip(min=0), lengths))
     # Indexes in hash order make the arrays the same however Spark spread the rows over files.
-    data = to_dataset(batches).grown_from(Vocabulary(), Vocabulary())
-    users = _described(night, data.users, USERS, USER_EDGES)
-    return Dataset(users, _described(night, data.items, ITEMS, ITEM_EDGES), data.histories)
+    data = data.grown_from(Vocabulary(), Vocabulary())
+    users = _described(project, data.users, USERS, USER_EDGES)
+    return Dataset(users, _described(project, data.items, ITEMS, ITEM_EDGES), data.histories)
 
 
-def _described(night: Night, entities: Entities, table: Table, edge_table: Table) -> Entities:
-    store, vocabulary = night.project.store, entities.vocabulary
-    source, key = getattr(night.config, table.name), table.key[0]
-    rows = store.files(table).dataset().to_table([key, "features"]).sort_by(key)
-    if source and source.features and len(rows):
-        cells = zip(*rows["features"].to_pylist(), strict=True)
-        features = encode_features(
-            dict(zip(map(str, source.features), cells, strict=False)), len(rows)
-        )
-        places = Vocabulary(rows[key].to_pylist()).indexes(vocabulary.ids)
-        entities = replace(entities, features=features.take(places))
-    pairs = store.files(edge_table).dataset().to_table()
+def load_catalogue(project: Project, table: Table) -> Entities | None:
+    """Every row of the item or the user file, if it has features."""
+    source, key = getattr(project.config, table.name), table.key[0]
+    rows = project.store.files(table).dataset().to_table([key, "features"]).sort_by(key)
+    if not (source and source.features and len(rows)):
+        return None
+    cells = zip(*rows["features"].to_pylist(), strict=True)
+    features = encode_features(dict(zip(map(str, source.features), cells, strict=False)), len(rows))
+    return Entities(Vocabulary(rows[key].to_pylist()), features)
+
+
+def _described(project: Project, entities: Entities, table: Table, edge_table: Table) -> Entities:
+    vocabulary = entities.vocabulary
+    if catalogue := load_catalogue(project, table):
+        places = catalogue.vocabulary.indexes(vocabulary.ids)
+        entities = replace(entities, features=catalogue.features.take(places))
+    pairs = project.store.files(edge_table).dataset().to_table()
     edges = np.stack([vocabulary.indexes(column.to_pylist()) for column in pairs.columns], axis=1)
     return replace(entities, edges=edges[(edges != UNKNOWN).all(axis=1)])

@@ -1,4 +1,4 @@
-"""An Airflow that lives under `home`, on SQLite, with no server."""
+"""An Airflow that lives under `home`, on SQLite or on the database that the config names."""
 
 import json
 import logging
@@ -12,13 +12,14 @@ from pathlib import Path
 import pipeline
 from pipeline.config import Config
 from pipeline.config.loading import CONFIG_VARIABLE
+from pipeline.config.secrets import with_secrets
 from pipeline.errors import NightrecError
 from pipeline.project import Project
 
 log = logging.getLogger(__name__)
 
 NIGHTLY_DAG = "nightrec_nightly"
-POOL_SLOTS = 2
+POOL_SLOTS, TASKS_AT_ONCE = 2, 4
 LOG_TAIL = 40
 
 
@@ -31,8 +32,9 @@ def dags_folder() -> Path:
 class EmbeddedAirflow:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.home = config.home_path / "airflow"
+        self.home = config.home_path.absolute() / "airflow"
         self.log_file = self.home / "last-command.log"
+        self.url = f"http://127.0.0.1:{config.airflow.port}"
         # Settings meant for another Airflow, such as its database, must not reach this one.
         inherited = {key: v for key, v in os.environ.items() if not key.startswith("AIRFLOW")}
         self.environment = inherited | {
@@ -40,9 +42,25 @@ class EmbeddedAirflow:
             "AIRFLOW_HOME": str(self.home),
             "AIRFLOW__CORE__DAGS_FOLDER": str(dags_folder()),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+            # So that a date given with no zone, as to a backfill, is the project's.
+            "AIRFLOW__CORE__DEFAULT_TIMEZONE": config.timezone,
+            "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
+            "AIRFLOW__CORE__PARALLELISM": str(TASKS_AT_ONCE),
+            "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{self.url}/execution/",
+            "AIRFLOW__API__BASE_URL": self.url,
             "AIRFLOW__API__HOST": "127.0.0.1",
+            "AIRFLOW__API__PORT": str(config.airflow.port),
             "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "False",
         }
+        if config.airflow.database:
+            url = with_secrets(config.airflow.database, "airflow.database")
+            self.environment["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = url
+
+    def call(self, *arguments: str) -> int:
+        """Run Airflow's own command line, and return its exit status."""
+        return subprocess.call(
+            [sys.executable, "-P", "-m", "airflow", *arguments], env=self.environment
+        )
 
     def prepare(self) -> None:
         self._run("airflow", "db", "migrate")

@@ -13,16 +13,17 @@ from zoneinfo import ZoneInfo
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.providers.standard.hooks.subprocess import SubprocessHook
 from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowException, AirflowFailException
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 
 import pipeline
 from pipeline.config import Config
 from pipeline.errors import GateError, InputError
+from pipeline.modes import MODES
+from pipeline.scheduling import DATE_TASK
 from pipeline.spark import launch_settings
 
 APPLICATION = Path(pipeline.__file__).with_name("__main__.py")
 OWN_CONNECTION = "nightrec_spark"
-DATE_TASK = "date"
 FINAL_STATUSES = (InputError.exit_status, GateError.exit_status)
 
 
@@ -38,9 +39,29 @@ def night_of(run: Any, zone: str) -> str | None:
     return str(moment.astimezone(ZoneInfo(zone)).date() - timedelta(days=int(scheduled)))
 
 
-def night_arguments(context: Context) -> list[str]:
-    arguments = ["--date", context["ti"].xcom_pull(task_ids=DATE_TASK)]
-    return [*arguments, "--backfill"] if context["dag_run"].run_type == "backfill" else arguments
+def night_arguments(context: Context, command: str) -> list[str]:
+    """Skips a step that the run's mode leaves out."""
+    mode, arguments = context["params"].get("mode", "full"), []
+    if command in MODES["full"] and command not in MODES[mode]:
+        raise AirflowSkipException(f"The mode {mode} has no {command}.")
+    if mode == "score" and command in MODES["champion"]:
+        arguments.append("--mode=score")
+    if command == "validate" and context["params"].get("allow_quiet"):
+        arguments.append("--allow-quiet")
+    if is_backfill(context):
+        arguments.append("--backfill")
+    return ["--date", context["ti"].xcom_pull(task_ids=DATE_TASK), *arguments]
+
+
+def is_backfill(context: Context) -> bool:
+    return (
+        context["dag_run"].run_type == "backfill" or context["params"].get("mode", "full") != "full"
+    )
+
+
+def task_states(context: Context) -> dict[str, str]:
+    task = context["ti"]
+    return task.get_task_states(task.dag_id, run_ids=[task.run_id])[task.run_id]
 
 
 def _raise_if_final(status: int, command: Sequence[str]) -> None:
@@ -48,31 +69,21 @@ def _raise_if_final(status: int, command: Sequence[str]) -> None:
         raise AirflowFailException(f"nightrec {command[0]} exited with {status}; the log says why.")
 
 
-class Step(BaseOperator):
-    """A step that needs no Spark. `flags` names the run's params that are passed on as flags."""
+class Command(BaseOperator):
+    """A command that needs no Spark and no date."""
 
-    def __init__(
-        self, *, config: Config, command: Sequence[str], flags: Sequence[str] = (), **kwargs: Any
-    ) -> None:
+    def __init__(self, *, config: Config, command: Sequence[str], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.flags = flags
-        self.arguments = [*command, "--config", str(config.file)]
-        self.timezone = config.timezone
+        self.config, self.arguments = config, [*command, "--config", str(config.file)]
         self.hook: SubprocessHook | None = None
 
     def execute(self, context: Context) -> str | None:
-        given = {name: context["params"][name] for name in self.flags}
-        flags = [
-            f"--{name}={','.join(value) if isinstance(value, list) else value}"
-            for name, value in given.items()
-            if value
-        ]
-        self.run_command([*self.arguments, *flags, *night_arguments(context)])
+        self.run_command()
         return None
 
-    def run_command(self, arguments: list[str]) -> str:
+    def run_command(self, *more: str) -> str:
         """Returns the last line printed."""
-        self.hook = SubprocessHook()
+        self.hook, arguments = SubprocessHook(), [*self.arguments, *more]
         # Trainings share a machine, where threads that spin long while they wait starve each other.
         environment = {"GOMP_SPINCOUNT": "10000"} | dict(os.environ)
         result = self.hook.run_command([sys.executable, str(APPLICATION), *arguments], environment)
@@ -86,31 +97,51 @@ class Step(BaseOperator):
             self.hook.send_sigterm()
 
 
-class SettleDate(Step):
+class Step(Command):
+    """A night's step. `flags` names the run's params that are passed on as flags."""
+
+    def __init__(self, *, flags: Sequence[str] = (), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.flags = flags
+
+    def execute(self, context: Context) -> None:
+        given = {name: context["params"][name] for name in self.flags}
+        flags = [
+            f"--{name}={','.join(value) if isinstance(value, list) else value}"
+            for name, value in given.items()
+            if value
+        ]
+        self.run_command(*flags, *night_arguments(context, self.arguments[0]))
+
+
+class SettleDate(Command):
     """Settles the night once, for all later tasks. A run with no logical date asks the events."""
 
-    def __init__(self, *, config: Config, **kwargs: Any) -> None:
-        super().__init__(config=config, command=["date"], **kwargs)
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(command=["date"], **kwargs)
 
     def execute(self, context: Context) -> str:
-        return night_of(context["dag_run"], self.timezone) or self.run_command(self.arguments)
+        return night_of(context["dag_run"], self.config.timezone) or self.run_command()
 
 
 class SparkStep(SparkSubmitOperator):
-    def __init__(self, *, config: Config, command: str, dated: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self, *, config: Config, command: Sequence[str], dated: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(
             application=str(APPLICATION),
             conn_id=config.airflow.spark_connection or OWN_CONNECTION,
             conf=launch_settings(config),
-            name=f"nightrec-{config.name}-{command}",
+            name=f"nightrec-{config.name}-{command[0]}",
             **kwargs,
         )
         # Kept out of the templated fields, where braces in a path would be read as Jinja.
-        self.arguments = [command, "--config", str(config.file)]
+        self.arguments = [*command, "--config", str(config.file)]
         self.master, self.dated = config.spark.master, dated
 
     def execute(self, context: Context) -> None:
-        self.application_args = [*self.arguments, *(night_arguments(context) if self.dated else [])]
+        dated = night_arguments(context, self.arguments[0]) if self.dated else []
+        self.application_args = [*self.arguments, *dated]
         # The spark-submit that belongs to this environment's PySpark.
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
         self.env_vars = {"PATH": path, "PYSPARK_DRIVER_PYTHON": sys.executable}

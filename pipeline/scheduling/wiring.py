@@ -6,7 +6,9 @@ from typing import Any
 from airflow.sdk import BaseOperator, chain
 
 from pipeline.config import Config
-from pipeline.scheduling.operators import DATE_TASK, SettleDate, SparkStep
+from pipeline.modes import DATA_STEPS
+from pipeline.scheduling import DATE_TASK
+from pipeline.scheduling.operators import SettleDate, SparkStep
 
 
 def task_policy(config: Config) -> dict[str, Any]:
@@ -17,15 +19,23 @@ def task_policy(config: Config) -> dict[str, Any]:
     }
 
 
-def up_to_sequences(config: Config) -> BaseOperator:
-    """Add the tasks from `ingest` to `sequences` to the open DAG, and return the last."""
+def training_place(config: Config) -> dict[str, Any]:
+    """Where a task that trains a network runs."""
+    airflow = config.airflow
+    place = {
+        "pool": airflow.pool,
+        "queue": airflow.queue,
+        "executor_config": airflow.executor_config,
+    }
+    return {key: value for key, value in place.items() if value}
+
+
+def data_tasks(config: Config) -> list[BaseOperator]:
+    """Add the tasks from `ingest` to `sequences` to the open DAG, one after the other."""
     tasks = [
-        SparkStep(task_id="ingest", config=config, command="ingest", dated=False),
+        SparkStep(task_id="ingest", config=config, command=["ingest"], dated=False),
         SettleDate(task_id=DATE_TASK, config=config),
-        *(
-            SparkStep(task_id=step, config=config, command=step)
-            for step in ("validate", "clicks", "sequences")
-        ),
+        *(SparkStep(task_id=step, config=config, command=[step]) for step in DATA_STEPS),
     ]
     chain(*tasks)
-    return tasks[-1]
+    return tasks

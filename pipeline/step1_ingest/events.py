@@ -8,6 +8,7 @@ dies half-way is done again by the next.
 import logging
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -16,38 +17,50 @@ from pyspark.sql import functions as F
 
 from pipeline.errors import InputError
 from pipeline.project import Project
-from pipeline.step1_ingest.layout import group_by_layout
-from pipeline.step1_ingest.parsing import classify, identify, mark_copies
+from pipeline.step1_ingest import database
+from pipeline.step1_ingest.date_order import MONTH_FIRST, in_iso, settle_orders, with_readings
+from pipeline.step1_ingest.parsing import UNREADABLE_TIME, classify, identify, mark_copies
 from pipeline.step1_ingest.reading import blaming_settings, read_source
-from pipeline.step1_ingest.sources import SourceFile
+from pipeline.step1_ingest.sniffing import group_by_layout
+from pipeline.step1_ingest.sources import event_settings, find_files
 from pipeline.tables.declarations import COPIES, EVENTS, REJECTS, ROW_FATES, SOURCE_FILES, Table
+from pipeline.upkeep.erased import erased_hashes
 
 log = logging.getLogger(__name__)
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Spreadsheets count days from 1900. Taken for seconds, those of 1954 to 2119 would fall in here.
 DAY_NUMBERS = EPOCH + timedelta(seconds=20_000), EPOCH + timedelta(seconds=80_000)
+LIKELY_SETTINGS = {
+    "time": "events.time_format (such as d/M/yyyy H:mm)",
+    "type": "clicks.types",
+    "scale": "clicks.scale",
+    "": "events.separator",
+}
 Ledger = dict[str, dict[str, Any]]  # rows of `source_files`, by file
+Stamps = dict[str, str]
 
 
-def ingest_events(project: Project, files: list[SourceFile], force: bool) -> None:
+def ingest_events(project: Project, force: bool, scratch: Path) -> None:
     config, store = project.config, project.store
-    settings = config.events.model_dump(exclude={"path"}), config.clicks.scale, config.timezone
-    stamps = {file.name: file.stamp(settings) for file in files}
     ledger = {row["source_file"]: row for row in store.files(SOURCE_FILES).rows()}
     trusted = {} if force or store.version(EVENTS) < 0 else ledger
-    due = [file for file in files if trusted.get(file.name, {}).get("stamp") != stamps[file.name]]
-    if not due:
-        log.info("ingest: no new or changed event file")
-        return
-    layouts = group_by_layout(due, config.events, "events")
-    log.info("ingest: reading %d of %d event files", len(due), len(files))
-    number = max((row["load"] for row in ledger.values()), default=0) + 1
     with ExitStack() as stack, blaming_settings(config.events, "events"):
-        text = read_source(project.spark, layouts, config.events, "events")
-        rows = _cached(stack, classify(text, config.events, config.clicks))
-        read = _tally(rows, [file.name for file in due], number)
-        _refuse_unusable(rows, read)
+        find_due = _due_days if config.events.database else _due_files
+        text, stamps = find_due(project, trusted, scratch)
+        if text is None:
+            log.info("ingest: no new or changed event file")
+            return
+        number = max((row["load"] for row in ledger.values()), default=0) + 1
+        earlier = {
+            e["date_order"] for name, e in ledger.items() if e["date_order"] and name not in stamps
+        }
+        rows, read = _parse(project, stack, text, list(stamps), earlier)
+        read = {name: entry | {"load": number} for name, entry in read.items()}
+        if not (
+            config.events.database and _total(read, "kept")
+        ):  # no day of a table is misread alone
+            _refuse_unusable(rows, read)
         unread = {name: entry | {"stamp": None} for name, entry in read.items()}
         load = _Load(project, number, changed=[name for name in read if name in ledger])
         arrivals = _cached(stack, load.arrivals(rows, read))
@@ -63,6 +76,61 @@ def ingest_events(project: Project, files: list[SourceFile], force: bool) -> Non
     _write_ledger(project, ledger | {name: read[name] | {"stamp": stamps[name]} for name in read})
     fates = " + ".join(f"{_total(read, fate):,} {fate}" for fate in ROW_FATES)
     log.info("ingest: %s rows read = %s", f"{_total(read, 'read'):,}", fates)
+
+
+def _due_files(project: Project, ledger: Ledger, scratch: Path) -> tuple[DataFrame | None, Stamps]:
+    config, settings = project.config, event_settings(project.config)
+    files = find_files(config, "events")
+    stamps = _changed({file.name: file.stamp(settings) for file in files}, ledger)
+    if not stamps:
+        return None, {}
+    layouts = group_by_layout(
+        [f for f in files if f.name in stamps], config.events, "events", scratch
+    )
+    log.info("ingest: reading %d of %d event files", len(stamps), len(files))
+    return read_source(project.spark, layouts, config.events, "events"), stamps
+
+
+def _due_days(project: Project, ledger: Ledger, scratch: Path) -> tuple[DataFrame | None, Stamps]:
+    source = project.config.events
+    layouts = group_by_layout(
+        database.dump(project, source, "events", scratch), source, "events", scratch
+    )
+    text, stamps = database.by_day(
+        project, read_source(project.spark, layouts, source, "events"), list(ledger)
+    )
+    stamps = _changed(stamps, ledger)
+    return text.where(F.col("source_file").isin(list(stamps))) if stamps else None, stamps
+
+
+def _changed(stamps: Stamps, ledger: Ledger) -> Stamps:
+    return {
+        name: each for name, each in stamps.items() if ledger.get(name, {}).get("stamp") != each
+    }
+
+
+def _parse(
+    project: Project, stack: ExitStack, text: DataFrame, names: list[str], earlier_orders: set[str]
+) -> tuple[DataFrame, Ledger]:
+    """Python looks at the times only if Spark has failed on some."""
+    events, clicks, erased = (
+        project.config.events,
+        project.config.clicks,
+        sorted(erased_hashes(project.store)),
+    )
+    rows = _cached(stack, classify(text, events, clicks, erased))
+    read, unreadable = _tally(rows, names)
+    if not unreadable or events.time_format != "auto":
+        return rows, read
+    rows.unpersist()
+    text, orders = _cached(stack, with_readings(text)), dict.fromkeys(names, events.date_order)
+    if events.date_order == "auto":
+        orders = settle_orders(text, earlier_orders)  # type: ignore[assignment]
+    text = in_iso(text, [name for name, order in orders.items() if order == MONTH_FIRST])
+    rows = _cached(stack, classify(text, events, clicks, erased))
+    return rows, {
+        name: e | {"date_order": orders.get(name)} for name, e in _tally(rows, names)[0].items()
+    }
 
 
 class _Load:
@@ -109,18 +177,20 @@ def _cached(stack: ExitStack, frame: DataFrame) -> DataFrame:
     return frame.cache()
 
 
-def _tally(rows: DataFrame, names: list[str], load: int) -> Ledger:
+def _tally(rows: DataFrame, names: list[str]) -> tuple[Ledger, int]:
+    """Each file's entry, and the number of times that could not be read."""
     blank = dict.fromkeys(("read", *ROW_FATES), 0) | {"first_time": None, "last_time": None}
-    read: Ledger = {name: blank | {"source_file": name, "load": load} for name in names}
-    micros = F.unix_micros("event_time")
-    groups = rows.groupBy("source_file", "fate").agg(F.count("*"), F.min(micros), F.max(micros))
-    for name, fate, count, first, last in groups.collect():
+    read: Ledger = {name: blank | {"source_file": name} for name in names}
+    micros, is_unreadable = F.unix_micros("event_time"), F.col("reason") == UNREADABLE_TIME
+    figures = F.count("*"), F.min(micros), F.max(micros), F.count_if(is_unreadable)
+    groups = rows.groupBy("source_file", "fate").agg(*figures).collect()
+    for name, fate, count, first, last, _ in groups:
         read[name]["read"] += count
         read[name]["kept" if fate == "accepted" else fate] = count
         if fate == "accepted":
             read[name]["first_time"] = EPOCH + timedelta(microseconds=first)
             read[name]["last_time"] = EPOCH + timedelta(microseconds=last)
-    return read
+    return read, sum(group[-1] for group in groups if group["fate"] == "rejected")
 
 
 def _refuse_unusable(rows: DataFrame, read: Ledger) -> None:
@@ -137,10 +207,10 @@ def _refuse_unusable(rows: DataFrame, read: Ledger) -> None:
         if entry["rejected"] and not entry["kept"]:
             rejects = rows.where((F.col("source_file") == name) & (F.col("fate") == "rejected"))
             reason, raw = rejects.select("reason", "raw").head(1)[0]
-            setting = "time_format (such as d/M/yyyy H:mm)" if "time" in reason else "separator"
+            setting = next(key for word, key in LIKELY_SETTINGS.items() if word in reason)
             raise InputError(
                 f"{name}: none of its {entry['read']:,} rows can be used ({reason}: {raw[:200]}).\n"
-                f"Check events.columns and events.{setting}, or mend the file."
+                f"Check events.columns and {setting}, or mend the file."
             )
 
 

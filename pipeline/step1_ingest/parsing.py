@@ -1,11 +1,17 @@
 """Text rows to events: times, ratings, each row's fate and each event's identity."""
 
+from functools import reduce
+
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from pipeline.config.schema import Clicks, Events
-from pipeline.step1_ingest.reading import is_blank
+from pipeline.config.schema import Clicks
+from pipeline.config.sources import Events
+from pipeline.step1_ingest.reading import as_number, is_blank
+from pipeline.upkeep.erased import FIELD_ENDS
 
+UNREADABLE_TIME = "unreadable time"
+ROUNDED_ID = r"^\d([.,]\d+)?E\+\d\d$"
 YEARS = (1900, 2200)
 # Digits that spell a date, not a count from 1970.
 PACKED_DATES = {r"^(19|20)\d{6}$": "yyyyMMdd", r"^(19|20)\d{12}$": "yyyyMMddHHmmss"}
@@ -36,62 +42,83 @@ def parse_time(text: Column, time_format: str) -> Column:
     )
 
 
-def classify(rows: DataFrame, events: Events, clicks: Clicks) -> DataFrame:
+def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: list[str]) -> DataFrame:
     """Parse each row and name its fate: filtered, anonymous, rejected or accepted."""
     absent = {name for name, column in events.columns if column is None}
     rows = rows.withColumns({name: F.lit(None).cast("string") for name in absent})
+    rating = F.col("rating")
     rows = rows.withColumns(
         {
             "event_time": parse_time(F.col("time"), events.time_format),
-            "stars": F.replace(F.trim("rating"), F.lit(","), F.lit(".")).try_cast("double"),
+            "stars": F.coalesce(rating.try_cast("double"), as_number(rating).try_cast("double")),
+            "event_type": F.lower(F.trim("type")),
         }
     )
-    stars = F.col("stars")
-    reason = (
-        F.when(F.col("malformed"), "wrong number of fields")
-        .when(is_blank("item"), "missing item id")
-        .when(is_blank("time"), "missing time")
-        .when(F.col("event_time").isNull(), "unreadable time")
-        .when(~F.year("event_time").between(*YEARS), "impossible time")
-    )
-    if "id" not in absent:
-        reason = reason.when(is_blank("id"), "missing event id")
-    if "rating" not in absent:
-        reason = reason.when(is_blank("rating"), "missing rating")
-        reason = reason.when(
-            ~F.coalesce(F.abs(stars) < float("inf"), F.lit(False)), "unreadable rating"
-        )
-        if clicks.scale:
-            reason = reason.when(~stars.between(*clicks.scale), "rating outside the scale")
+    ignored = F.coalesce(F.col("event_type").isin(clicks.types_of("ignored")), F.lit(False))
     fate = (
         # In a malformed row, neither the filter nor the user column can be trusted.
         F.when(F.col("malformed"), "rejected")
-        .when(~F.col("wanted"), "filtered")
+        .when(~F.col("wanted") | ignored, "filtered")
         .when(is_blank("user"), "anonymous")
         .when(F.col("reason").isNotNull(), "rejected")
         .otherwise("accepted")
     )
-    return (
-        rows.withColumn("reason", reason)
-        .withColumn("fate", fate)
-        .select(
-            "source_file",
-            "fate",
-            "reason",
-            F.when(F.col("fate") == "rejected", F.col("raw")).alias("raw"),
-            F.col("user").alias("user_id"),
-            F.col("item").alias("item_id"),
-            F.when(F.col("fate") == "accepted", F.col("event_time")).alias("event_time"),
-            stars.alias("rating"),
-            F.col("order").alias("event_order"),
-            F.col("id").alias("event_id"),
-        )
+    rows = rows.withColumn("reason", _reason(absent, clicks)).withColumn("fate", fate)
+    if erased:
+        rows = rows.withColumn("fate", F.when(_is_of(erased), "filtered").otherwise(F.col("fate")))
+    return rows.select(
+        "source_file",
+        "fate",
+        "reason",
+        F.when(F.col("fate") == "rejected", F.col("raw")).alias("raw"),
+        F.col("user").alias("user_id"),
+        F.col("item").alias("item_id"),
+        F.when(F.col("fate") == "accepted", F.col("event_time")).alias("event_time"),
+        F.col("stars").alias("rating"),
+        "event_type",
+        F.col("order").alias("event_order"),
+        F.col("id").alias("event_id"),
     )
+
+
+def _reason(absent: set[str], clicks: Clicks) -> Column:
+    rounded = (
+        F.col(name).contains("E+") & F.col(name).rlike(ROUNDED_ID) for name in ("user", "item")
+    )
+    reason = (
+        F.when(F.col("malformed"), "malformed row")
+        .when(is_blank("item"), "missing item id")
+        .when(reduce(Column.__or__, rounded), "id rounded by a spreadsheet")
+        .when(is_blank("time"), "missing time")
+        .when(F.col("event_time").isNull(), UNREADABLE_TIME)
+        .when(~F.year("event_time").between(*YEARS), "impossible time")
+    )
+    if "id" not in absent:
+        reason = reason.when(is_blank("id"), "missing event id")
+    if "type" not in absent:
+        known = F.col("event_type").isin(clicks.types_of("click", "non_click"))
+        reason = reason.when(~F.coalesce(known, F.lit(False)), "event type not under clicks.types")
+    if "rating" not in absent:
+        stars = F.col("stars")
+        # In a log with types, most events have no rating.
+        reason = reason.when(is_blank("rating"), "missing rating" if "type" in absent else None)
+        is_finite = F.coalesce(F.abs(stars) < float("inf"), F.lit(False))
+        reason = reason.when(~is_finite, "unreadable rating")
+        if clicks.scale:
+            reason = reason.when(~stars.between(*clicks.scale), "rating outside the scale")
+    return reason
+
+
+def _is_of(hashes: list[str]) -> Column:
+    """A rejected row may hold the user's id in any place."""
+    fields = F.concat(F.split("raw", FIELD_ENDS), F.split("raw", r"""\s*["']?[,;|\t]["']?\s*"""))
+    in_text = F.exists(fields, lambda field: F.sha2(field, 256).isin(hashes))
+    return F.sha2("user", 256).isin(hashes) | ((F.col("fate") == "rejected") & in_text)
 
 
 def identify(accepted: DataFrame, by_id: bool) -> DataFrame:
     """Key each event by its id, else by its values and their occurrence number within its file."""
-    values = ["user_id", "item_id", "event_time", "rating", "event_order"]
+    values = ["user_id", "item_id", "event_time", "rating", "event_type", "event_order"]
     identity = [F.col("event_id")]
     if not by_id:
         equal_rows = Window.partitionBy("source_file", *values).orderBy("user_id")
@@ -105,7 +132,7 @@ def identify(accepted: DataFrame, by_id: bool) -> DataFrame:
 def mark_copies(arrivals: DataFrame, held: DataFrame) -> DataFrame:
     """Flag as `copy` each arrival whose key is `held` already, or by an arrival before it."""
     same_key = Window.partitionBy("event_key").orderBy(
-        "source_file", "event_time", "user_id", "item_id", "rating", "event_order"
+        "source_file", "event_time", "user_id", "item_id", "rating", "event_type", "event_order"
     )
     taken = held.select("event_key", F.lit(True).alias("taken"))
     is_copy = F.col("taken").isNotNull() | (F.row_number().over(same_key) > 1)

@@ -4,21 +4,23 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
+from typing import Any
 from urllib.parse import quote
 
+import pyarrow as pa
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from pipeline.config.schema import Source
+from pipeline.config.sources import Source
 from pipeline.errors import InputError
 from pipeline.spark import literal_path
-from pipeline.step1_ingest.layout import Layout, Layouts
+from pipeline.step1_ingest.layout import CSV, JSON_LINES, PARQUET, Layout, Layouts, folded
 from pipeline.step1_ingest.sources import SourceFile
 
 MALFORMED = "_malformed"
-JAVA_CHARSETS = {"iso8859-1": "iso-8859-1", "utf-16-le": "utf-16le", "utf-16-be": "utf-16be"}
+RAW, URI = "_raw", "_uri"
 COMPARED_WITH_NUMBER = r"`?\s*(?:[<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*[-+]?\.?\d"
 
 
@@ -44,6 +46,12 @@ def is_blank(column: str) -> Column:
     return F.col(column).isNull() | F.col(column).rlike(r"^\s*$")
 
 
+def as_number(text: Column) -> Column:
+    """With a decimal point, and no mark between thousands where both marks are there."""
+    text = F.regexp_replace(text, r"^[\s\u00a0]+|[\s\u00a0]+$|,(?=.*\.)|\.(?=.*,)", "")
+    return F.translate(text, ",\u2212", ".-")
+
+
 @contextmanager
 def blaming_settings(source: Source, section: str) -> Iterator[None]:
     """Turn Spark's complaint about a user's expression or pattern into one about the config."""
@@ -63,54 +71,115 @@ def blaming_settings(source: Source, section: str) -> Iterator[None]:
 def _read(
     spark: SparkSession, layout: Layout, files: list[SourceFile], source: Source, section: str
 ) -> DataFrame:
-    paths = [literal_path(file.path) for file in files]
-    fields = [f"_field{place}" for place in range(len(layout.names))]
-    uri = F.col("_metadata.file_path").alias("_uri")
-    if layout.parquet_types:
-        frame = spark.read.option("recursiveFileLookup", True).parquet(*paths)
-        frame = frame.select("*", uri).toDF(*fields, "_uri")
-        frame = frame.withColumn(MALFORMED, F.lit(None).cast("string"))
-        for field, kind in zip(fields, layout.parquet_types, strict=True):
-            if kind.startswith("timestamp") and frame.schema[field].dataType == T.LongType():
-                frame = frame.withColumn(field, _from_nanoseconds(field, zoned="tz=" in kind))
-    else:
-        schema = T.StructType(
-            [T.StructField(name, T.StringType()) for name in (*fields, MALFORMED)]
-        )
-        frame = spark.read.csv(
-            paths,
-            schema,
-            sep=layout.separator.replace("\\", "\\\\"),
-            header=layout.header,
-            encoding=JAVA_CHARSETS.get(layout.encoding, layout.encoding),
-            quote='"' if layout.quoted else "",
-            escape='"',
-            ignoreLeadingWhiteSpace=layout.spaced,
-            # Splitting at line ends is faster, but safe only where each is one byte and ends a row.
-            multiLine=layout.quoted_newlines or layout.encoding.startswith(("utf-16", "utf-32")),
-            columnNameOfCorruptRecord=MALFORMED,
-        ).select("*", uri)
-    text = [_as_text(frame, name) for name in fields]
-    frame = frame.where(F.concat_ws("", *text).rlike(r"\S"))  # spreadsheets leave rows of ,,,
-    frame = _with_wanted(frame, fields, layout, source, files[0], section)
-    raw = F.concat_ws(layout.separator or ",", *(F.coalesce(each, F.lit("")) for each in text))
+    fields = [f"_field{place}" for place in range(len(layout.columns))]
+    own, paths = fields[: len(layout.names)], [literal_path(file.path) for file in files]
+    frame = READERS[layout.format](spark, layout, paths, own, source)
     # Spark gives a file as a URI; a plus sign in one is no space.
     path = F.url_decode(
-        F.replace(F.regexp_replace("_uri", "^file:/*", "/"), F.lit("+"), F.lit(quote("+")))
+        F.replace(F.regexp_replace(URI, "^file:/*", "/"), F.lit("+"), F.lit(quote("+")))
     )
-    names = spark.createDataFrame(
-        [(str(file.path), file.name) for file in files], "_path string, source_file string"
+    known = {"_path": [str(file.path) for file in files], "_name": [file.name for file in files]}
+    for field, name in zip(fields[len(own) :], layout.folder_names, strict=True):
+        known[field] = pa.array([dict(file.folder_values)[name] for file in files], pa.string())
+    frame = frame.join(
+        F.broadcast(spark.createDataFrame(pa.table(known))), path == F.col("_path"), "left"
     )
-    return frame.join(F.broadcast(names), path == F.col("_path"), "left").select(
-        F.coalesce("source_file", F.raise_error(F.concat(F.lit("unplaced "), "_uri"))).alias(
-            "source_file"
-        ),
-        F.coalesce(MALFORMED, raw).alias("raw"),
+    return _with_wanted(frame, fields, layout, source, files[0], section).select(
+        F.coalesce("_name", F.raise_error(F.concat(F.lit("unplaced "), URI))).alias("source_file"),
+        F.coalesce(MALFORMED, RAW).alias("raw"),
         F.col(MALFORMED).isNotNull().alias("malformed"),
-        F.col(fields[-1]).isNull().alias("short"),
+        (F.col(own[-1]).isNull() & F.lit(layout.format == CSV)).alias("short"),
         "wanted",
-        *(text[place].alias(alias_of(key)) for key, place in layout.places),
+        *(_as_text(frame, fields[place]).alias(alias_of(key)) for key, place in layout.places),
     )
+
+
+def _uri() -> Column:
+    return F.col("_metadata.file_path").alias(URI)
+
+
+def _with_raw(frame: DataFrame, fields: list[str], separator: str) -> DataFrame:
+    text = [F.coalesce(_as_text(frame, name), F.lit("")) for name in fields]
+    is_filled = reduce(Column.__or__, (each.rlike(r"\S") for each in text[:3])) | F.concat(
+        *text
+    ).rlike(r"\S")
+    # Spreadsheets leave rows of ,,,
+    return frame.where(is_filled).withColumn(RAW, F.concat_ws(separator, *text))
+
+
+def _read_parquet(
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], _: Source
+) -> DataFrame:
+    frame = spark.read.option("recursiveFileLookup", True).parquet(*paths)
+    frame = frame.select("*", _uri()).toDF(*fields, URI)
+    for field, kind in zip(fields, layout.parquet_types, strict=True):
+        if kind.startswith("timestamp") and frame.schema[field].dataType == T.LongType():
+            frame = frame.withColumn(field, _from_nanoseconds(field, zoned="tz=" in kind))
+    return _with_raw(frame, fields, ",").withColumn(MALFORMED, F.lit(None).cast("string"))
+
+
+def _read_csv(
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], _: Source
+) -> DataFrame:
+    spare = ["_spare"] * layout.ends_in_separator
+    frame = spark.read.csv(
+        paths,
+        T.StructType(
+            [T.StructField(name, T.StringType()) for name in (*fields, *spare, MALFORMED)]
+        ),
+        sep=layout.separator.replace("\\", "\\\\"),
+        header=layout.header,
+        quote='"' if layout.quoted else "",
+        escape='"',
+        ignoreLeadingWhiteSpace=layout.spaced,
+        multiLine=layout.quoted_newlines,  # splitting at line ends is faster, where each ends a row
+        recursiveFileLookup=True,
+        columnNameOfCorruptRecord=MALFORMED,
+    ).select("*", _uri())
+    if layout.header:  # files that were joined into one repeat it
+        names = (
+            F.trim(field).eqNullSafe(name)
+            for field, name in list(zip(fields, layout.names, strict=True))[:4]
+            if name
+        )
+        frame = frame.where(~reduce(Column.__and__, names, F.lit(any(layout.names[:4]))))
+    frame = _with_raw(frame, fields + spare, layout.separator)
+    if spare:
+        frame = frame.withColumn(
+            MALFORMED, F.coalesce(MALFORMED, F.when(~is_blank(*spare), F.col(RAW)))
+        )
+    return frame
+
+
+def _read_json(
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], source: Source
+) -> DataFrame:
+    """Only the fields that are mapped or filtered on are parsed, each as the text that it has."""
+    used, where = {place for _, place in layout.places}, folded(source.where or "")
+    tree: dict[str, Any] = {MALFORMED: {}}
+    columns = [F.lit(None).cast("string")] * len(fields)
+    for place, path in enumerate(layout.json_paths):
+        if place in used or folded(layout.names[place]) in where:
+            reduce(lambda branch, key: branch.setdefault(key, {}), path, tree)
+            columns[place] = reduce(Column.getField, path, F.col("record"))
+    lines = spark.read.text(paths, recursiveFileLookup=True).select(
+        F.col("value").alias(RAW), _uri()
+    )
+    record = F.from_json(RAW, _text_tree(tree), {"columnNameOfCorruptRecord": MALFORMED})
+    parsed = lines.where(~is_blank(RAW)).withColumn("record", record)
+    return parsed.select(*map(Column.alias, columns, fields), RAW, URI, f"record.{MALFORMED}")
+
+
+def _text_tree(tree: dict[str, Any]) -> T.StructType:
+    return T.StructType(
+        [
+            T.StructField(key, _text_tree(each) if each else T.StringType())
+            for key, each in tree.items()
+        ]
+    )
+
+
+READERS = {CSV: _read_csv, JSON_LINES: _read_json, PARQUET: _read_parquet}
 
 
 def _from_nanoseconds(field: str, zoned: bool) -> Column:
@@ -125,8 +194,8 @@ def _as_text(frame: DataFrame, name: str) -> Column:
         return F.date_format(column, "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXXXX")
     if isinstance(kind, T.ArrayType):
         return F.array_join(column.cast("array<string>"), "|")
-    if isinstance(kind, T.DoubleType | T.FloatType):  # an id column with gaps is saved as floats
-        whole = column.try_cast("long")
+    if isinstance(kind, T.FractionalType):  # an id column with gaps is saved as floats
+        whole = column.try_cast("decimal(38,0)")
         number = F.when(whole == column, whole.cast("string")).otherwise(column.cast("string"))
         return F.when(~F.isnan(column), number)
     return column.cast("string")
@@ -143,17 +212,20 @@ def _with_wanted(
     if source.where is None:
         return frame.withColumn("wanted", F.lit(True))
     named = []
-    for field, name in zip(fields, layout.names, strict=True):
+    # The filter's spelling of a name counts, as a header's case and spaces differ between files.
+    words = re.findall(r"`([^`]+)`|(\w+)", re.sub(r"'[^']*'", "", source.where))
+    spellings = {folded(quoted or bare): quoted or bare for quoted, bare in words}
+    for field, given in zip(fields, layout.columns, strict=True):
+        name, column = spellings.get(folded(given), given), F.col(field)
         numeric = re.search(rf"(?<!\w){re.escape(name)}{COMPARED_WITH_NUMBER}", source.where, re.I)
-        as_number = numeric and not layout.parquet_types
-        named.append(
-            (F.col(field).try_cast("decimal(38,12)") if as_number else F.col(field)).alias(name)
-        )
+        if numeric and frame.schema[field].dataType == T.StringType():
+            column = as_number(column).try_cast("decimal(38,12)")
+        named.append(column.alias(name))
     try:
         wanted = F.coalesce(F.expr(source.where), F.lit(False)).alias("wanted")
         return frame.select("*", *named).select(*frame.columns, wanted)
     except AnalysisException as error:
         raise InputError(
             f'{file.name}: {section}.where "{source.where}" cannot be used on its columns '
-            f"({', '.join(layout.names)}): {error.getCondition()}."
+            f"({', '.join(layout.columns)}): {error.getCondition()}."
         ) from None

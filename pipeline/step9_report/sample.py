@@ -1,47 +1,47 @@
-"""A few users' latest clicks beside their served list, by title where there is one."""
+"""A few users' latest clicks and interests beside their lists."""
 
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import replace
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from pipeline.lists.profiles import Profile, profiles
 from pipeline.night import Night
-from pipeline.tables.declarations import ITEMS, RECOMMENDATIONS, SEQUENCES
+from pipeline.registry.releases import Serving
+from pipeline.tables.declarations import RECOMMENDATIONS, SEQUENCES
 
-LATEST_CLICKS = 10
-
-
-@dataclass(frozen=True)
-class SampleUser:
-    user_id: str
-    history: list[str]
-    recommended: list[str]
+CANDIDATES, ENOUGH_CLICKS = 200, 12
 
 
-def sample_users(night: Night, count: int) -> list[SampleUser]:
+def sample_users(night: Night, count: int, with_interests: bool = False) -> list[Profile]:
     store = night.project.store
-    lists = (
-        store.files(RECOMMENDATIONS)
-        .only(date=night.date, model=night.config.publish.serve)
+    some = (
+        store.files(SEQUENCES)
+        .only(date=night.date)
         .dataset()
+        .head(CANDIDATES, ["user_id", "clicked"])
     )
-    user_ids = lists.head(count, ["user_id"], pc.field("rank") == 1)["user_id"]
-    chosen = pc.field("user_id").isin(user_ids)
-    ranked = lists.to_table(filter=chosen).sort_by("rank").to_pylist()
-    histories = store.files(SEQUENCES).only(date=night.date).dataset().to_table(filter=chosen)
+    clicks = {row["user_id"]: min(sum(row["clicked"]), ENOUGH_CLICKS) for row in some.to_pylist()}
+    chosen = sorted(clicks, key=lambda id_: -clicks[id_])[:count]
+    found = profiles(store, store.files(RECOMMENDATIONS).only(date=night.date), night.date, chosen)
+    return _with_interests(night, found) if with_interests else found
 
-    def titles(item_ids: list[str]) -> list[str]:
-        wanted = pc.field("item_id").isin(pa.array(item_ids, pa.string()))
-        found = store.files(ITEMS).dataset().to_table(["item_id", "title"], wanted).to_pylist()
-        title_of = {row["item_id"]: row["title"] for row in found}
-        return [title_of.get(item_id) or item_id for item_id in item_ids]
 
-    return [
-        SampleUser(
-            user["user_id"],
-            titles(list(compress(user["item_ids"], user["clicked"]))[-LATEST_CLICKS:]),
-            titles([row["item_id"] for row in ranked if row["user_id"] == user["user_id"]]),
-        )
-        for user in histories.to_pylist()
-    ]
+def _with_interests(night: Night, users: list[Profile]) -> list[Profile]:
+    from models.base import Embedding
+    from models.data.vocabulary import UNKNOWN
+    from models.reasons import interests_of
+    from pipeline.registry.tracking import Registry
+    from pipeline.step8_publish.extras import embedding_name, load_embeddings
+
+    release, store = Serving.from_note(night.record("publish")).release, night.project.store
+    if (name := embedding_name(release)) is None:
+        return users
+    with store.scratch() as bundles:
+        Registry(night.project).fetch_bundle(name, release.versions[name], bundles / name)
+        model = load_embeddings(release, bundles)
+    assert isinstance(model, Embedding)
+    vocabulary, described = model.items.vocabulary, []
+    for user in users:
+        clicks = vocabulary.indexes([event.item_id for event in user.history if event.clicked])
+        known = clicks[clicks != UNKNOWN]
+        groups = interests_of(model, known) if len(known) else []
+        described.append(replace(user, interests=[[vocabulary.ids[i] for i in g] for g in groups]))
+    return described

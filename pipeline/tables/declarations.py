@@ -18,6 +18,7 @@ class Table:
     key: tuple[str, ...] = ()
     partition: tuple[str, ...] = ()
     user_columns: tuple[str, ...] = ()
+    retention: str | None = None  # the key under `retention` that says how long a date is kept
 
     @property
     def schema(self) -> pa.Schema:
@@ -29,6 +30,7 @@ _EVENT = {
     "item_id": TEXT,
     "event_time": INSTANT,
     "rating": DOUBLE,
+    "event_type": TEXT,
     "source_file": TEXT,
     "event_order": TEXT,
     "event_key": TEXT,
@@ -43,7 +45,11 @@ _LIST = {
     "score": DOUBLE,
     "source": TEXT,
     "model_version": TEXT,
+    "reason": TEXT,
+    "reason_item_ids": pa.list_(TEXT),
+    "unexpectedness": DOUBLE,
 }
+_SIMILAR = {"rank": INT, "similar_id": TEXT, "score": DOUBLE}
 _FEATURES = {"features": pa.list_(TEXT)}
 _EDGE = {"id": TEXT, "neighbour_id": TEXT}
 ROW_FATES = ("filtered", "anonymous", "rejected", "duplicates", "kept")
@@ -75,13 +81,20 @@ SOURCE_FILES = Table(
     "Each event file, and what became of its rows when it was read.",
     {"source_file": TEXT, "stamp": TEXT, "load": INT, "read": LONG}
     | dict.fromkeys(ROW_FATES, LONG)
-    | {"first_time": INSTANT, "last_time": INSTANT},
+    | {"first_time": INSTANT, "last_time": INSTANT, "date_order": TEXT},
     key=("source_file",),
+)
+DAYS = Table(
+    "days",
+    "How many events and clicks each load holds of each day, and a digest of them.",
+    {"date": DATE, "events": LONG, "clicks": LONG, "digest": LONG, "load": INT},
+    key=("date", "load"),
+    partition=("load",),
 )
 ITEMS = Table(
     "items",
     "Today's item file; `features` is in the order of `items.features`.",
-    {"item_id": TEXT, "title": TEXT, "available": FLAG} | _FEATURES,
+    {"item_id": TEXT, "title": TEXT, "available": FLAG, "categories": pa.list_(TEXT)} | _FEATURES,
     key=("item_id",),
 )
 USERS = Table(
@@ -126,6 +139,7 @@ SEQUENCES = Table(
     key=("date", "user_id"),
     partition=("date",),
     user_columns=("user_id",),
+    retention="sequences_days",
 )
 RECOMMENDATIONS = Table(
     "recommendations",
@@ -134,6 +148,7 @@ RECOMMENDATIONS = Table(
     key=("date", "model", "user_id", "rank"),
     partition=("date", "model"),
     user_columns=("user_id",),
+    retention="lists_days",
 )
 LIVE = Table(
     "live",
@@ -143,11 +158,42 @@ LIVE = Table(
     partition=("date", "model"),
     user_columns=("user_id",),
 )
+DEFAULT_LIST = Table(
+    "default_list",
+    "Each night's list for visitors who have none of their own.",
+    {"date": DATE, "rank": INT, "item_id": TEXT, "score": DOUBLE},
+    key=("date", "rank"),
+    partition=("date",),
+    retention="lists_days",
+)
+SIMILAR_ITEMS = Table(
+    "similar_items",
+    "Each item's nearest items, by the cosine of their learned embeddings.",
+    {"date": DATE, "item_id": TEXT} | _SIMILAR,
+    key=("date", "item_id", "rank"),
+    partition=("date",),
+    retention="lists_days",
+)
+SIMILAR_USERS = Table(
+    "similar_users",
+    "Each user's nearest users, by the embeddings of what they clicked.",
+    {"date": DATE, "user_id": TEXT} | _SIMILAR,
+    key=("date", "user_id", "rank"),
+    partition=("date",),
+    user_columns=("user_id", "similar_id"),
+    retention="lists_days",
+)
 RELEASES = Table(
     "releases",
-    "The model versions of each release; the highest `release` is the champion.",
-    {"release": INT, "date": DATE, "model": TEXT, "model_version": TEXT},
+    "Each change of champion, with its model versions; the highest `release` holds now.",
+    {"release": INT, "action": TEXT, "date": DATE, "model": TEXT, "model_version": TEXT},
     key=("release", "model"),
+)
+ERASED = Table(
+    "erased",
+    "The SHA-256 of each erased user's id.",
+    {"user_hash": TEXT, "erased_on": DATE},
+    key=("user_hash",),
 )
 
 SNAPSHOTS = (ITEMS, USERS, ITEM_EDGES, USER_EDGES)

@@ -1,8 +1,9 @@
 """All table I/O. Files are staged, checked, and then made visible by one Delta commit."""
 
+import fcntl
 import json
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,8 @@ COMMIT_ATTEMPTS = 3
 
 # Values of the table's first partition column; None stands for the whole table.
 Partitions = Collection[Any] | None
+# Writes a file again, from the first path to the second.
+Copier = Callable[[Path, Path], object]
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class Files:
         wanted = {f"{column}={value}" for column, value in partition.items()}
         paths = [path for path in self.paths if wanted <= set(path.relative_to(self.root).parts)]
         return Files(self.table, self.root, paths)
+
+    def exist(self) -> bool:
+        """False for an old version whose files have been vacuumed."""
+        return all(path.exists() for path in self.paths)
 
     def by_partition(self) -> dict[str, list[Path]]:
         """The files under each value of the first partition column."""
@@ -90,6 +97,27 @@ class Store:
         folder.mkdir(parents=True, exist_ok=True)
         return FileLock(folder / f"{name}.lock", is_singleton=True)
 
+    @contextmanager
+    def in_use(self, alone: bool = False) -> Iterator[None]:
+        """Steps run side by side, but what deletes files waits until it is `alone`."""
+        with Path(self.lock("in-use").lock_file).open("a+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+            yield
+
+    @property
+    def staging(self) -> Path:
+        return self.home / "staging"
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder that all machines share. `prune` removes what a crash leaves."""
+        folder = self.staging / uuid4().hex
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
     def version(self, table: Table) -> int:
         """The newest Delta version, or -1 before the first write."""
         delta = self._open(table)
@@ -104,29 +132,35 @@ class Store:
         commits = (commit for limit in (1, None) for commit in delta.history(limit))
         return next((json.loads(each[NOTE_KEY]) for each in commits if NOTE_KEY in each), {})
 
+    def notes(self, table: Table) -> list[dict[str, Any]]:
+        """What every commit by nightrec recorded, oldest first."""
+        delta = self._open(table)
+        commits = sorted(delta.history() if delta else [], key=lambda commit: commit["version"])
+        return [json.loads(commit[NOTE_KEY]) for commit in commits if NOTE_KEY in commit]
+
     def files(self, table: Table, version: int | None = None) -> Files:
         delta, root = self._open(table, version), self.path(table)
         paths = pa.table(delta.get_add_actions())["path"].to_pylist() if delta else []
         return Files(table, root, sorted(root / path for path in paths))
 
     @contextmanager
-    def staged(self, table: Table, rows: "DataFrame | pa.Table | Files") -> Iterator[Files]:
+    def staged(
+        self, table: Table, rows: "DataFrame | pa.Table | Files", copier: Copier = shutil.copyfile
+    ) -> Iterator[Files]:
         """Write files that no reader sees, and remove them again unless they are committed."""
-        root = self.home / "staging" / uuid4().hex
-        try:
+        with self.scratch() as scratch:
+            root = scratch / table.name
             if isinstance(rows, Files):
                 for path in rows.paths:
                     copy = root / path.relative_to(rows.root)
                     copy.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(path, copy)
+                    copier(path, copy)
             elif isinstance(rows, pa.Table):
                 pq.write_to_dataset(rows.cast(table.schema), root, list(table.partition) or None)
             else:
                 writer = rows.select(*table.columns).write.partitionBy(*table.partition)
                 writer.parquet(str(root))
             yield Files(table, root, sorted(root.rglob("*.parquet")))
-        finally:
-            shutil.rmtree(root, ignore_errors=True)
 
     def commit(
         self, staged: Files, partitions: Partitions = None, note: dict[str, Any] | None = None
@@ -173,6 +207,15 @@ class Store:
     ) -> int:
         with self.staged(table, rows) as staged:
             return self.commit(staged, partitions, note)
+
+    def vacuum(self, table: Table, days: int, keep: list[int], dry_run: bool = False) -> int:
+        """Delete the files that no version of the last `days`, or in `keep`, holds. Counts them."""
+        with self.lock(f"table-{table.name}"):
+            delta = self._open(table)
+            if delta is None:
+                return 0
+            options: dict[str, Any] = {"full": True, "keep_versions": keep or None}
+            return len(delta.vacuum(24 * days, dry_run, False, **options))
 
     def _open(self, table: Table, version: int | None = None) -> DeltaTable | None:
         path = self.path(table)

@@ -12,6 +12,7 @@ from models.evaluation.measure import Judge
 from models.evaluation.splits import leave_one_out, user_fraction
 from models.ranking import Ranker
 from models.registry import MODELS
+from models.rules import ItemRules
 from models.store import load_model, save_model
 from models.training.device import to_device
 from models.training.optimiser import Optimiser
@@ -83,7 +84,7 @@ class ModelContract:
         model, data = stages["served"], SPLIT.test.data
         more = model.items.vocabulary.extended(["new"])
         items = Entities(more, model.items.features.take(np.append(np.arange(len(more) - 1), -1)))
-        grown = Ranker(model.grown(model.users, items), unavailable=frozenset(["new"]))
+        grown = Ranker(model.grown(model.users, items), rules=ItemRules(frozenset(["new"])))
         assert listed(grown.rank(data, 3)) == listed(Ranker(model).rank(data, 3))
 
     def test_holdout_never_meets_the_test_events(self, stages):

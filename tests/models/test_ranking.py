@@ -11,6 +11,7 @@ from models.evaluation.splits import leave_one_out
 from models.popular.config import PopularConfig
 from models.popular.model import Popular
 from models.ranking import Ranker, top_k
+from models.rules import ItemRules
 from models.ssept.config import SSEPTConfig
 from models.ssept.model import SSEPT
 from models.training.stages import fit
@@ -28,7 +29,7 @@ def test_seen_and_unavailable_items_go_before_the_cut():
     model, data = fixed(a=5, b=4, c=3, d=2, e=1), dataset({"ann": "a -c", "bob": "a b c d"})
     assert listed(Ranker(model).rank(data, 2)) == ["b d", "e"]
     assert listed(Ranker(model, exclude_seen=False).rank(data, 2)) == ["a b", "a b"]
-    assert listed(Ranker(model, unavailable=frozenset("bez")).rank(data, 9)) == ["d", ""]
+    assert listed(Ranker(model, rules=ItemRules(frozenset("bez"))).rank(data, 9)) == ["d", ""]
 
 
 def test_seen_means_the_whole_history_not_the_models_window():

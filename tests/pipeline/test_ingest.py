@@ -49,7 +49,7 @@ def test_every_row_has_one_fate(tmp_path):
         ("rating outside the scale", "ann,a,2024-03-09,6,1"),
         ("unreadable rating", "ann,a,2024-03-09,NaN,1"),
         ("unreadable time", "ann,a,soon,5,1"),
-        ("wrong number of fields", "ann,a,2024-03-09,5,1,1"),
+        ("malformed row", "ann,a,2024-03-09,5,1,1"),
     ]
 
 

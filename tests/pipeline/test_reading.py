@@ -8,11 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import functions as F
 
-from pipeline.step1_ingest.layout import group_by_layout
-from pipeline.step1_ingest.parsing import classify, parse_time
-from pipeline.step1_ingest.reading import read_source
-from pipeline.step1_ingest.sources import find_files
-from tests.pipeline.projects import HEADER, make_project, nightrec
+from pipeline.step1_ingest.parsing import parse_time
+from tests.pipeline.projects import HEADER, make_project, nightrec, rows, table
 
 CLEAN = HEADER + "zoë,007,2024-03-09 10:00:00,4.5\nNA,7,2024-03-09 11:00:00,2\n"
 EXPECTED = [("NA", "7", 1709982000, 2.0), ("zoë", "007", 1709978400, 4.5)]
@@ -25,16 +22,14 @@ def parquet(**columns):
 
 
 def read(project):
-    config = project.config
-    layouts = group_by_layout(find_files(config, "events"), config.events, "events")
-    text = read_source(project.spark, layouts, config.events, "events")
-    parsed = classify(text, config.events, config.clicks)
+    assert nightrec(project, "ingest") == 0
     found = {}
-    for name, *row in parsed.select(
-        "source_file", "user_id", "item_id", F.unix_seconds("event_time"), "rating"
-    ).collect():
-        found.setdefault(name.removeprefix("events/"), []).append(tuple(row))
-    return {name: sorted(each, key=str) for name, each in found.items()}
+    for name in ("events", "copies"):
+        for row in table(project, name).itertuples():
+            event = row.user_id, row.item_id, int(row.event_time.timestamp()), row.rating
+            found.setdefault(row.source_file.removeprefix("events/"), []).append(event)
+    assert rows(project, "rejects", "source_file", "reason", "raw") == []
+    return {name: sorted(each) for name, each in found.items()}
 
 
 def test_named_columns_in_any_ordinary_file(tmp_path):
@@ -131,7 +126,7 @@ def test_times(tmp_path):
         (CLEAN.encode("latin-1"), {"encoding": "utf-8"}, "events/a.csv: not utf-8 text"),
         (b"PK\x03\x04", {}, "xlsx"),
         (b"PAR1 cut short", {}, "not a whole Parquet file"),
-        (CLEAN.replace("2024-03-09", "9/3/2024"), {}, "events.time_format"),
+        (CLEAN.replace("2024-03-09", "9/3/2024"), {}, "events.date_order"),
         (CLEAN, {"time_format": "YYYY-MM-DD bb"}, "events.time_format"),
         (CLEAN, {"where": "Quantity > 0"}, 'events.where "Quantity > 0"'),
         (CLEAN, {"where": "rating >"}, 'events.where "rating >"'),

@@ -1,0 +1,89 @@
+"""Why an item is on a list, and how unexpected it is. U: users, K: places, H: latest clicks."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from models.base import Embedding, Model
+from models.data.dataset import Dataset
+from models.data.histories import Histories
+from models.data.vocabulary import UNKNOWN, Vocabulary
+from models.interests import modes, unexpectedness
+from models.ranking import Lists, items_in
+
+REASONS = ("history", "trending", "bought_before")
+HISTORY, TRENDING, BOUGHT_BEFORE = range(3)
+NAMED_ITEMS = 3
+LATEST_CLICKS = 24
+USERS_AT_ONCE = 256
+
+
+class Reasons(NamedTuple):
+    kinds: np.ndarray  # [U, K] places in REASONS
+    items: np.ndarray  # [U, K, NAMED_ITEMS] the clicks that weighed most, padded with UNKNOWN
+    vocabulary: Vocabulary  # of `items`
+    unexpectedness: np.ndarray  # [U, K]; NaN with no click, or no model that has embeddings
+
+
+def embedding_model(models: Mapping[str, Model[Any]], first: str) -> Model[Any] | None:
+    """The model called `first` if it has item embeddings, else the next one that has."""
+    return next((m for m in (models[first], *models.values()) if isinstance(m, Embedding)), None)
+
+
+@torch.inference_mode()
+def explain(
+    model: Model[Any] | None, data: Dataset, lists: Lists, popular: Lists | None
+) -> Reasons:
+    """An item is `trending` if the `popular` list has it too, or if no click speaks for it."""
+    named = np.full((*lists.items.shape, NAMED_ITEMS), UNKNOWN, np.int32)
+    surprise = np.full(lists.items.shape, np.nan)
+    vocabulary = model.items.vocabulary if model else Vocabulary()
+    if model:
+        assert isinstance(model, Embedding)
+        clicks = data.histories_in(model.users.vocabulary, vocabulary).clicks
+        clicks = clicks.between((clicks.lengths - LATEST_CLICKS).clip(min=0), clicks.lengths)
+        listed, vectors = items_in(lists, vocabulary), F.normalize(model.embeddings(), dim=1)
+        clicking = np.flatnonzero(clicks.lengths)
+        for start in range(0, len(clicking), USERS_AT_ONCE):
+            rows = clicking[start : start + USERS_AT_ONCE]
+            some, items = clicks.take(rows), torch.from_numpy(listed[rows].clip(min=0)).long()
+            named[rows] = _weightiest(model.influences(some, items), some)
+            own, real = map(torch.from_numpy, some.padded(LATEST_CLICKS))
+            surprise[rows] = unexpectedness(vectors[items], modes(vectors[own], real), real)
+        named[listed == UNKNOWN], surprise[listed == UNKNOWN] = UNKNOWN, np.nan
+    trending = (named[..., 0] == UNKNOWN) | lists.from_fallback[:, None]
+    if popular is not None:
+        also = items_in(popular, lists.vocabulary)
+        trending |= (lists.items[:, :, None] == also[:, None]).any(axis=2)
+    in_data = items_in(lists, data.items.vocabulary)
+    again = data.histories.clicks.has(np.arange(len(in_data))[:, None], in_data)
+    kinds = np.select([again & (in_data != UNKNOWN), trending], [BOUGHT_BEFORE, TRENDING], HISTORY)
+    named[kinds != HISTORY] = UNKNOWN
+    return Reasons(kinds, named, vocabulary, surprise)
+
+
+def _weightiest(influences: Tensor, clicks: Histories) -> np.ndarray:
+    """[U, K, any H] -> [U, K, NAMED_ITEMS]; the clicks on one item count together."""
+    items, real = map(torch.from_numpy, clicks.padded(max(influences.shape[2], NAMED_ITEMS)))
+    influences = F.pad(influences, (0, items.shape[1] - influences.shape[2]))
+    same = (items[:, :, None] == items[:, None]) & real[:, :, None] & real[:, None]
+    is_first = ~same.tril(-1).any(dim=2)
+    weights, places = ((influences @ same.float()) * is_first[:, None]).topk(NAMED_ITEMS, dim=2)
+    chosen = items[:, None].expand(-1, places.shape[1], -1).gather(2, places)
+    return chosen.where(weights > 0, UNKNOWN).numpy()
+
+
+@torch.inference_mode()
+def interests_of(model: Embedding, clicks: np.ndarray) -> list[list[int]]:
+    """One user's latest clicked items, grouped by interest, the largest group first."""
+    items = list(dict.fromkeys(clicks[-LATEST_CLICKS:].tolist()))
+    points = F.normalize(model.embeddings()[items], dim=1)[None]
+    centres = modes(points, torch.ones(1, len(items), dtype=torch.bool))[0]
+    groups: dict[int, list[int]] = {}
+    for item, group in zip(items, centres.unique(dim=0, return_inverse=True)[1], strict=True):
+        groups.setdefault(int(group), []).append(item)
+    return sorted(groups.values(), key=len, reverse=True)

@@ -1,0 +1,66 @@
+"""Any versions or aliases side by side."""
+
+import re
+from datetime import date
+from typing import Any
+
+from pipeline.errors import InputError
+from pipeline.project import Project
+from pipeline.registry.comparison import METRICS, Entrant, compare
+from pipeline.registry.tracking import Registry
+from pipeline.tables.declarations import SEQUENCES
+
+DEFAULT = ["champion", "challenger", "popular:challenger"]
+
+
+def summarise(
+    project: Project, given: list[str], model: str | None, day: date | None
+) -> dict[str, Any]:
+    held = sorted(map(date.fromisoformat, project.store.files(SEQUENCES).by_partition()))
+    if not held or (day and day not in held):
+        command = f"nightrec run --mode data{f' --date {day}' if day else ''}"
+        raise InputError(f"There are no sequences to measure on.\nRun `{command}`.")
+    registry, entrants = Registry(project), {}
+    for text in given or DEFAULT:
+        *named, reference = re.split("[:@/]", text, maxsplit=1)
+        name = (
+            "".join(named).removeprefix(f"{project.config.name}-")
+            or model
+            or project.config.publish.serve
+        )
+        found = registry.find(name, reference)
+        if found is None:
+            raise InputError(
+                f'{registry.name_of(name)} has no version or alias "{reference}".\n'
+                "Name each like champion, 3, ssept:3 or ssept:champion."
+            )
+        alias = "" if reference.isdigit() else f" ({reference})"
+        entrants[f"{name} {found.version}{alias}"] = Entrant(name, str(found.version))
+    comparison = compare(project, day or held[-1], entrants)
+    if not comparison.users:
+        raise InputError(
+            f"No user has a click to measure between {comparison.since:%Y-%m-%d}, up to which one "
+            f"of these trained, and {day or held[-1]}.\nName a later night with --date."
+        )
+    return comparison.summary(next(iter(entrants))) | {"date": str(day or held[-1])}
+
+
+def describe(summary: dict[str, Any]) -> str:
+    table = [
+        ["", *(f"{name}@{summary['k']}" for name in METRICS), "items", "ndcg against the first"]
+    ]
+    for label, row in summary["rows"].items():
+        figures = ("{:.4f} ± {:.4f}".format(*row[name]) if name in row else "-" for name in METRICS)
+        against = ""
+        if "gap" in row:
+            gap, margin = row["gap"]
+            word = "better" if gap > margin else "worse" if gap < -margin else "no clear difference"
+            against = f"{gap:+.4f} ± {margin:.4f}  {word}"
+        table.append([label, *figures, f"{row['items']:,}", against])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
+    heading = (
+        f"{summary['users']:,} users' clicks from {summary['since']} to the end of {summary['date']}, "
+        "which none of these trained on; 95% intervals."
+    )
+    return "\n".join([heading, *lines])

@@ -1,0 +1,62 @@
+"""One user's history and live list, from the tables alone."""
+
+import re
+from datetime import date
+
+from pipeline.errors import InputError
+from pipeline.lists.profiles import Profile, profiles, titles_of
+from pipeline.project import Project
+from pipeline.tables.declarations import DEFAULT_LIST, LIVE, SEQUENCES
+
+SHOWN_EVENTS = 15
+
+
+def describe(project: Project, user_id: str) -> str:
+    store, day = project.store, project.live_date()
+    if day is None:
+        raise InputError("Nothing is live yet.\nRun `nightrec run`.")
+    held = sorted(map(date.fromisoformat, store.files(SEQUENCES).by_partition()))
+    (user,) = profiles(
+        store, store.files(LIVE), day if day in held else max(held, default=day), [user_id]
+    )
+    lines = [*_history(project, user), "", *(_list(user) if user.lists else _default(project, day))]
+    # A title must not be able to steer the terminal.
+    return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line).rstrip() for line in lines)
+
+
+def _history(project: Project, user: Profile) -> list[str]:
+    if not user.events:
+        return [f"User {user.user_id} has no events up to the live night."]
+    shown = user.history[-SHOWN_EVENTS:]
+    return [f"User {user.user_id}'s history: the latest {len(shown)} of {user.events:,} events"] + [
+        f"  {event.time.astimezone(project.config.zone):%Y-%m-%d %H:%M}  "
+        f"{'click' if event.clicked else 'no click':8}  {_named(user.titles, event.item_id)}"
+        for event in shown
+    ]
+
+
+def _list(user: Profile) -> list[str]:
+    ((model, rows),) = user.lists.items()
+    first, names = rows[0], [_named(user.titles, row["item_id"]) for row in rows]
+    width = min(max(map(len, names)), 50)
+    lines = [
+        f"Their list of {first['date']}: {model}, version {first['model_version']}, source {first['source']}",
+        f"      {'item':{width}}  {'score':>8}  unexpectedness  reason",
+    ]
+    for row, name in zip(rows, names, strict=True):
+        surprise = "-" if row["unexpectedness"] is None else f"{row['unexpectedness']:.2f}"
+        lines.append(
+            f"{row['rank']:4}. {name:{width}}  {row['score']:8.3f}  {surprise:>14}  {user.reason(row)}"
+        )
+    return lines
+
+
+def _default(project: Project, day: date) -> list[str]:
+    rows = sorted(project.store.files(DEFAULT_LIST).only(date=day).rows(), key=lambda r: r["rank"])
+    titles = titles_of(project.store, {row["item_id"] for row in rows})
+    ranked = (f"{row['rank']:4}. {_named(titles, row['item_id'])}" for row in rows)
+    return [f"They have no list of their own. The default list of {day}:", *ranked]
+
+
+def _named(titles: dict[str, str], item_id: str) -> str:
+    return f"{titles[item_id]} [{item_id}]" if titles.get(item_id) else item_id

@@ -1,0 +1,30 @@
+"""Secrets come from the environment at the point of use, so no dump of the config holds one."""
+
+import os
+import re
+
+from pipeline.errors import InputError
+
+SHORTEST_SECRET = 4
+_used: set[str] = set()
+
+
+def with_secrets(text: str, key: str) -> str:
+    """Fill in each `${NAME}`."""
+
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise InputError(f"{key} needs the environment variable {match[1]}, which is not set.")
+        _used.add(os.environ[match[1]])
+        return os.environ[match[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, text)
+
+
+def without_secrets(text: str) -> str:
+    """Libraries repeat URLs and passwords in their errors."""
+    for secret in sorted(_used, key=len, reverse=True):
+        if len(secret) >= SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    text = re.sub(r"(://[^/\s:@]*):[^\s]*@", r"\1:***@", text)
+    return re.sub(r"(?i)(password=)[^&;\s]+", r"\1***", text)

@@ -1,0 +1,23 @@
+"""What every section of the config shares."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+
+def _as_id(given: Any) -> str:
+    if isinstance(given, bool) or not isinstance(given, int | str):
+        raise ValueError(f"put the id that was read as {given!r} in quotes")
+    return str(given)
+
+
+Id = Annotated[str, BeforeValidator(_as_id)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_default(cls, given: Any) -> Any:
+        return {} if given is None else given

@@ -1,0 +1,52 @@
+"""The sections for Spark, MLflow, Airflow, alerts and the serving stores."""
+
+from typing import Annotated, Any
+
+from croniter import croniter
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator
+
+from pipeline.config.sections import Section
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Spark(Section):
+    master: str = "local[*]"
+    driver_memory: Annotated[str, Field(pattern=r"^\d+[mMgG]$")] = "4g"
+    java_options: str = ""
+    conf: dict[str, str | int | float | bool] = {}
+
+
+class MLflow(Section):
+    tracking_uri: str | None = None
+    port: Port = 5000
+
+
+class Airflow(Section):
+    schedule: str = "0 0 * * *"
+    delay_hours: NonNegativeFloat = 2
+    wait_hours: NonNegativeFloat = 4
+    pool: str = "gpu"
+    queue: str | None = None
+    executor_config: dict[str, Any] = {}
+    spark_connection: str | None = None
+    retries: NonNegativeInt = 2
+    timeout_hours: PositiveFloat = 6
+    port: Port = 8080
+    database: str | None = None
+
+    @field_validator("schedule")
+    @classmethod
+    def _is_cron(cls, schedule: str) -> str:
+        if not croniter.is_valid(schedule):
+            raise ValueError(f'"{schedule}" is not a cron expression, such as "0 0 * * *"')
+        return schedule
+
+
+class Alerts(Section):
+    webhook: str | None = None
+
+
+class ServingStore(Section):
+    url: str
+    name: Annotated[str, Field(min_length=1)] | None = None

@@ -1,0 +1,72 @@
+"""A config under way: guesses with their comments, which the user's flags override."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import yaml
+
+HEADING = (
+    "# Written by `nightrec init`. Paths are relative to this file; docs/config.md has every key.\n"
+)
+
+
+class Line(NamedTuple):
+    value: Any
+    comment: str = ""
+    active: bool = True  # else it is written as a comment
+
+
+@dataclass
+class Draft:
+    given: dict[str, Any]
+    lines: dict[str, Line] = field(default_factory=dict)
+    found: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # the config runs, but may not be right
+    unknown: list[str] = field(default_factory=list)  # it cannot be written
+
+    def set(self, key: str, value: Any, comment: str = "") -> Any:
+        """Returns the value that holds."""
+        self.lines[key] = Line(self.given[key]) if key in self.given else Line(value, comment)
+        return self.lines[key].value
+
+    def offer(self, key: str, value: Any, comment: str) -> None:
+        self.lines[key] = (
+            Line(self.given[key]) if key in self.given else Line(value, comment, False)
+        )
+
+    def _tree(self) -> dict[str, Any]:
+        tree: dict[str, Any] = {}
+        for key, line in (self.lines | {k: Line(v) for k, v in self.given.items()}).items():
+            *sections, last = key.split(".")
+            branch = tree
+            for name in sections:
+                branch = branch.setdefault(name, {})
+            branch[last] = line
+        return tree
+
+    def content(self) -> dict[str, Any]:
+        return dict(yaml.safe_load(self.as_yaml()))
+
+    def as_yaml(self) -> str:
+        return HEADING + "".join(f"{line}\n" for line in _written(self._tree(), ""))
+
+
+def _written(tree: dict[str, Any], indent: str) -> list[str]:
+    lines = []
+    for key, each in tree.items():
+        if isinstance(each, dict):
+            lines += [f"{indent}{key}:", *_written(each, f"{indent}  ")]
+            continue
+        text = f"{indent}{'' if each.active else '# '}{key}: {_scalar(each.value)}"
+        lines.append(f"{text:40}  # {' '.join(each.comment.split())}" if each.comment else text)
+    return lines
+
+
+def _scalar(value: Any) -> str:
+    """On one line, and quoted wherever YAML would read it otherwise."""
+    if isinstance(value, str) and not value.isprintable():
+        return json.dumps(value)
+    return yaml.safe_dump(
+        [value], default_flow_style=True, allow_unicode=True, width=1 << 30, sort_keys=False
+    )[1:-2]

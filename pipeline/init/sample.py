@@ -1,0 +1,161 @@
+"""A source's rows as counts of each column's values."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from pipeline.config.sections import Section
+from pipeline.errors import InputError
+from pipeline.project import Project
+from pipeline.step1_ingest.database import dump
+from pipeline.step1_ingest.delimited import split_lines
+from pipeline.step1_ingest.json_lines import records_of
+from pipeline.step1_ingest.layout import JSON_LINES, PARQUET, Layout, folded
+from pipeline.step1_ingest.sniffing import Readable, sniff
+from pipeline.step1_ingest.sources import SourceFile, find_files
+
+MAX_CELLS, MAX_FILES, ROWS_AT_ONCE = 8_000_000, 1000, 10_000
+MAX_ROWS, LONGEST_CELL = 2_000_000, 300
+SEPARATOR_NAMES = {"\t": "tab", " ": "space"}
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    reference: int | str  # as a config names it
+    values: Counter[str]  # without the blanks
+
+    @cached_property
+    def numbers(self) -> Counter[float]:
+        found: Counter[float] = Counter()
+        for text, count in self.values.items():
+            try:
+                found[float(text.replace(",", "."))] += count
+            except ValueError:
+                continue
+        return found
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.numbers.total() > 0.95 * self.values.total()
+
+    @property
+    def examples(self) -> list[str]:
+        """Distinct values from all over the sample."""
+        return list(self.values)[:: len(self.values) // 500 + 1]
+
+    def is_called(self, *names: str) -> bool:
+        return bool(
+            {folded(self.name.replace(".", "")), folded(self.name.rpartition(".")[2])} & set(names)
+        )
+
+
+@dataclass(frozen=True)
+class Sample:
+    label: str
+    layout: Layout
+    columns: list[Column]
+    rows: int
+    is_whole: bool
+    files: int
+
+    def named(self, names: Sequence[str]) -> Column | None:
+        """The column with the earliest of these folded names."""
+        return next((c for name in names for c in self.columns if c.is_called(name)), None)
+
+    def describe(self) -> str:
+        layout = self.layout
+        facts = [
+            {JSON_LINES: "JSON Lines", PARQUET: "Parquet"}.get(layout.format, "delimited text"),
+            *layout.origin,
+        ]
+        if any(each.startswith("xlsx") for each in layout.origin):
+            facts = facts[1:]
+        elif layout.separator:
+            facts.append(
+                f"separator {SEPARATOR_NAMES.get(layout.separator) or repr(layout.separator)}"
+            )
+        facts += ["no header"] * (not layout.header)
+        rows = f"{self.rows:,} rows" if self.is_whole else f"a sample of {self.rows:,} rows"
+        return f"{self.label}: {rows}{f' in {self.files:,} files' * (self.files > 1)}; {', '.join(facts)}"
+
+
+def take_sample(project: Project, section: str, scratch: Path) -> Sample:
+    source = getattr(project.config, section).model_copy(update={"columns": Section()})
+    files = (
+        dump(project, source, section, scratch, MAX_ROWS)
+        if source.database
+        else find_files(project.config, section)
+    )
+    counts: dict[str, Counter[str]] = {}
+    first: Layout | None = None
+    rows, is_whole = 0, len(files) <= MAX_FILES
+    chosen = files[:: len(files) // MAX_FILES + 1]
+    for file in chosen:
+        found = sniff(file, source, section, scratch)
+        if not found:
+            continue
+        readable, layout = max(
+            found, key=lambda each: each[0].path.stat().st_size
+        )  # of a workbook's sheets
+        first = first or layout
+        quota = min(MAX_ROWS, MAX_CELLS // len(layout.columns))
+        stream = _rows((readable, layout))
+        some = islice(stream, max(quota - rows, quota // len(chosen)))
+        while block := list(islice(some, ROWS_AT_ONCE)):
+            rows += len(block)
+            for name, cells in zip(layout.names, zip_longest(*block, fillvalue=""), strict=False):
+                counts.setdefault(folded(name), Counter()).update(cells)
+        for name, value in readable.folder_values:
+            counts.setdefault(folded(name), Counter())[value or ""] += 1
+        is_whole &= next(stream, None) is None
+    if first is None or not rows:
+        raise InputError(
+            f"{source.label}: it has no rows to look at.\nName an export that has some."
+        )
+    columns = []
+    for place, name in enumerate(first.columns):
+        values = Counter(
+            {v[:LONGEST_CELL]: n for v, n in counts.get(folded(name), {}).items() if v.strip()}
+        )
+        is_unique = (
+            first.header and name and list(map(folded, first.columns)).count(folded(name)) == 1
+        )
+        columns.append(
+            Column(name, name if is_unique or place >= len(first.names) else place, values)
+        )
+    return Sample(source.label, first, columns, rows, is_whole, len(files))
+
+
+def _rows(readable: Readable) -> Iterator[list[str]]:
+    file, layout = readable
+    if layout.format == PARQUET:
+        for batch in pq.ParquetFile(file.path).iter_batches(ROWS_AT_ONCE):
+            yield from (list(map(_text, row.values())) for row in batch.to_pylist())
+    elif layout.format == JSON_LINES:
+        yield from (
+            [_text(record.get(path)) for path in layout.json_paths] for record in records_of(file)
+        )
+    else:
+        yield from _delimited_rows(file, layout)
+
+
+def _delimited_rows(file: SourceFile, layout: Layout) -> Iterator[list[str]]:
+    with file.path.open(encoding="utf-8", newline="") as lines:
+        rows = islice(split_lines(lines, layout.separator, layout.spaced), layout.header, None)
+        yield from (row.cells for row in rows if any(row.cells))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return json.dumps(value, default=str)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None or value != value else str(value)

@@ -1,0 +1,37 @@
+"""Whether a day's input is there, at the cost of a look at the source files' times."""
+
+from datetime import date
+from typing import Any
+
+from pipeline.alerts import describe
+from pipeline.days import Days
+from pipeline.errors import GateError, InputError
+from pipeline.project import Project
+from pipeline.scheduling import WAIT_TASK
+from pipeline.step1_ingest.sources import event_settings, find_files
+from pipeline.tables.declarations import SOURCE_FILES
+
+
+def has_arrived(project: Project, day: date) -> bool:
+    """It has been ingested, or an unread file was written since the day began, or none is due."""
+    config, days = project.config, Days.of(project)
+    if config.events.database or max(days.events, default=date.min) >= day:
+        return True
+    if days.usual_events(day, config.gates.weeks) == 0:
+        return True
+    try:
+        files = find_files(config, "events")
+    except InputError:
+        return False
+    read = {row["source_file"]: row["stamp"] for row in project.store.files(SOURCE_FILES).rows()}
+    since, settings = project.start_of(day).timestamp(), event_settings(config)
+    return any(
+        f.path.stat().st_ctime >= since and read.get(f.name) != f.stamp(settings) for f in files
+    )
+
+
+def missing_input(project: Project, day: date) -> dict[str, Any]:
+    config = project.config
+    hours = config.airflow.delay_hours + config.airflow.wait_hours
+    message = f"No new file for {day} came to {config.events.label} within {hours:g} hours."
+    return describe(day, WAIT_TASK, GateError(message, "input arrived", "no file"))

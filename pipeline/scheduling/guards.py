@@ -1,0 +1,84 @@
+"""The tasks around a night's steps: waiting, standing in, announcing and alerting."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from airflow.sdk import BaseSensorOperator, Context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from pipeline.config import Config
+from pipeline.scheduling import DATE_TASK
+from pipeline.scheduling.operators import Command, SparkStep, is_backfill, night_of, task_states
+
+POKE_SECONDS = 300
+CHAMPION_TASK = "publish_champion"
+
+
+class WaitForInput(Command, BaseSensorOperator):
+    """Only a scheduled run waits. Between two looks it gives its slot back."""
+
+    def __init__(self, *, config: Config, **kwargs: Any) -> None:
+        timeout = timedelta(hours=config.airflow.delay_hours + config.airflow.wait_hours)
+        sensing = {"mode": "reschedule", "poke_interval": POKE_SECONDS, "timeout": timeout}
+        super().__init__(config=config, command=["arrived"], **sensing, **kwargs)
+
+    execute = BaseSensorOperator.execute
+
+    def poke(self, context: Context) -> bool:
+        run: Any = context["dag_run"]
+        if run.run_type != "scheduled":
+            return True
+        if datetime.now(UTC) < run.data_interval_end + timedelta(
+            hours=self.config.airflow.delay_hours
+        ):
+            return False
+        return self.run_command("--date", str(night_of(run, self.config.timezone))) == "yes"
+
+
+class PublishChampion(SparkStep):
+    """Runs when training, evaluation or promotion has failed on good data."""
+
+    def __init__(self, *, config: Config, **kwargs: Any) -> None:
+        command = ["publish", "--mode=champion"]
+        super().__init__(config=config, command=command, trigger_rule="one_failed", **kwargs)
+
+    def execute(self, context: Context) -> None:
+        if is_backfill(context) or task_states(context).get("sequences") != "success":
+            raise AirflowSkipException("This is no live night with good data.")
+        super().execute(context)
+
+
+class IfLive(Command):
+    """Skipped unless this run has put its night into `live`; a skipped task emits no asset."""
+
+    def __init__(self, *, command: list[str] | None = None, **kwargs: Any) -> None:
+        super().__init__(command=command or [], trigger_rule="all_done", **kwargs)
+        self.has_command = bool(command)
+
+    def execute(self, context: Context) -> None:
+        from pipeline.project import Project
+
+        states, night = task_states(context), context["ti"].xcom_pull(task_ids=DATE_TASK)
+        published = "success" in (states.get("publish"), states.get(CHAMPION_TASK))
+        if is_backfill(context) or not published or str(Project(self.config).live_date()) != night:
+            raise AirflowSkipException("This run has left `live` as it was.")
+        if self.has_command:
+            self.run_command()
+
+
+class Alert(Command):
+    """Sends one alert however many tasks failed, and then fails, so that the run ends red."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(command=["alert"], trigger_rule="all_done", **kwargs)
+
+    def execute(self, context: Context) -> None:
+        states, run = task_states(context), context["dag_run"]
+        in_order = (task.task_id for task in context["dag"].topological_sort())
+        failed = [name for name in in_order if states.get(name) == "failed"]
+        if not failed:
+            return
+        night = context["ti"].xcom_pull(task_ids=DATE_TASK) or night_of(run, self.config.timezone)
+        flags = [f"--date={night}"] * bool(night) + ["--backfill"] * is_backfill(context)
+        self.run_command(f"--step={failed[0]}", *flags)
+        raise AirflowFailException(f"Failed: {', '.join(failed)}.")

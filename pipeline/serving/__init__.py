@@ -1,0 +1,80 @@
+"""Exports: a table to a file, to PostgreSQL or to Redis. Readers see one whole version."""
+
+import logging
+from datetime import date
+
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+
+from pipeline.config.secrets import with_secrets
+from pipeline.errors import InputError
+from pipeline.project import Project
+from pipeline.tables.declarations import DEFAULT_LIST, LIVE, Table
+
+log = logging.getLogger(__name__)
+
+POSTGRES, REDIS = ("postgresql", "postgres"), ("redis", "rediss", "unix")
+
+
+def export(
+    project: Project,
+    table: Table,
+    target: str,
+    day: date | None = None,
+    model: str | None = None,
+    name: str | None = None,
+    spreadsheet_safe: bool = False,
+) -> int:
+    """Returns the number of rows. In a store, `live` takes the default list along."""
+    scheme = target.partition("://")[0].lower() if "://" in target else None
+    if scheme is None:
+        from pipeline.serving.files import write_file
+
+        return write_file(_rows(project, table, day, model), target, spreadsheet_safe)
+    if scheme in POSTGRES:
+        from pipeline.serving.postgres import write_store
+    elif scheme in REDIS:
+        from pipeline.serving.redis import write_store
+    else:
+        raise InputError(f"A store's URL starts with postgresql:// or redis://, not {scheme}://.")
+    # The last to take the lock reads the newest rows, so a slow export cannot undo a rollback.
+    with project.store.lock("serving"):
+        rows, default = _rows(project, table, day, model), None
+        if table is LIVE:
+            default = project.store.files(DEFAULT_LIST).only(date=project.live_date()).dataset()
+        write_store(target, name or f"{project.config.name}_{table.name}", table, rows, default)
+    return int(rows.count_rows())
+
+
+def export_live(project: Project) -> None:
+    """Bring every store under `serving` in line with `live`. One that is down stops no other."""
+    errors = []
+    for place, store in enumerate(project.config.serving if project.live_date() else []):
+        try:
+            url = with_secrets(store.url, f"serving[{place}].url")
+            log.info(
+                "exported %s rows to serving[%d]",
+                f"{export(project, LIVE, url, name=store.name):,}",
+                place,
+            )
+        except Exception as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+
+
+def _rows(project: Project, table: Table, day: date | None, model: str | None) -> ds.Dataset:
+    if project.store.version(table) < 0:
+        raise InputError(f"The table {table.name} has not been written yet.\nRun `nightrec run`.")
+    rows = project.store.files(table).dataset()
+    if day and "event_time" in table.columns:
+        rows, day = rows.filter(pc.field("event_time") < project.end_of(day)), None
+    for column, value in (("date", day), ("model", model)):
+        if value is None:
+            continue
+        if column not in table.columns:
+            raise InputError(f"The table {table.name} has no {column}.\nLeave out --{column}.")
+        rows = rows.filter(pc.field(column) == value)
+        if not rows.count_rows():
+            raise InputError(f"The table {table.name} has no row with the {column} {value}.")
+    return rows

@@ -1,0 +1,66 @@
+"""Times that Spark's own parsers cannot read, and whether their day or their month comes first."""
+
+import pandas as pd
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.functions import pandas_udf
+
+from pipeline.errors import InputError
+from pipeline.spark import ship_code
+from pipeline.step1_ingest.parsing import parse_time
+from pipeline.step1_ingest.typed_times import Readings, readings
+
+DAY_FIRST, MONTH_FIRST = Readings._fields
+
+
+def _read_distinct(texts: pd.Series) -> pd.DataFrame:
+    codes, distinct = pd.factorize(texts.fillna(""))
+    return pd.DataFrame(map(readings, distinct), columns=Readings._fields).take(codes)
+
+
+def with_readings(text: DataFrame) -> DataFrame:
+    """Adds both readings of each time that is not in a standard form."""
+    ship_code(text.sparkSession)
+    read = pandas_udf(_read_distinct, f"{DAY_FIRST} string, {MONTH_FIRST} string")  # type: ignore[call-overload]
+    unread = F.when(parse_time(F.col("time"), "auto").isNull(), F.col("time"))
+    return text.withColumn("typed", read(unread)).select(*text.columns, "typed.*")
+
+
+def settle_orders(text: DataFrame, earlier: set[str]) -> dict[str, str]:
+    """Each file's order, where it matters: by its own dates, else by all other files' if they agree."""
+    day, month = F.col(DAY_FIRST), F.col(MONTH_FIRST)
+    evidence = (
+        text.where(~day.eqNullSafe(month))
+        .groupBy("source_file")
+        .agg(
+            F.min(F.when(month.isNull(), F.col("time"))),
+            F.min(F.when(day.isNull(), F.col("time"))),
+            F.min("time"),
+        )
+        .collect()
+    )
+    orders = {}
+    for name, only_day, only_month, _ in evidence:
+        if only_day and only_month:
+            raise InputError(
+                f'{name}: it holds both "{only_day}" and "{only_month}".\nMend the file, or set '
+                f"events.date_order to {DAY_FIRST} or {MONTH_FIRST}, which rejects the other rows."
+            )
+        if only_day or only_month:
+            orders[name] = DAY_FIRST if only_day else MONTH_FIRST
+    known = earlier | set(orders.values())
+    for name, *_, example in sorted(evidence):
+        if name not in orders and len(known) != 1:
+            raise InputError(
+                f'{name}: day and month cannot be told apart in "{example}".\n'
+                f"Set events.date_order to {DAY_FIRST} or {MONTH_FIRST}, or events.time_format."
+            )
+    return {name: orders.get(name) or min(known) for name, *_ in evidence}
+
+
+def in_iso(text: DataFrame, month_first: list[str]) -> DataFrame:
+    """`month_first` names the files that are."""
+    chosen = F.when(F.col("source_file").isin(month_first), F.col(MONTH_FIRST)).otherwise(
+        F.col(DAY_FIRST)
+    )
+    return text.withColumn("time", F.coalesce(chosen, "time")).drop(DAY_FIRST, MONTH_FIRST)

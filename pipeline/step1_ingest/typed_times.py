@@ -1,0 +1,102 @@
+"""Dates as people type them. Nothing here asks the machine's clock, zone or locale."""
+
+import re
+from datetime import datetime, timedelta, timezone
+from typing import NamedTuple
+
+MONTHS = (
+    "january januar janvier enero",
+    "february februar février febrero",
+    "march märz mrz mars marzo",
+    "april avril abril",
+    "may mai mayo",
+    "june juni juin junio",
+    "july juli juillet julio",
+    "august août agosto",
+    "september septembre septiembre",
+    "october oktober octobre octubre",
+    "november novembre noviembre",
+    "december dezember décembre diciembre",
+)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
+_CLOCK = re.compile(
+    r"""(?:^|[\s,]+|(?<=\d)t|(?<=\d{4}):)
+    (?P<hour>\d\d?)
+    (?:(?:[:h]|\.(?=\d\d(?:\.\d\d)?\s*(?:[ap]\.?m\.?|uhr)?$)(?<=\s\d\.|\d\d\.)(?<!^\d\.)(?<!^\d\d\.))
+       (?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?
+      |(?=\s*[ap]\.?m\b))
+    \s*(?:(?P<half>[ap])\.?m\b\.?|uhr)?
+    \s*(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?:\s*\(.*\))?)?
+    (?=[\s,]|$)""",
+    re.VERBOSE,
+)
+_FILLERS = {"st", "nd", "rd", "th", "of", "at", "de", "er", "年", "月", "日"}
+LONGEST = 80
+CENTURY_TURNS_AT = 70  # 69 is 2069, and 70 is 1970
+
+
+class Readings(NamedTuple):
+    """In ISO 8601, or None where there is no such day. The same, unless the order matters."""
+
+    day_first: str | None
+    month_first: str | None
+
+
+def readings(text: str | None) -> Readings:
+    if not text or len(text) > LONGEST:
+        return Readings(None, None)
+    text = _WEEKDAY.sub("", " ".join(text.casefold().split()).lstrip("'"))
+    clock = _CLOCK.search(text)
+    orders = _orders(text[: clock.start()] + " " + text[clock.end() :] if clock else text)
+    return Readings(*(_iso(*order, clock) if order else None for order in orders))
+
+
+_Order = tuple[str, str, str] | None  # year, month, day
+
+
+def _orders(text: str) -> tuple[_Order, _Order]:
+    parts = [
+        part for part in re.findall(r"[0-9]+|[^\W\d_]+|[^\w\s,./'-]", text) if part not in _FILLERS
+    ]
+    words = [part for part in parts if not (part.isascii() and part.isdigit())]
+    if len(parts) != 3 or len(words) > 1:
+        return None, None
+    if words:
+        months = [
+            n
+            for n, names in enumerate(MONTHS, 1)
+            if len(words[0]) > 2 and f" {words[0]}" in f" {names}"
+        ]
+        first, last = (part for part in parts if part != words[0])
+        year, day = (first, last) if len(first) == 4 else (last, first)
+        order = (year, str(months[0]), day) if len(months) == 1 else None
+        return order, order
+    first, second, last = parts
+    if len(first) == 4:
+        return (first, second, last), (first, second, last)
+    if len(last) == 2 and "-" in text:  # 24-03-09 may as well start with its year
+        return None, None
+    return (last, second, first), (last, first, second)
+
+
+def _iso(year: str, month: str, day: str, clock: re.Match[str] | None) -> str | None:
+    if len(year) not in (2, 4) or len(month) > 2 or len(day) > 2:
+        return None
+    century = 0 if len(year) == 4 else 2000 if int(year) < CENTURY_TURNS_AT else 1900
+    found = clock.groupdict("") if clock else {}
+    hour, minute, second, hours, minutes = (
+        int(found.get(name) or 0) for name in ("hour", "minute", "second", "hours", "minutes")
+    )
+    if found.get("half"):
+        if not 1 <= hour <= 12:
+            return None
+        hour = hour % 12 + 12 * (found["half"] == "p")
+    offset = timedelta(hours=hours, minutes=minutes) * (-1 if found.get("sign") == "-" else 1)
+    micros = int(found.get("fraction", "").ljust(6, "0")[:6])
+    try:
+        zone = timezone(offset) if found.get("utc") or found.get("sign") else None
+        return datetime(
+            century + int(year), int(month), int(day), hour, minute, second, micros, zone
+        ).isoformat()
+    except ValueError:
+        return None

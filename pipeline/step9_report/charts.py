@@ -1,0 +1,98 @@
+"""The report's charts, as inline SVG."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.dates import DateFormatter, DayLocator
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from models.registry import MODELS
+from pipeline.night import Night, Record
+
+NIGHTS = 30
+COLOURS = {"blend": "#1f2937", "ssept": "#2563eb", "purs": "#d9580c", "popular": "#8a919c"}
+
+Lines = dict[str, tuple[Sequence[Any], Sequence[float]]]
+
+
+def training_curves(trained: dict[str, Record]) -> list[Markup]:
+    curves = {name: each["stages"]["fit"]["curve"] for name, each in trained.items() if each}
+    charts = []
+    for key, title in (("loss", "Training loss"), ("ndcg_at_10", "Validation NDCG@10")):
+        lines: Lines = {
+            name: (range(1, len(curve) + 1), [epoch[key] for epoch in curve])
+            for name, curve in curves.items()
+            if curve and key in curve[0]
+        }
+        if lines:
+            axes = _lines(title, "epoch", lines)
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+            charts.append(_svg(axes))
+    return charts
+
+
+def over_nights(night: Night) -> list[Markup]:
+    project, k = night.project, night.config.evaluation.k
+    days = [day for day in project.recorded_days() if day <= night.date][-NIGHTS:]
+    records = {day: Night(project, day).record("evaluate").get("models", {}) for day in days}
+    charts = []
+    for key, title in ((f"ndcg_at_{k}", f"Test NDCG@{k}"), (f"coverage_at_{k}", f"Coverage@{k}")):
+        lines: Lines = {}
+        for name in night.config.model_settings:
+            points = {d: m[name]["metrics"].get(key) for d, m in records.items() if name in m}
+            if known := {day: value for day, value in points.items() if value is not None}:
+                lines[name] = list(known), list(known.values())
+        if any(len(dates) > 1 for dates, _ in lines.values()):
+            axes = _lines(title, "night", lines)
+            axes.xaxis.set_major_locator(DayLocator(interval=(days[-1] - days[0]).days // 5 + 1))
+            axes.xaxis.set_major_formatter(DateFormatter("%m-%d"))
+            charts.append(_svg(axes))
+    return charts
+
+
+def trade_off(models: dict[str, Record], k: int) -> Markup | None:
+    keys = f"unexpectedness_at_{k}", f"ndcg_at_{k}"
+    points: Lines = {
+        name: ([each["metrics"][keys[0]]], [each["metrics"][keys[1]]])
+        for name, each in models.items()
+        if all(key in each["metrics"] for key in keys)
+    }
+    if not points:
+        return None
+    axes = _lines(f"Test NDCG@{k}", "unexpectedness", points, marker_size=8)
+    axes.margins(0.15)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    return _svg(axes)
+
+
+def _lines(title: str, across: str, lines: Lines, marker_size: int = 3) -> Axes:
+    axes = Figure((4, 2.8), layout="constrained").add_subplot()
+    for name, (x, y) in lines.items():
+        colour = COLOURS.get(name, f"C{list(MODELS).index(name)}")
+        axes.plot(
+            x, y, "o-" if len(x) > 1 else "o", label=name, color=colour, markersize=marker_size
+        )
+    axes.set_title(title, loc="left", fontsize=11)
+    axes.set_xlabel(across)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", color="#e5e7eb")
+    axes.figure.legend(
+        loc="outside lower center", ncols=4, frameon=False, handletextpad=0.4, columnspacing=1
+    )
+    return axes
+
+
+def _svg(axes: Axes) -> Markup:
+    text, figure = io.StringIO(), axes.figure
+    assert isinstance(figure, Figure)
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": axes.get_title("left")}):
+        figure.savefig(
+            text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
+    # It holds only models' names and numbers, and no user's text.
+    return Markup(text.getvalue()[text.getvalue().index("<svg") :])

@@ -1,0 +1,1 @@
+"""What happens between nights: backfills, rollbacks, pruning and erasure."""

@@ -1,0 +1,99 @@
+"""Rebuild a range of nights, in any order or side by side. Finished steps are skipped."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+
+from pipeline.alerts import in_words
+from pipeline.config import load_config
+from pipeline.days import Days
+from pipeline.errors import NightrecError, exit_status
+from pipeline.logs import log_to_stderr
+from pipeline.night import Night, run_steps
+from pipeline.project import Project
+from pipeline.step8_publish.choice import newest_release
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    day: date
+    mode: str
+    force: bool
+    allow_quiet: bool
+
+
+def days_between(first: date, last: date) -> list[date]:
+    return [first + timedelta(days=n) for n in range((last - first).days + 1)]
+
+
+def modes_for(project: Project, days: list[date], mode: str, train_every: int | None) -> list[str]:
+    """To score, the first day is trained if no version allows it, and every Nth if asked."""
+    if mode != "score":
+        return [mode] * len(days)
+    trained = set(days[::train_every]) if train_every else set()
+    found = newest_release(project, days[0])
+    if found is None or found.date == days[0]:
+        trained.add(days[0])
+    return ["full" if day in trained else "score" for day in days]
+
+
+def describe(project: Project, jobs: list[Job]) -> Iterator[str]:
+    days = Days.of(project)
+    for job in jobs:
+        record = Night(project, job.day).record("sequences" if job.mode == "data" else "publish")
+        state = "not built"
+        if record.get("fingerprint"):
+            state = "built" if record["content"] == days.content(job.day) else "stale"
+        yield f"{job.day}  {job.mode:5}  {state:9}  {days.events[job.day]:,} events ingested"
+
+
+def backfill(project: Project, jobs: list[Job], parallel: int) -> None:
+    """A failed day does not stop the others."""
+    failures: dict[date, tuple[int, str]] = {}
+    with ExitStack() as stack:
+        pool = None
+        if parallel > 1:
+            pool = stack.enter_context(
+                ProcessPoolExecutor(parallel, get_context("spawn"), log_to_stderr)
+            )
+        # Days that only score wait for those that train.
+        for scoring in (False, True):
+            some = [job for job in jobs if (job.mode == "score") == scoring]
+            if pool:
+                outcomes = pool.map(_run_apart, [project.config.file] * len(some), some)
+            else:
+                outcomes = (_run(project, job) for job in some)
+            failures |= {job.day: each for job, each in zip(some, outcomes, strict=True) if each}
+    if failures:
+        lines = [f"{day}: {message}" for day, (_, message) in sorted(failures.items())]
+        summary = f"{len(failures)} of {len(jobs)} nights failed. Run the same command again once that is mended."
+        error = NightrecError("\n".join([*lines, summary]))
+        error.exit_status = min(status for status, _ in failures.values())
+        raise error
+
+
+def _run(project: Project, job: Job) -> tuple[int, str] | None:
+    try:
+        run_steps(Night(project, job.day, job.force, True, job.mode, job.allow_quiet))
+    except Exception as error:
+        log.warning("%s failed: %s", job.day, in_words(error))
+        return exit_status(error), in_words(error)
+    return None
+
+
+def _run_apart(config_file: Path, job: Job) -> tuple[int, str] | None:
+    return _run(_project(config_file), job)
+
+
+@cache
+def _project(config_file: Path) -> Project:
+    """One Spark session serves all of a worker's days."""
+    return Project(load_config(config_file))
