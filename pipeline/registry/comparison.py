@@ -94,24 +94,19 @@ def compare(project: Project, day: date, entrants: dict[str, Entrant]) -> Compar
 
 def judge_challenger(comparison: Comparison, settings: Promotion) -> tuple[bool, str]:
     """The fresher model wins, unless it is significantly worse or has collapsed."""
-    users = comparison.users
+    users, listed = comparison.users, comparison.items_listed
+    own, rival = listed.get("challenger", 0), listed.get("champion", 0)
     if users < settings.min_users:
-        return True, (
-            f"Too few users to tell ({users}, and promotion.min_users is {settings.min_users}), "
-            "so the fresher release wins."
-        )
-    gap, margin = comparison.gap("challenger", "champion")
-    figures = (
-        f"NDCG@{comparison.k} {gap:+.4f} ± {margin:.4f} against the champion, on {users:,} users"
-    )
-    if gap < -margin:
-        return False, f"Significantly worse: {figures}."
-    if gap > margin:
-        return True, f"Significantly better: {figures}."
-    own, rival = comparison.items_listed["challenger"], comparison.items_listed["champion"]
+        reason = f"Too few users to tell ({users}; promotion.min_users is {settings.min_users})"
+    else:
+        gap, margin = comparison.gap("challenger", "champion")
+        figures = f"NDCG@{comparison.k} {gap:+.4f} ± {margin:.4f}, on {users:,} users"
+        if abs(gap) > margin:
+            return (
+                gap > 0,
+                f"Significantly {'better' if gap > 0 else 'worse'} than the champion: {figures}.",
+            )
+        reason = f"Fresher, and not significantly worse than the champion: {figures}"
     if own < settings.min_item_share * rival:
-        return (
-            False,
-            f"Collapsed onto {own:,} items, where the champion lists {rival:,}; {figures}.",
-        )
-    return True, f"Fresher, and not significantly worse: {figures}."
+        return False, f"Collapsed onto {own:,} items, where the champion lists {rival:,}."
+    return True, f"{reason}."

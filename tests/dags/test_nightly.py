@@ -13,22 +13,22 @@ from pipeline.config import load_config
 from pipeline.errors import NightrecError
 from pipeline.project import Project
 from pipeline.scheduling.embedded import EmbeddedAirflow
-from tests.pipeline.projects import HEADER, make_project, make_shop, nightrec, rows, table
+from tests.pipeline.projects import HEADER, NO_NETWORK, make_project, make_shop, nightrec, rows, table
 
 DESCRIBE = """
 import json, sys
 from datetime import UTC, datetime
 from types import SimpleNamespace as Run
-from dags import experiments
+from dags import experiments, prune
 from dags.nightly import dag
 from pipeline.scheduling.operators import SparkSubmitOperator, night_of
 friday, monday = (datetime(2024, 3, day, 17, tzinfo=UTC) for day in (7, 10))
 print(json.dumps({
     "id": dag.dag_id,
     "heavy": sorted({"pyspark", "torch", "mlflow", "great_expectations"} & set(sys.modules)),
-    "by hand": {
+    "others": {
         each.dag_id: all(task.retries and task.execution_timeout for task in each.tasks)
-        for each in (experiments.tune, experiments.study) if each.schedule is None
+        for each in (experiments.tune, experiments.study, prune.dag)
     },
     "timetable": type(dag.timetable).__name__,
     "nights": [
@@ -38,6 +38,7 @@ print(json.dumps({
     "tasks": {task.task_id: {
         "spark": isinstance(task, SparkSubmitOperator),
         "pool": task.pool,
+        "place": [task.queue, task.executor_config],
         "guarded": bool(task.retries and task.execution_timeout),
         "after": sorted(task.upstream_task_ids),
     } for task in dag.tasks},
@@ -52,20 +53,24 @@ def task_states(airflow):
 
 
 def test_policy(tmp_path):
-    environment = EmbeddedAirflow(make_project(tmp_path).config).environment
+    settings = {"queue": "gpus", "executor_config": {"gpus": 1}}
+    project = make_project(tmp_path, airflow=settings, serving=[{"url": "${URL}"}])
+    environment = EmbeddedAirflow(project.config).environment
     printed = subprocess.check_output([sys.executable, "-c", DESCRIBE], env=environment, text=True)
     dag = json.loads(printed.splitlines()[-1])
     tasks = dag.pop("tasks")
     assert dag == {
         "id": "nightrec_nightly",
         "heavy": [],
-        "by hand": {"nightrec_tune": True, "nightrec_study": True},
+        "others": {"nightrec_tune": True, "nightrec_study": True, "nightrec_prune": True},
         "timetable": "CronDataIntervalTimetable",
         "nights": ["2024-03-08", "2024-03-08", "2024-03-10"],
     }
     assert all(task["guarded"] for task in tasks.values())
     on_spark = [name for name, task in tasks.items() if task["spark"]]
-    assert on_spark == ["ingest", "validate", "clicks", "sequences", "publish"]
+    assert on_spark == ["ingest", "validate", "clicks", "sequences", "publish", "publish_champion"]
+    assert tasks["train_purs"]["place"] == list(settings.values())
+    assert (tasks["export"]["after"], tasks["alert"]["after"]) == (["announce", "report"], ["export"])
     on_gpu = {name: task["after"] for name, task in tasks.items() if task["pool"] == "gpu"}
     assert on_gpu == {"train_ssept": ["sequences"], "train_purs": ["sequences"]}
     assert tasks["train_blend"]["after"] == ["train_popular", "train_purs", "train_ssept"]
@@ -84,7 +89,9 @@ def test_the_demo_runs_the_dag_end_to_end_and_the_cli_finds_nothing_left_to_do(t
     ):
         assert words in printed
     project = Project(load_config(tmp_path / "my demo/nightrec.yaml"))
-    assert set(task_states(EmbeddedAirflow(project.config)).values()) == {("success", 1)}
+    states = task_states(EmbeddedAirflow(project.config))
+    assert states.pop("publish_champion")[0] == "skipped"
+    assert set(states.values()) == {("success", 1)}
     assert len(table(project, "live")) == 800 * 10
     record = json.loads((project.config.home_path / "nights/2025-03-31/evaluate.json").read_text())
     ndcg = {model: each["metrics"]["ndcg_at_10"] for model, each in record["models"].items()}
@@ -95,10 +102,9 @@ def test_the_demo_runs_the_dag_end_to_end_and_the_cli_finds_nothing_left_to_do(t
 
 
 @pytest.mark.slow
-def test_a_failed_gate_is_not_retried_and_publishes_nothing(tmp_path):
-    project = make_project(
-        tmp_path, {"events/1": HEADER + "ann,a,2024-03-09,5\n"}, timezone="Asia/Tokyo"
-    )
+def test_a_failed_gate_is_not_retried_and_sends_one_alert(tmp_path, hook):
+    files = {"events/1": HEADER + "ann,a,2024-03-09,5\n"}
+    project = make_project(tmp_path, files, timezone="Asia/Tokyo", alerts={"webhook": hook[0]})
     airflow = EmbeddedAirflow(project.config)
     airflow.prepare()
     with pytest.raises(NightrecError):
@@ -108,6 +114,22 @@ def test_a_failed_gate_is_not_retried_and_publishes_nothing(tmp_path):
     assert states["validate"] == ("failed", 1)
     assert states["publish"][0] == "upstream_failed"
     assert project.live_date() is None
+    assert [(each["date"], each["step"], each["check"]) for each in hook[1]] == [("2024-03-08", "validate", "events")]
+
+
+@pytest.mark.slow
+def test_when_training_fails_the_champion_is_served_and_the_run_ends_red(tmp_path, hook, redis_url):
+    project = make_shop(tmp_path, models=NO_NETWORK)
+    assert nightrec(project, "run", "--date", "2025-03-30") == 0
+    settings = {"alerts": {"webhook": hook[0]}, "airflow": {"retries": 0}, "serving": [{"url": redis_url}]}
+    project = make_shop(tmp_path, models={"ssept": {"learning_rate": 1e30}}, **settings)
+    airflow = EmbeddedAirflow(project.config)
+    airflow.prepare()
+    with pytest.raises(NightrecError):
+        airflow.run_dag("nightrec_nightly", date(2025, 3, 31))
+    assert set(rows(project, "live", "date", "model_version")) == {(date(2025, 3, 31), "1")}
+    assert [task_states(airflow)[task][0] for task in ("announce", "export")] == ["success"] * 2
+    assert [each["step"] for each in hook[1]] == ["train_ssept"]
 
 
 @pytest.mark.slow

@@ -1,8 +1,12 @@
 """Small projects on disk, and the command run in this process so that one Spark serves all."""
 
+import json
+import sys
+
 import pytest
 import yaml
 from deltalake import DeltaTable
+from mlflow import MlflowClient
 
 from pipeline.cli import main
 from pipeline.config import load_config
@@ -11,6 +15,9 @@ from pipeline.project import Project
 
 COLUMNS = {"user": "user", "item": "item", "time": "time", "rating": "rating"}
 HEADER = "user,item,time,rating\n"
+LIST = ("model", "user_id", "rank", "item_id", "score", "source")
+ONE_NETWORK = {"ssept": {"epochs": 2, "batch_events": 256, "item_width": 16}}
+NO_NETWORK = {"popular": {}}
 QUICK_MODELS = {"ssept": {"epochs": 3, "batch_events": 128}, "purs": {"epochs": 1}}
 
 
@@ -46,3 +53,36 @@ def table(project, name):
 
 def rows(project, name, *columns):
     return sorted(table(project, name)[list(columns)].itertuples(index=False, name=None))
+
+
+def lists_of(project, day=None):
+    """A night's rows, or every night's, without the versions' numbers."""
+    found = rows(project, "recommendations", "date", *LIST)
+    return [row for row in found if day in (None, str(row[0]))]
+
+
+def printed(project, capsys, *arguments):
+    capsys.readouterr()
+    assert nightrec(project, *arguments) == 0
+    return capsys.readouterr().out
+
+
+def status(project, capsys):
+    return json.loads(printed(project, capsys, "status", "--json"))
+
+
+def record(project, day, step):
+    return json.loads((project.config.home_path / f"nights/{day}/{step}.json").read_text())
+
+
+def client(project):
+    uri = (
+        project.config.mlflow.tracking_uri
+        or f"sqlite:///{project.config.home_path}/mlflow/mlflow.db"
+    )
+    return MlflowClient(uri, uri)
+
+
+def command_line(project, *arguments):
+    """For a process of its own."""
+    return [sys.executable, "-m", "pipeline", "-c", str(project.config.file), *map(str, arguments)]

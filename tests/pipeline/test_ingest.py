@@ -4,9 +4,9 @@ import pytest
 
 from pipeline import step1_ingest
 from pipeline.errors import InputError
-from pipeline.tables.declarations import EVENTS, ROW_FATES
+from pipeline.tables.declarations import EVENTS, ROW_FATES, TABLES
 from pipeline.tables.store import Store
-from tests.pipeline.projects import COLUMNS, HEADER, make_project, rows, table
+from tests.pipeline.projects import COLUMNS, HEADER, make_project, nightrec, rows, table
 
 
 def ingest(folder, files=None, **config):
@@ -45,11 +45,11 @@ def test_every_row_has_one_fate(tmp_path):
     ]
     assert rows(project, "rejects", "reason", "raw") == [
         ("impossible time", "ann,a,9999-01-01,5,1"),
+        ("malformed row", "ann,a,2024-03-09,5,1,1"),
         ("missing item id", "ann,,2024-03-09,5,1"),
         ("rating outside the scale", "ann,a,2024-03-09,6,1"),
         ("unreadable rating", "ann,a,2024-03-09,NaN,1"),
         ("unreadable time", "ann,a,soon,5,1"),
-        ("malformed row", "ann,a,2024-03-09,5,1,1"),
     ]
 
 
@@ -126,3 +126,55 @@ def test_item_user_and_edge_files(tmp_path):
     assert users == {"01": ["F"], "1": ["M"]}
     assert rows(project, "item_edges", "id", "neighbour_id") == [("1", "2")]
     assert table(ingest(tmp_path), "items").empty
+
+
+def test_a_late_event_takes_its_place_a_copy_counts_once_and_an_emptied_day_is_empty(tmp_path):
+    files = {
+        "events/03.csv": HEADER + "ann,first,2024-03-03,5\n",
+        "events/05.csv": HEADER + "ann,wrong,2024-03-05,5\n",
+        "events/09.csv": HEADER + "ann,ninth,2024-03-09,5\n",
+    }
+    ingest(tmp_path, files)
+    tenth = HEADER + "ann,tenth,2024-03-10,5\nann,late,2024-03-04,5\nann,ninth,2024-03-09,5\n"
+    project = ingest(tmp_path, {"events/10.csv": tenth, "events/05.csv": HEADER})
+    assert nightrec(project, "run", "--mode", "data") == 0
+    assert list(table(project, "sequences").item_ids[0]) == ["first", "late", "ninth", "tenth"]
+    assert [day.day for (day,) in rows(project, "days", "date")] == [3, 4, 9, 10]
+
+
+def test_types_and_a_second_rating_that_leaves_the_first_as_it_was(tmp_path):
+    text = (
+        "user,item,time,rating,kind\n"
+        "ann,a,2024-03-01,,View\nann,b,2024-03-02,, purchase\nann,c,2024-03-03,,scroll\n"
+        "ann,d,2024-03-04,5,review\nann,d,2024-03-05,1,review\nann,e,2024-03-05,,teleport\n"
+    )
+    types = {"view": "non_click", "Purchase": "click", "review": "click", "scroll": "ignored"}
+    project = ingest(
+        tmp_path,
+        {"events/1.csv": text},
+        events={"columns": COLUMNS | {"type": "kind"}},
+        clicks={"types": types},
+        gates={"actions": {"rejects": "warn"}},
+    )
+    assert (
+        nightrec(
+            project, "backfill", "--from", "2024-03-04", "--to", "2024-03-05", "--mode", "data"
+        )
+        == 0
+    )
+    assert rows(project, "source_files", *ROW_FATES) == [(1, 0, 1, 0, 4)]
+    nights = table(project, "sequences").sort_values("date")
+    assert list(map(list, nights.clicked)) == [[False, True, True], [False, True, True, False]]
+
+
+def test_a_refused_file_leaves_every_table_as_it_was(tmp_path):
+    items = {"path": "items.csv", "columns": {"item": "id"}}
+    project = ingest(tmp_path, {"events/1": events("a"), "items.csv": "id\na\n"}, items=items)
+    before = [project.store.version(each) for each in TABLES.values()]
+    for files in (
+        {"events/2": "who,what\n", "items.csv": "id\nb\n"},
+        {"events/2": events("b"), "items.csv": "id\n"},
+    ):
+        with pytest.raises(InputError, match=r"events/2: no column|items\.csv: it has no rows"):
+            ingest(tmp_path, files, items=items)
+    assert [project.store.version(each) for each in TABLES.values()] == before

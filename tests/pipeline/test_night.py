@@ -8,13 +8,23 @@ from datetime import date
 
 import pandas as pd
 import pytest
-from mlflow import MlflowClient
 
 from pipeline.demo import shop
 from pipeline.tables.declarations import LIVE
-from tests.pipeline.projects import HEADER, make_project, make_shop, nightrec, rows, table
+from tests.pipeline.projects import (
+    HEADER,
+    LIST,
+    client,
+    make_project,
+    make_shop,
+    nightrec,
+    printed,
+    rows,
+    status,
+    table,
+)
+from tests.servers import browser_page
 
-LIST = ("model", "user_id", "rank", "item_id", "score", "source")
 PREDICT = """
 import sys, mlflow, pandas
 from deltalake import DeltaTable
@@ -26,17 +36,6 @@ pandas.concat(
     for model in ("ssept", "purs", "blend")
 ).to_parquet(out)
 """
-
-
-def client(project):
-    uri = f"sqlite:///{project.config.home_path}/mlflow/mlflow.db"
-    return MlflowClient(uri, uri)
-
-
-def status(project, capsys):
-    capsys.readouterr()
-    assert nightrec(project, "status", "--json") == 0
-    return json.loads(capsys.readouterr().out)
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +144,62 @@ def test_status_doctor_and_report(project, capsys):
     assert "1,210 rows of blend" in page
     assert "&lt;i&gt;" in page
     assert "<i>" not in page
+
+
+def test_every_served_row_has_a_reason_and_show_prints_it(project, capsys):
+    live, clicks = table(project, "live"), table(project, "clicks").query("clicked")
+    assert set(live.reason) == {"history", "trending"}
+    assert set(live.query("source == 'fallback'").reason) == {"trending"}
+    assert live.query("source == 'model'").unexpectedness.between(0, 2).all()
+    named = live.query("reason == 'history'").explode("reason_item_ids")
+    assert set(zip(named.user_id, named.reason_item_ids, strict=True)) <= set(
+        zip(clicks.user_id, clicks.item_id, strict=True)
+    )
+
+    row, titles = named.iloc[0], dict(rows(project, "items", "item_id", "title"))
+    shown = printed(project, capsys, "show", row.user_id)
+    assert "blend, version 1, source model" in shown
+    assert re.search(
+        rf"{row['rank']}\. .*{row.item_id}.* because of {titles[row.reason_item_ids]}", shown
+    )
+    default = [item for _, item in rows(project, "default_list", "rank", "item_id")]
+    assert re.findall(r"\[(sku\d+)\]", printed(project, capsys, "show", "a visitor")) == default
+    assert len(default) == 10
+
+
+def test_similar_items_and_users(project):
+    for name, key in (("similar_items", "item_id"), ("similar_users", "user_id")):
+        found = table(project, name).sort_values([key, "rank"])
+        assert set(found.groupby(key).size()) == {10}
+        assert (found[key] != found.similar_id).all()
+        assert found.groupby(key).score.is_monotonic_decreasing.all()
+    segment = {
+        user: features[0]
+        for user, features in table(project, "users")[["user_id", "features"]].values
+    }
+    nearest = found.query("rank == 1")
+    assert (
+        nearest.user_id.map(segment) == nearest.similar_id.map(segment)
+    ).mean() > 0.4  # chance: 1/6
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_report_in_a_browser(project, width):
+    report, requests = project.config.home_path / "reports/2025-03-31.html", []
+    with browser_page(width) as page:
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(report.as_uri())
+        assert page.locator("h2").first.inner_text() == "Live: challenger promoted"
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator("#training svg").count() == 2
+        assert page.locator("article").count() == 3
+        assert page.locator("article .served li").first.inner_text().startswith("<i>")
+        assert page.locator("i").count() == 0
+    assert requests == [report.as_uri()]
+    run = client(project).get_model_version("demo-blend", "1").run_id
+    assert [each.path for each in client(project).list_artifacts(run, "report")] == [
+        "report/2025-03-31.html"
+    ]
 
 
 def test_only_a_live_run_that_passes_the_gates_touches_production(tmp_path, capsys):

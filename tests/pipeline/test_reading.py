@@ -1,23 +1,41 @@
 """Files as people save them give the same rows."""
 
+import gzip
 import io
+import json
 from datetime import UTC, datetime
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import functions as F
 
+from pipeline.step1_ingest import limits
 from pipeline.step1_ingest.parsing import parse_time
-from tests.pipeline.projects import HEADER, make_project, nightrec, rows, table
+from tests.pipeline.projects import COLUMNS, HEADER, make_project, nightrec, rows, table
 
 CLEAN = HEADER + "zoë,007,2024-03-09 10:00:00,4.5\nNA,7,2024-03-09 11:00:00,2\n"
+LINES = (
+    '{"user": "zoë", "item": "007", "time": 1709978400000, "rating": 4.5}\n'
+    '{"rating": "2", "item": 7, "time": "2024-03-09T11:00:00Z", "user": "NA", "more": {"a": [1]}}\n'
+)
 EXPECTED = [("NA", "7", 1709982000, 2.0), ("zoë", "007", 1709978400, 4.5)]
 
 
 def parquet(**columns):
     buffer = io.BytesIO()
     pq.write_table(pa.table(columns), buffer)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    book, buffer = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for name, sheet_rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in sheet_rows:
+            sheet.append(row)
+    book.save(buffer)
     return buffer.getvalue()
 
 
@@ -34,6 +52,7 @@ def read(project):
 
 def test_named_columns_in_any_ordinary_file(tmp_path):
     times = [datetime.fromtimestamp(seconds, UTC) for seconds in (1709978400, 1709982000)]
+    naive = [time.replace(tzinfo=None) for time in times]
     files = {
         "clean [1]+ é 100%.csv": CLEAN,
         "2024-03-09T02:00.csv": CLEAN,
@@ -49,6 +68,30 @@ def test_named_columns_in_any_ordinary_file(tmp_path):
         "header-case.csv": CLEAN.replace(HEADER, "User, ITEM ,Time,Rating\n"),
         "reordered.csv": 'note,rating,time,item,user\n"a,\n""b""",4.5,1709978400,007,zoë\n'
         ",2,2024-03-09T12:00:00+01:00,7,NA\n",
+        "title.csv": 'Shop export "March\nExported:,2024-03-10,,\n\n' + CLEAN,
+        "sep.csv": "sep=;\r\n" + CLEAN.replace(",", ";"),
+        "caret.txt": CLEAN.replace(",", "^"),
+        "mac.csv": CLEAN.replace("\n", "\r").encode("cp1252"),
+        "no-mark.txt": CLEAN.encode("utf-16-le"),
+        "trailing.csv": HEADER + CLEAN.removeprefix(HEADER).replace("\n", ",\n"),
+        "joined.csv": CLEAN.replace("NA,", HEADER + "NA,"),
+        "packed.csv.gz": gzip.compress(CLEAN.encode("utf-16")),
+        "typed.csv": CLEAN.replace("2024-03-09 10:00:00", '"Sat, 9 Mar 2024 10:00 AM"').replace(
+            "2024-03-09 11:00:00", "9th March 2024 12:00 +0100"
+        ),
+        "lines.jsonl": LINES,
+        "lines.json.gz": gzip.compress(LINES.replace("\n", "\r\n\r\n").encode("utf-8-sig")),
+        "array.json": json.dumps({"rows": list(map(json.loads, LINES.splitlines()))}, indent=2),
+        "book.xlsx": workbook(
+            notes=[["Read me"]],
+            log=[
+                ["March"],
+                [],
+                HEADER.strip().split(","),
+                ["zoë", "007", naive[0], 4.5],
+                ["NA", 7, naive[1], 2],
+            ],
+        ),
         "day=9/typed.parquet": parquet(
             user=["zoë", "NA"], item=["007", "7"], time=times, rating=[4.5, 2]
         ),
@@ -133,9 +176,73 @@ def test_times(tmp_path):
         (CLEAN + 'ann,"a,2024-03-09,1\nbob,b,2024-03-09,1\n', {}, "line 4: a quote"),
         (HEADER + "ann,a,45370.41,5\n", {}, "day numbers"),
         (HEADER, {}, "No event before today"),
+        (HEADER + "a,a,13/01/2024,5\na,a,01/13/2024,5\n", {}, 'both "13/01/2024" and "01/13/2024"'),
+        (CLEAN.encode() * 2 + b"\xe9,a,2024-03-09,1\n", {}, "mostly UTF-8"),
+        (gzip.compress(CLEAN.encode())[:-9], {}, "not a whole gzip file"),
+        (workbook(a=[list(COLUMNS)], b=[list(COLUMNS)]), {}, "Set events.sheet"),
+        ("," * 3000 + HEADER, {}, "more than 2,000 columns"),
+        ('{"user":' + "[" * 100_000 + "\n", {}, "nests deeper than 32"),
+        ('[{"user": 1},', {}, "not valid JSON"),
     ],
+    ids=lambda value: value[-30:] if isinstance(value, str) else "",
 )
 def test_a_refusal_names_its_cause_and_exits_2(tmp_path, capsys, content, settings, message):
     project = make_project(tmp_path, {"events/a.csv": content} if content else {}, events=settings)
     assert nightrec(project, "run") == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("pack", "message"),
+    [(bytes, "a line is longer than 16 MiB"), (gzip.compress, "unpacks to more")],
+)
+def test_a_file_past_a_limit_is_refused(tmp_path, capsys, monkeypatch, pack, message):
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", limits.MIB)
+    project = make_project(tmp_path, {"events/a": pack(HEADER.encode() + b"x" * 17 * limits.MIB)})
+    assert nightrec(project, "ingest") == 2
+    assert message in capsys.readouterr().err
+
+
+def test_six_ids_stay_six_in_every_format(tmp_path):
+    ids = ["007", "7", "0", "NA", "1205640308657491975", "6f1c1e0a-7b1d-4a57-9d0e-3c2f5b8a9e11"]
+    spelled = [int(id_) if id_ in ("7", "0", ids[4]) else id_ for id_ in ids]
+    files = {
+        "a.csv": HEADER + "".join(f"u,{id_},1709978400,5\n" for id_ in ids),
+        "a.jsonl": "".join(
+            json.dumps({"user": "u", "item": id_, "time": 1709978400, "rating": 5}) + "\n"
+            for id_ in spelled
+        ),
+        "a.xlsx": workbook(log=[list(COLUMNS), *(["u", id_, 1709978400, 5] for id_ in ids)]),
+    }
+    found = read(make_project(tmp_path, {f"events/{name}": each for name, each in files.items()}))
+    assert found == {name: [("u", id_, 1709978400, 5) for id_ in sorted(ids)] for name in files}
+
+
+def test_nested_fields_hive_folders_and_rows_that_cannot_be_used(tmp_path):
+    lines = [
+        '{"who": {"id": "ann"}, "what": {"sku": "a"}, "qty": 2}',
+        '{"who": {"id": "ann"}, "what": {"sku": "b"}, "qty": -1}',
+        '{"who": null, "what": {"sku": "c"}, "qty": 1}',
+        '{"who": {"id": "ann"}, "what": {"sku": "1.20564E+18"}, "qty": 1}',
+        '{"who": {"id": "cut sh',
+    ]
+    files = {"events/day=2024-03-09/shop=a%20b/part": "\n".join(lines), "events/README.md": "Notes"}
+    columns = {"user": "who.id", "item": "what.sku", "time": "day"}
+    project = make_project(
+        tmp_path, files, events={"columns": columns, "where": "qty > 0 AND shop = 'a b'"}
+    )
+    assert nightrec(project, "ingest") == 0
+    assert rows(project, "events", "user_id", "item_id", "event_time") == [
+        ("ann", "a", datetime(2024, 3, 9, tzinfo=UTC))
+    ]
+    assert rows(project, "source_files", "filtered", "anonymous") == [(1, 1)]
+    assert rows(project, "rejects", "reason", "raw") == [
+        ("id rounded by a spreadsheet", lines[3]),
+        ("malformed row", lines[4]),
+    ]
+
+
+def test_a_file_that_cannot_tell_day_from_month_follows_those_that_can(tmp_path):
+    for name, day in (("1", "25/01/2024"), ("2", "01/02/2024")):
+        found = read(make_project(tmp_path, {f"events/{name}": HEADER + f"u,a,{day},5\n"}))
+    assert found["2"][0][2] == datetime(2024, 2, 1, tzinfo=UTC).timestamp()
