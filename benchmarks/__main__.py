@@ -16,6 +16,9 @@ BENCHMARKS = (
     "next_week",
     "serendipity",
     "replay",
+    "reasons",
+    "export",
+    "big_night",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -19,6 +19,7 @@ REASONS = ("history", "trending", "bought_before")
 HISTORY, TRENDING, BOUGHT_BEFORE = range(3)
 NAMED_ITEMS = 3
 LATEST_CLICKS = 24
+INTEREST_WIDTH = 3
 USERS_AT_ONCE = 256
 
 
@@ -81,7 +82,10 @@ def _weightiest(influences: Tensor, clicks: Histories) -> np.ndarray:
 def interests_of(model: Embedding, clicks: np.ndarray) -> list[list[int]]:
     """One user's latest clicked items, grouped by interest, the largest group first."""
     items = list(dict.fromkeys(clicks[-LATEST_CLICKS:].tolist()))
-    points = F.normalize(model.embeddings()[items], dim=1)[None]
+    points = F.normalize(model.embeddings()[items], dim=1)
+    # In all their dimensions a few points are about equally far apart, and make one cluster.
+    directions, spreads, _ = torch.linalg.svd(points - points.mean(dim=0), full_matrices=False)
+    points = (directions * spreads)[None, :, :INTEREST_WIDTH]
     centres = modes(points, torch.ones(1, len(items), dtype=torch.bool))[0]
     groups: dict[int, list[int]] = {}
     for item, group in zip(items, centres.unique(dim=0, return_inverse=True)[1], strict=True):

@@ -39,6 +39,10 @@ FALLBACK, BLEND = "popular", "blend"
 TUNABLE = [name for name, entry in MODELS.items() if entry.config.search_space]
 
 
+def name_of(model: "Model[Any]") -> str:
+    return next(name for name in MODELS if model_class(name) is type(model))
+
+
 def model_class(name: str) -> "type[Model[Any]]":
     module, _, attribute = MODELS[name].model.rpartition(".")
     return getattr(import_module(module), attribute)

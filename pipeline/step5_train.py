@@ -58,6 +58,8 @@ def run(night: Night, model: str) -> Record:
         device=choose_device(config.device),
         exclude_seen=config.publish.exclude_seen,
         checkpoints=checkpoints / night.fingerprint("train", model) / night.circumstances("train"),
+        processes=config.training.processes,
+        scratch=night.project.store.staging,
         show_progress=True,
         on_epoch=_log_epoch,
     )

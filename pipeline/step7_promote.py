@@ -52,9 +52,11 @@ def run(night: Night) -> Record:
             reason = f"A rollback pinned {history.champion}, until `nightrec promote --unpin`."
             contest |= {"verdict": HELD, "reason": f"{reason} {contest['reason']}"}
         registry = Registry(project)
-        registry.set_verdict(own.versions, contest["verdict"], contest["reason"])
+        won = contest["verdict"] == PROMOTED
+        judged = own.versions if won else own.versions_not_in(history.champion)
+        registry.set_verdict(judged, contest["verdict"], contest["reason"])
         registry.set_alias(CHALLENGER, own.versions)
-        if contest["verdict"] == PROMOTED:
+        if won:
             make_champion(project, own)
         else:
             set_aliases(project)

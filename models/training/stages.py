@@ -20,6 +20,7 @@ from models.evaluation.splits import Split, Window
 from models.lineup import ranker_for
 from models.ranking import Ranker
 from models.registry import FALLBACK, MODELS, model_class
+from models.training.parallel import train_in_parallel
 from models.training.trainer import Metrics, Run, Trainer
 
 VALIDATION_USERS = 10_000
@@ -166,7 +167,10 @@ def _train(
         model.count(data.histories)
         return Stage(stage, model, [], 0)
     assert isinstance(model, Network)
-    progress = Trainer(model, settings, run, stage, validate).train(data.histories)
+    if run.processes > 1:
+        progress = train_in_parallel(model, settings, run, stage, validate, data.histories)
+    else:
+        progress = Trainer(model, settings, run, stage, validate).train(data.histories)
     return Stage(stage, model, progress.curve, progress.best_epoch)
 
 

@@ -35,6 +35,8 @@ class Run:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     exclude_seen: bool = True
     checkpoints: Path | None = None  # a folder that belongs to this data and config alone
+    processes: int = 1
+    scratch: Path | None = None  # for the shards of several processes; None: a temporary folder
     show_progress: bool = False
     on_epoch: Callable[[str, Metrics], None] = lambda stage, metrics: None
 
@@ -86,9 +88,7 @@ class Trainer:
         ) as bar:
             while not self._finished():
                 # Seeding each epoch afresh is what lets a resumed training end in the same weights.
-                rng = np.random.default_rng(
-                    [self.run.seed, len(progress.curve), *self.stage.encode()]
-                )
+                rng = np.random.default_rng(self._epoch_seed())
                 torch.manual_seed(int(rng.integers(1 << 62)))
                 metrics = self._train_epoch(*draw_epoch(rng), bar)
                 metrics |= self._judge_epoch()
@@ -100,6 +100,15 @@ class Trainer:
         self.network.eval()
         return progress
 
+    def _epoch_seed(self) -> list[int]:
+        return [self.run.seed, len(self.progress.curve), *self.stage.encode()]
+
+    def _loss(self, batch: Any) -> torch.Tensor:
+        return self.network.loss(batch)
+
+    def _mean_loss(self, total: torch.Tensor, steps: int) -> float:
+        return total.item() / max(steps, 1)
+
     def _finished(self) -> bool:
         done = len(self.progress.curve)
         return done >= self.config.epochs or done - self.progress.best_epoch >= self.config.patience
@@ -110,7 +119,7 @@ class Trainer:
         total = torch.zeros((), device=device)  # read once an epoch: reading waits for the GPU
         for step, batch in enumerate(batches, start=1):
             with torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16):
-                loss = self.network.loss(to_device(batch, device))
+                loss = self._loss(to_device(batch, device))
             loss.backward()
             total += loss.detach()
             self.progress.steps += 1
@@ -119,7 +128,7 @@ class Trainer:
                 self.optimiser.decay_large_tables()
                 self._update_average()
             bar.update(len(self.progress.curve) + step / steps - bar.n)
-        mean_loss = total.item() / max(steps, 1)
+        mean_loss = self._mean_loss(total, steps)
         if not math.isfinite(mean_loss):
             raise NotFiniteError(
                 f"{type(self.network).__name__}: the loss became {mean_loss} in epoch "

@@ -47,6 +47,7 @@ class Clicks(Section):
 class Training(Section):
     warm_start: bool = True
     full_every_days: PositiveInt = 7
+    processes: PositiveInt = 1
     max_user_events: PositiveInt = 10_000
     max_new_items: NonNegativeInt = 10_000
 

@@ -82,6 +82,7 @@ class EventColumns(Section):
     user: Column
     item: Column
     time: Column
+    clock: Column | None = None
     rating: Column | None = None
     id: Column | None = None
     order: Column | None = None

@@ -7,25 +7,32 @@ from math import isfinite
 from pipeline.init.draft import Draft
 from pipeline.init.sample import Column, Sample
 from pipeline.step1_ingest.layout import folded, place_of
-from pipeline.step1_ingest.typed_times import readings
+from pipeline.step1_ingest.typed_times import ALL_IN_TWO_DIGITS, readings
 
 # Folded, the likeliest first.
 NAMES = {
-    "user": "userid user customerid reviewerid visitorid clientid memberid accountid shopperid buyerid uid "
-    "customer customerno customernumber visitor client member username kunde kundennummer email",
-    "item": "itemid item productid movieid businessid parentasin asin sku stockcode articleid bookid isbn "
-    "productcode itemcode product article movie variantid contentid trackid iid artikel artikelnummer",
+    "user": "userid user customerid reviewerid visitorid clientid memberid accountid shopperid "
+    "buyerid uid customer customerno customernumber visitor client member username kunde "
+    "kundennummer email",
+    "item": "itemid item productid movieid businessid parentasin asin sku stockcode articleid "
+    "bookid isbn productcode itemcode product article movie variantid contentid trackid iid "
+    "artikel artikelnummer",
     "time": "timestamp eventtime time unixreviewtime datetime ts invoicedate orderdate createdat "
     "occurredat eventdate date day datum zeit",
-    "rating": "rating stars overall score bewertung",
-    "type": "eventtype event action eventname behaviortype behavior interaction interactiontype type",
+    "rating": "rating stars overall score bewertung clicked click liked label",
+    "type": "eventtype event action eventname behaviortype behavior interaction interactiontype "
+    "type",
     "id": "eventid reviewid",
 }
+# The first that matches a type's folded name.
 TYPES = {
-    "ignored": "remove|refund|return|cancel|search|scroll",
-    "non_click": "view|impression|show|dislike|skip|^pv$",
-    "click": "purchase|buy|bought|order|transaction|checkout|cart|basket|click|like|fav|wish|play|rat",
+    "ignored": "remove|delete|refund|return|cancel|fail|abandon|search|scroll|^un",
+    "non_click": "^not?[cl]|^non|(?<!re)view|impression|show|display|dislike|skip|^pv$",
+    "click": "purchase|buy|bought|order|transaction|checkout|cart|basket|click|like|fav|wish|"
+    "^play|^rat(e|ing)|review",
 }
+CLOCK = r"(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?"
+DAY_NUMBERS = 20_000, 80_000
 THRESHOLDS = {1: 0.5, 5: 3.5, 10: 7, 100: 70}  # by the top of the scale
 AMAZON_USER, AMAZON_ITEM = r"A[0-9A-Z]{9,27}", r"[0-9B][0-9A-Z]{9}"
 EARLIEST_EPOCH = 100_000_000
@@ -56,6 +63,9 @@ def describe_events(draft: Draft, sample: Sample) -> dict[str, set[str]]:
             )
     if not sample.layout.header:
         draft.set("events.header", False)
+    if len(sample.sheets) > 1:
+        sheets = draft.set("events.sheet", sample.sheets, "they have the same columns")
+        draft.doubts.append(f"All of these sheets are read: {sheets}. Choose with --sheet.")
     if "time" in roles:
         _times(draft, roles["time"])
     if "user" in roles and (anonymous := sample.rows - roles["user"].values.total()):
@@ -74,7 +84,7 @@ def describe_events(draft: Draft, sample: Sample) -> dict[str, set[str]]:
 
 def _roles(draft: Draft, sample: Sample) -> dict[str, Column]:
     roles: dict[str, Column] = {}
-    for role in (*NAMES, "order"):
+    for role in (*NAMES, "clock", "order"):
         given = draft.given.get(f"events.columns.{role}", "")
         if given not in ("", None):
             roles[role] = sample.columns[
@@ -97,9 +107,13 @@ def _roles(draft: Draft, sample: Sample) -> dict[str, Column]:
         free.remove(times[-1])
     if "time" not in roles and (named_time := sample.named(NAMES["time"].split())):
         roles["time"] = named_time
+    if "time" in roles and not any(":" in value for value in roles["time"].examples):
+        for clock in [column for column in free if _all_match(column, CLOCK)][:1]:
+            roles.setdefault("clock", clock)
+            free.remove(clock)
     if not sample.layout.header:
         _by_position(draft, roles, free)
-    return {role: roles[role] for role in (*NAMES, "order") if role in roles}
+    return {role: roles[role] for role in (*NAMES, "clock", "order") if role in roles}
 
 
 def _by_position(draft: Draft, roles: dict[str, Column], free: list[Column]) -> None:
@@ -151,9 +165,22 @@ def _times(draft: Draft, column: Column) -> None:
     example = next(iter(column.values), "")
     if "events.time_format" in draft.given:
         return
+    if column.numbers and all(DAY_NUMBERS[0] < each < DAY_NUMBERS[1] for each in column.numbers):
+        draft.unknown.append(
+            f"The times, such as {example}, are a spreadsheet's day numbers. Format them as dates."
+        )
+        return
+    short = [found.groups() for v in column.values if (found := re.match(ALL_IN_TWO_DIGITS, v))]
+    may_be_years = len({last for _, last in short}) > len({first for first, _ in short}) + 1
+    if may_be_years and "events.date_order" not in draft.given:
+        draft.unknown.append(
+            f'"{example}" may start with its year. Give --time-format, or --date-order.'
+        )
+        return
     if column.is_numeric:
         unit = {
             8: "yyyyMMdd",
+            12: "yyyyMMddHHmm",
             13: "milliseconds since 1970",
             14: "yyyyMMddHHmmss",
             16: "microseconds since 1970",
@@ -234,11 +261,7 @@ def _scale(draft: Draft, column: Column, is_whole: bool) -> None:
 
 def _meaning(name: str) -> str | None:
     return next(
-        (
-            each
-            for each, words in TYPES.items()
-            if re.search(words, folded(name).replace("review", "rating"))
-        ),
+        (each for each, words in TYPES.items() if re.search(words, folded(name))),
         None,
     )
 

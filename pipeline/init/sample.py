@@ -65,6 +65,7 @@ class Sample:
     rows: int
     is_whole: bool
     files: int
+    sheets: list[str]  # of a workbook, those with the largest one's columns
 
     def named(self, names: Sequence[str]) -> Column | None:
         """The column with the earliest of these folded names."""
@@ -76,8 +77,8 @@ class Sample:
             {JSON_LINES: "JSON Lines", PARQUET: "Parquet"}.get(layout.format, "delimited text"),
             *layout.origin,
         ]
-        if any(each.startswith("xlsx") for each in layout.origin):
-            facts = facts[1:]
+        if layout.sheet:
+            facts = [*facts[1:], f'sheet "{layout.sheet}"']
         elif layout.separator:
             facts.append(
                 f"separator {SEPARATOR_NAMES.get(layout.separator) or repr(layout.separator)}"
@@ -102,10 +103,9 @@ def take_sample(project: Project, section: str, scratch: Path) -> Sample:
         found = sniff(file, source, section, scratch)
         if not found:
             continue
-        readable, layout = max(
-            found, key=lambda each: each[0].path.stat().st_size
-        )  # of a workbook's sheets
-        first = first or layout
+        readable, layout = max(found, key=lambda each: each[0].path.stat().st_size)
+        if first is None:
+            first, sheets = layout, [each.sheet for _, each in found if each.names == layout.names]
         quota = min(MAX_ROWS, MAX_CELLS // len(layout.columns))
         stream = _rows((readable, layout))
         some = islice(stream, max(quota - rows, quota // len(chosen)))
@@ -131,7 +131,7 @@ def take_sample(project: Project, section: str, scratch: Path) -> Sample:
         columns.append(
             Column(name, name if is_unique or place >= len(first.names) else place, values)
         )
-    return Sample(source.label, first, columns, rows, is_whole, len(files))
+    return Sample(source.label, first, columns, rows, is_whole, len(files), sheets)
 
 
 def _rows(readable: Readable) -> Iterator[list[str]]:

@@ -21,6 +21,7 @@ from pipeline.registry.tracking import Registry
 from pipeline.tables.declarations import SEQUENCES
 
 METRICS = ("ndcg", "recall", "unexpectedness")
+FEW_LISTS = 5
 
 
 class Entrant(NamedTuple):
@@ -96,17 +97,18 @@ def judge_challenger(comparison: Comparison, settings: Promotion) -> tuple[bool,
     """The fresher model wins, unless it is significantly worse or has collapsed."""
     users, listed = comparison.users, comparison.items_listed
     own, rival = listed.get("challenger", 0), listed.get("champion", 0)
+    is_better = False
     if users < settings.min_users:
         reason = f"Too few users to tell ({users}; promotion.min_users is {settings.min_users})"
     else:
         gap, margin = comparison.gap("challenger", "champion")
         figures = f"NDCG@{comparison.k} {gap:+.4f} ± {margin:.4f}, on {users:,} users"
-        if abs(gap) > margin:
-            return (
-                gap > 0,
-                f"Significantly {'better' if gap > 0 else 'worse'} than the champion: {figures}.",
-            )
-        reason = f"Fresher, and not significantly worse than the champion: {figures}"
-    if own < settings.min_item_share * rival:
+        if gap < -margin:
+            return False, f"Significantly worse than the champion: {figures}."
+        is_better = gap > margin
+        standing = "Significantly better" if is_better else "Fresher, and not significantly worse"
+        reason = f"{standing} than the champion: {figures}"
+    # A barely trained champion lists items at random, and must not keep a good model out for ever.
+    if own < settings.min_item_share * rival and (not is_better or own <= FEW_LISTS * comparison.k):
         return False, f"Collapsed onto {own:,} items, where the champion lists {rival:,}."
     return True, f"{reason}."

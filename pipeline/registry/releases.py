@@ -12,13 +12,18 @@ from pipeline.tables.declarations import LIVE, RELEASES
 from pipeline.tables.store import Store
 
 PROMOTE, WITHDRAW, ROLLBACK, UNPIN = "promote", "withdraw", "rollback", "unpin"
-_AS_THEY_ARE = ("model", "content", "lists_version", "by_rollback")
+_AS_THEY_ARE = ("model", "content", "rules", "lists_version", "by_rollback")
 
 
 @dataclass(frozen=True)
 class Release:
     date: date
     versions: dict[str, str]
+
+    def versions_not_in(self, other: "Release | None") -> dict[str, str]:
+        """Two releases of one date share the versions that did not change."""
+        theirs = other.versions if other else {}
+        return {model: v for model, v in self.versions.items() if theirs.get(model) != v}
 
     def __str__(self) -> str:
         versions = ", ".join(f"{model} {version}" for model, version in self.versions.items())
@@ -58,11 +63,13 @@ class History:
 
     @property
     def rejected(self) -> list[Release]:
-        """Those that a rollback has left, and no later one has gone back to."""
+        """Those that a rollback has left or passed over, and no later one has gone back to."""
         rejected: list[Release] = []
-        for before, (action, release) in pairwise(self.changes):
+        order = self.releases
+        for place, (action, release) in enumerate(self.changes):
             if action == ROLLBACK:
-                rejected = [each for each in (*rejected, before.release) if each != release]
+                newer = [each for each in order[:place] if order.index(each) > order.index(release)]
+                rejected = [each for each in (*rejected, *newer) if each != release]
         return rejected
 
 
@@ -102,6 +109,7 @@ class Serving:
     release: Release
     model: str
     content: str  # of the events that were scored
+    rules: str  # a digest of the item rules
     lists_version: int  # of `recommendations`, which the rows were copied from
     by_rollback: bool = False
 
@@ -121,7 +129,7 @@ class Serving:
         )
 
     def has_lists_of(self, other: "Serving") -> bool:
-        shared = ("date", "release", "model", "content")
+        shared = ("date", "release", "model", "content", "rules")
         return all(getattr(self, name) == getattr(other, name) for name in shared)
 
 

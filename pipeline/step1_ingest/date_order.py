@@ -8,7 +8,7 @@ from pyspark.sql.pandas.functions import pandas_udf
 from pipeline.errors import InputError
 from pipeline.spark import ship_code
 from pipeline.step1_ingest.parsing import parse_time
-from pipeline.step1_ingest.typed_times import Readings, readings
+from pipeline.step1_ingest.typed_times import ALL_IN_TWO_DIGITS, Readings, readings
 
 DAY_FIRST, MONTH_FIRST = Readings._fields
 
@@ -28,6 +28,7 @@ def with_readings(text: DataFrame) -> DataFrame:
 
 def settle_orders(text: DataFrame, earlier: set[str]) -> dict[str, str]:
     """Each file's order, where it matters: by its own dates, else by all other files' if they agree."""
+    _refuse_year_first(text)
     day, month = F.col(DAY_FIRST), F.col(MONTH_FIRST)
     evidence = (
         text.where(~day.eqNullSafe(month))
@@ -56,6 +57,19 @@ def settle_orders(text: DataFrame, earlier: set[str]) -> dict[str, str]:
                 f"Set events.date_order to {DAY_FIRST} or {MONTH_FIRST}, or events.time_format."
             )
     return {name: orders.get(name) or min(known) for name, *_ in evidence}
+
+
+def _refuse_year_first(text: DataFrame) -> None:
+    first, last = (F.count_distinct(F.regexp_extract("time", ALL_IN_TWO_DIGITS, n)) for n in (1, 2))
+    short = text.where(F.col("time").rlike(ALL_IN_TWO_DIGITS))
+    firsts, lasts, name, example = short.agg(
+        first, last, F.min("source_file"), F.min("time")
+    ).collect()[0]
+    if lasts > firsts + 1:
+        raise InputError(
+            f'{name}: a date such as "{example}" may start with its year.\n'
+            "Set events.time_format, such as yy/MM/dd, or else events.date_order."
+        )
 
 
 def in_iso(text: DataFrame, month_first: list[str]) -> DataFrame:

@@ -177,12 +177,23 @@ def _has_quoted_newlines(file: SourceFile, separator: str, skipped_lines: int) -
         while True:
             line = reader.line_num + 1
             try:
-                if next(reader, None) is None:
+                if (cells := next(reader, None)) is None:
                     return found
-                found |= reader.line_num > line
+                is_swallowing = reader.line_num > line + 1 and _holds_rows(cells, separator)
             except csv.Error:
-                if reader.line_num > line:
-                    raise InputError(
-                        f"{file.name}, line {line + skipped_lines}: a quote opens a field and does "
-                        "not close it.\nClose the quote, or remove it."
-                    ) from None
+                is_swallowing = reader.line_num > line
+            if is_swallowing:
+                raise InputError(
+                    f"{file.name}, line {line + skipped_lines}: a quote opens a field and does "
+                    "not close it on that row.\nClose the quote, or remove it."
+                )
+            found |= reader.line_num > line
+
+
+def _holds_rows(cells: list[str], separator: str) -> bool:
+    """Whether a field's inner lines are all as wide as the table, and have digits, as rows do."""
+    inner = [line for cell in cells for line in cell.splitlines()[1:-1]]
+    are_rows = (
+        line.count(separator) == len(cells) - 1 and re.search(r"\d{2}", line) for line in inner
+    )
+    return len(cells) > 2 and bool(inner) and all(are_rows)

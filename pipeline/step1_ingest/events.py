@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -17,13 +18,15 @@ from pyspark.sql import functions as F
 
 from pipeline.errors import InputError
 from pipeline.project import Project
+from pipeline.spark import literal_path
 from pipeline.step1_ingest import database
 from pipeline.step1_ingest.date_order import MONTH_FIRST, in_iso, settle_orders, with_readings
-from pipeline.step1_ingest.parsing import UNREADABLE_TIME, classify, identify, mark_copies
+from pipeline.step1_ingest.load import Load
+from pipeline.step1_ingest.parsing import UNREADABLE_TIME, classify
 from pipeline.step1_ingest.reading import blaming_settings, read_source
 from pipeline.step1_ingest.sniffing import group_by_layout
 from pipeline.step1_ingest.sources import event_settings, find_files
-from pipeline.tables.declarations import COPIES, EVENTS, REJECTS, ROW_FATES, SOURCE_FILES, Table
+from pipeline.tables.declarations import COPIES, EVENTS, REJECTS, ROW_FATES, SOURCE_FILES
 from pipeline.upkeep.erased import erased_hashes
 
 log = logging.getLogger(__name__)
@@ -55,24 +58,22 @@ def ingest_events(project: Project, force: bool, scratch: Path) -> None:
         earlier = {
             e["date_order"] for name, e in ledger.items() if e["date_order"] and name not in stamps
         }
-        rows, read = _parse(project, stack, text, list(stamps), earlier)
+        rows, read = _parse(project, scratch, text, list(stamps), earlier)
         read = {name: entry | {"load": number} for name, entry in read.items()}
-        if not (
-            config.events.database and _total(read, "kept")
-        ):  # no day of a table is misread alone
+        # One day of a table cannot be misread alone.
+        if not (config.events.database and _total(read, "kept")):
             _refuse_unusable(rows, read)
         unread = {name: entry | {"stamp": None} for name, entry in read.items()}
-        load = _Load(project, number, changed=[name for name in read if name in ledger])
-        arrivals = _cached(stack, load.arrivals(rows, read))
-        for name, count in (
-            arrivals.where("copy AND fresh").groupBy("source_file").count().collect()
-        ):
+        load = Load(project, number, changed=[name for name in read if name in ledger])
+        times = [e[end] for e in read.values() for end in ("first_time", "last_time") if e[end]]
+        kept, copies = load.sort_out(stack, rows.where(F.col("fate") == "accepted"), times)
+        for name, count in copies.groupBy("source_file").count().collect() if copies else ():
             read[name]["duplicates"] = count
             read[name]["kept"] -= count
         _write_ledger(project, ledger | unread)
         load.replace(REJECTS, rows.where(F.col("fate") == "rejected"), _total(read, "rejected"))
-        load.replace(COPIES, arrivals.where("copy AND fresh"), _total(read, "duplicates"))
-        load.replace(EVENTS, arrivals.where(~F.col("copy")), _total(read, "kept"))
+        load.replace(COPIES, copies or kept.limit(0), _total(read, "duplicates"))
+        load.replace(EVENTS, kept, _total(read, "kept"))
     _write_ledger(project, ledger | {name: read[name] | {"stamp": stamps[name]} for name in read})
     fates = " + ".join(f"{_total(read, fate):,} {fate}" for fate in ROW_FATES)
     log.info("ingest: %s rows read = %s", f"{_total(read, 'read'):,}", fates)
@@ -110,71 +111,30 @@ def _changed(stamps: Stamps, ledger: Ledger) -> Stamps:
 
 
 def _parse(
-    project: Project, stack: ExitStack, text: DataFrame, names: list[str], earlier_orders: set[str]
+    project: Project, scratch: Path, text: DataFrame, names: list[str], earlier_orders: set[str]
 ) -> tuple[DataFrame, Ledger]:
     """Python looks at the times only if Spark has failed on some."""
-    events, clicks, erased = (
-        project.config.events,
-        project.config.clicks,
-        sorted(erased_hashes(project.store)),
-    )
-    rows = _cached(stack, classify(text, events, clicks, erased))
+    events, clicks = project.config.events, project.config.clicks
+    erased = sorted(erased_hashes(project.store))
+    rows = _written(classify(text, events, clicks, erased), scratch)
     read, unreadable = _tally(rows, names)
     if not unreadable or events.time_format != "auto":
         return rows, read
-    rows.unpersist()
-    text, orders = _cached(stack, with_readings(text)), dict.fromkeys(names, events.date_order)
+    text, orders = _written(with_readings(text), scratch), dict.fromkeys(names, events.date_order)
     if events.date_order == "auto":
         orders = settle_orders(text, earlier_orders)  # type: ignore[assignment]
     text = in_iso(text, [name for name, order in orders.items() if order == MONTH_FIRST])
-    rows = _cached(stack, classify(text, events, clicks, erased))
+    rows = _written(classify(text, events, clicks, erased), scratch)
     return rows, {
         name: e | {"date_order": orders.get(name)} for name, e in _tally(rows, names)[0].items()
     }
 
 
-class _Load:
-    def __init__(self, project: Project, number: int, changed: list[str]) -> None:
-        self.project, self.number, self.changed = project, number, changed
-        self.is_outdated = F.col("source_file").isin(changed)
-
-    def _stored(self, table: Table) -> DataFrame:
-        return self.project.store.files(table).frame(self.project.spark)
-
-    def arrivals(self, rows: DataFrame, read: Ledger) -> DataFrame:
-        """This load's events, and the old copies whose original may have gone, marked `copy`."""
-        by_id = self.project.config.events.columns.id is not None
-        arrivals = identify(rows.where(F.col("fate") == "accepted"), by_id)
-        arrivals = arrivals.withColumn("fresh", F.lit(True))
-        held = self._stored(EVENTS).where(~self.is_outdated)
-        times = [entry[end] for entry in read.values() for end in ("first_time", "last_time")]
-        if self.changed:
-            waiting = self._stored(COPIES).where(~self.is_outdated).drop("load")
-            arrivals = arrivals.unionByName(waiting.withColumn("fresh", F.lit(False)))
-        elif not by_id and (known := [time for time in times if time]):
-            # A copy has its original's time, so Parquet's statistics skip the rest of the log.
-            held = held.where(F.col("event_time").between(min(known), max(known)))
-        return mark_copies(arrivals, held)
-
-    def replace(self, table: Table, rows: DataFrame, count: int) -> None:
-        store = self.project.store
-        if not count and not self.changed:
-            if store.version(table) < 0:
-                store.write(table, table.schema.empty_table())
-            return
-        rows = rows.withColumn("load", F.lit(self.number)).select(*table.columns)
-        outdated: list[int] = []
-        if self.changed:
-            stored = self._stored(table)
-            loads = stored.where(self.is_outdated).select("load").distinct()
-            outdated = [row["load"] for row in loads.collect()]
-            rows = rows.unionByName(stored.where(F.col("load").isin(outdated) & ~self.is_outdated))
-        store.write(table, rows, [self.number, *outdated])
-
-
-def _cached(stack: ExitStack, frame: DataFrame) -> DataFrame:
-    stack.callback(frame.unpersist)
-    return frame.cache()
+def _written(rows: DataFrame, scratch: Path) -> DataFrame:
+    """Parquet is quicker to make and to read than Spark's cache, and takes no memory."""
+    folder = scratch / uuid4().hex
+    rows.write.parquet(str(folder))
+    return rows.sparkSession.read.schema(rows.schema).parquet(literal_path(folder))
 
 
 def _tally(rows: DataFrame, names: list[str]) -> tuple[Ledger, int]:

@@ -27,6 +27,7 @@ class Layout:
     quoted: bool = False
     quoted_newlines: bool = False
     origin: tuple[str, ...] = field(default=(), compare=False)  # how the file was saved, in words
+    sheet: str = field(default="", compare=False)
 
     @property
     def columns(self) -> tuple[str, ...]:

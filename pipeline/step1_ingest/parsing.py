@@ -1,20 +1,24 @@
-"""Text rows to events: times, ratings, each row's fate and each event's identity."""
+"""Text rows to events: times, ratings and each row's fate."""
 
 from functools import reduce
 
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pipeline.config.schema import Clicks
 from pipeline.config.sources import Events
 from pipeline.step1_ingest.reading import as_number, is_blank
-from pipeline.upkeep.erased import FIELD_ENDS
+from pipeline.upkeep.erased import FIELD_ENDS, MALFORMED_ROW
 
 UNREADABLE_TIME = "unreadable time"
 ROUNDED_ID = r"^\d([.,]\d+)?E\+\d\d$"
 YEARS = (1900, 2200)
 # Digits that spell a date, not a count from 1970.
-PACKED_DATES = {r"^(19|20)\d{6}$": "yyyyMMdd", r"^(19|20)\d{12}$": "yyyyMMddHHmmss"}
+PACKED_DATES = {
+    r"^(19|20)\d{6}$": "yyyyMMdd",
+    r"^(19|20)\d{10}$": "yyyyMMddHHmm",
+    r"^(19|20)\d{12}$": "yyyyMMddHHmmss",
+}
 # Below each bound a count from 1970 is in this unit, given in microseconds.
 EPOCH_UNITS = {10**11: "1000000", 10**14: "1000", 10**17: "1", 10**20: "0.001"}
 
@@ -31,7 +35,12 @@ def parse_time(text: Column, time_format: str) -> Column:
             for bound, unit in EPOCH_UNITS.items()
         )
     )
+    # The two commonest forms come first, and need no regular expression.
+    seconds = F.when(F.octet_length(text).between(9, 10), text.try_cast("long"))
+    is_iso = (F.substring(text, 5, 1) == "-") & (F.substring(text, 8, 1) == "-")
     return F.coalesce(
+        F.when(is_iso, text.try_cast("timestamp")),
+        F.when(seconds > 0, F.timestamp_seconds(seconds)),
         *(
             F.when(text.rlike(digits), F.try_to_timestamp(text, F.lit(pattern)))
             for digits, pattern in PACKED_DATES.items()
@@ -86,7 +95,7 @@ def _reason(absent: set[str], clicks: Clicks) -> Column:
         F.col(name).contains("E+") & F.col(name).rlike(ROUNDED_ID) for name in ("user", "item")
     )
     reason = (
-        F.when(F.col("malformed"), "malformed row")
+        F.when(F.col("malformed"), MALFORMED_ROW)
         .when(is_blank("item"), "missing item id")
         .when(reduce(Column.__or__, rounded), "id rounded by a spreadsheet")
         .when(is_blank("time"), "missing time")
@@ -110,32 +119,7 @@ def _reason(absent: set[str], clicks: Clicks) -> Column:
 
 
 def _is_of(hashes: list[str]) -> Column:
-    """A rejected row may hold the user's id in any place."""
+    """A malformed row may hold the user's id in any place."""
     fields = F.concat(F.split("raw", FIELD_ENDS), F.split("raw", r"""\s*["']?[,;|\t]["']?\s*"""))
     in_text = F.exists(fields, lambda field: F.sha2(field, 256).isin(hashes))
-    return F.sha2("user", 256).isin(hashes) | ((F.col("fate") == "rejected") & in_text)
-
-
-def identify(accepted: DataFrame, by_id: bool) -> DataFrame:
-    """Key each event by its id, else by its values and their occurrence number within its file."""
-    values = ["user_id", "item_id", "event_time", "rating", "event_type", "event_order"]
-    identity = [F.col("event_id")]
-    if not by_id:
-        equal_rows = Window.partitionBy("source_file", *values).orderBy("user_id")
-        accepted = accepted.withColumn("occurrence", F.row_number().over(equal_rows))
-        identity = [F.unix_micros(v).alias(v) if v == "event_time" else F.col(v) for v in values]
-        identity.append(F.col("occurrence"))
-    key = F.md5(F.to_json(F.struct(*identity)))
-    return accepted.select(*values, "source_file", key.alias("event_key"))
-
-
-def mark_copies(arrivals: DataFrame, held: DataFrame) -> DataFrame:
-    """Flag as `copy` each arrival whose key is `held` already, or by an arrival before it."""
-    same_key = Window.partitionBy("event_key").orderBy(
-        "source_file", "event_time", "user_id", "item_id", "rating", "event_type", "event_order"
-    )
-    taken = held.select("event_key", F.lit(True).alias("taken"))
-    is_copy = F.col("taken").isNotNull() | (F.row_number().over(same_key) > 1)
-    return arrivals.join(taken, "event_key", "left").select(
-        *arrivals.columns, is_copy.alias("copy")
-    )
+    return F.sha2("user", 256).isin(hashes) | (F.col("malformed") & in_text)

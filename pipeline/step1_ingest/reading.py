@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException, PySparkException
@@ -20,6 +20,7 @@ from pipeline.step1_ingest.layout import CSV, JSON_LINES, PARQUET, Layout, Layou
 from pipeline.step1_ingest.sources import SourceFile
 
 MALFORMED = "_malformed"
+SPACES = " \t\r\n"
 RAW, URI = "_raw", "_uri"
 COMPARED_WITH_NUMBER = r"`?\s*(?:[<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*[-+]?\.?\d"
 
@@ -28,13 +29,19 @@ def read_source(spark: SparkSession, layouts: Layouts, source: Source, section: 
     """One row a source row: source_file, raw, malformed, short, wanted, and the mapped columns."""
     frames = [_read(spark, layout, files, source, section) for layout, files in layouts.items()]
     if not frames:
-        text = [
+        empty = [
             F.lit("").alias(name)
             for name in ("source_file", "raw", *map(alias_of, source.wanted_columns()))
         ]
         flags = [F.lit(False).alias(name) for name in ("malformed", "short", "wanted")]
-        return spark.range(0).select(*text, *flags)
-    return reduce(DataFrame.unionByName, frames)
+        return spark.range(0).select(*empty, *flags)
+    text = reduce(DataFrame.unionByName, frames)
+    if "clock" not in text.columns:
+        return text
+    day = F.regexp_replace(
+        "time", r"[ T]00:00(:00[.0]*)?$", ""
+    )  # a spreadsheet's date has midnight
+    return text.withColumn("time", F.concat_ws(" ", day, "clock"))
 
 
 def alias_of(key: str) -> str:
@@ -43,7 +50,7 @@ def alias_of(key: str) -> str:
 
 
 def is_blank(column: str) -> Column:
-    return F.col(column).isNull() | F.col(column).rlike(r"^\s*$")
+    return F.col(column).isNull() | (F.btrim(column, F.lit(SPACES)) == "")
 
 
 def as_number(text: Column) -> Column:
@@ -74,16 +81,19 @@ def _read(
     fields = [f"_field{place}" for place in range(len(layout.columns))]
     own, paths = fields[: len(layout.names)], [literal_path(file.path) for file in files]
     frame = READERS[layout.format](spark, layout, paths, own, source)
-    # Spark gives a file as a URI; a plus sign in one is no space.
-    path = F.url_decode(
-        F.replace(F.regexp_replace(URI, "^file:/*", "/"), F.lit("+"), F.lit(quote("+")))
-    )
-    known = {"_path": [str(file.path) for file in files], "_name": [file.name for file in files]}
+    # Rows name their file by its URI, which is spelled with one slash.
+    uris = {
+        unquote(uri).removeprefix("file://"): uri.replace("///", "/", 1)
+        for uri in frame.inputFiles()
+    }
+    known = {
+        "_path": [uris[str(file.path)] for file in files],
+        "_name": [file.name for file in files],
+    }
     for field, name in zip(fields[len(own) :], layout.folder_names, strict=True):
         known[field] = pa.array([dict(file.folder_values)[name] for file in files], pa.string())
-    frame = frame.join(
-        F.broadcast(spark.createDataFrame(pa.table(known))), path == F.col("_path"), "left"
-    )
+    names = F.broadcast(spark.createDataFrame(pa.table(known)))
+    frame = frame.join(names, F.col(URI) == F.col("_path"), "left")
     return _with_wanted(frame, fields, layout, source, files[0], section).select(
         F.coalesce("_name", F.raise_error(F.concat(F.lit("unplaced "), URI))).alias("source_file"),
         F.coalesce(MALFORMED, RAW).alias("raw"),
@@ -100,9 +110,7 @@ def _uri() -> Column:
 
 def _with_raw(frame: DataFrame, fields: list[str], separator: str) -> DataFrame:
     text = [F.coalesce(_as_text(frame, name), F.lit("")) for name in fields]
-    is_filled = reduce(Column.__or__, (each.rlike(r"\S") for each in text[:3])) | F.concat(
-        *text
-    ).rlike(r"\S")
+    is_filled = (F.trim(text[0]) > " ") | F.concat(*text).rlike(r"\S")
     # Spreadsheets leave rows of ,,,
     return frame.where(is_filled).withColumn(RAW, F.concat_ws(separator, *text))
 

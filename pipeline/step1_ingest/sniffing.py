@@ -88,7 +88,8 @@ def _workbook(file: SourceFile, source: Source, section: str, scratch: Path) -> 
     for name, sheet in unpacking.sheets_of(file, scratch, chosen, section).items():
         try:
             if readable := sniff_delimited(sheet, as_csv, scratch):
-                found[name] = _placed(*readable, source, section, (f'xlsx, sheet "{name}"',))
+                layout = replace(readable[1], sheet=name)
+                found[name] = _placed(readable[0], layout, source, section, ("xlsx",))
         except NoColumnError as error:
             errors.append(error)
     if errors and (chosen or not found):

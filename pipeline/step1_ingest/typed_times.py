@@ -31,6 +31,8 @@ _CLOCK = re.compile(
     re.VERBOSE,
 )
 _FILLERS = {"st", "nd", "rd", "th", "of", "at", "de", "er", "年", "月", "日"}
+# In a log, the one of these two fields that takes fewer values is the year.
+ALL_IN_TWO_DIGITS = r"^\s*(\d\d)[./]\d\d?[./](\d\d)(?!\d)"
 LONGEST = 80
 CENTURY_TURNS_AT = 70  # 69 is 2069, and 70 is 1970
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from models.rules import ListRules
-from pipeline.errors import GateError, NightrecError
+from pipeline.errors import NightrecError
 from pipeline.lists.rules import rules_fingerprint, todays_rules
 from pipeline.night import Night, Record
 from pipeline.registry.releases import (
@@ -45,10 +45,15 @@ def run(night: Night) -> Record:
         # From the registry, so that what is served is exactly what is registered.
         for name, number in release.versions.items():
             registry.fetch_bundle(name, number, bundles / name)
-        checks, version = _write_lists(night, release, bundles, rules)
+        try:
+            checks, version = write_lists(night, release, bundles, rules)
+        except Exception:
+            _withdraw(night, release)
+            raise
         recalls = write_extras(night, release, bundles, rules)
     served = store.files(RECOMMENDATIONS, version).only(date=night.date, model=model)
-    serving = Serving(night.date, release, model, night.done("sequences")["content"], version)
+    content = night.done("sequences")["content"]
+    serving = Serving(night.date, release, model, content, rules_fingerprint(rules), version)
     tables = {RECOMMENDATIONS.name: version} | _go_live(night, serving, served)
     rows, where = served.dataset().count_rows(), " and ".join(tables)
     log.info("published %s rows of %s, by %s, to %s", f"{rows:,}", model, release, where)
@@ -61,7 +66,7 @@ def run(night: Night) -> Record:
     }
 
 
-def _write_lists(
+def write_lists(
     night: Night, release: Release, bundles: Path, rules: ListRules
 ) -> tuple[list[Record], int]:
     from pipeline.gates.lists import check_lists
@@ -71,13 +76,7 @@ def _write_lists(
     store, spark = night.project.store, night.project.spark
     with store.staged(RECOMMENDATIONS, score(night, release, bundles, rules)) as staged:
         expected = expected_of(night, release, bundles, rules)
-        try:
-            checks = enforce(
-                night, "lists", check_lists(night.config, staged.frame(spark), expected)
-            )
-        except GateError:
-            _withdraw(night, release)
-            raise
+        checks = enforce(night, "lists", check_lists(night.config, staged.frame(spark), expected))
         return checks, store.commit(staged, [night.date])
 
 
@@ -99,7 +98,7 @@ def _go_live(night: Night, serving: Serving, rows: Files) -> dict[str, int]:
 
 
 def _withdraw(night: Night, blocked: Release) -> None:
-    """Models whose lists were blocked hand the aliases back to those that are being served."""
+    """Models whose lists failed hand the aliases back to those that are being served."""
     store = night.project.store
     with store.lock("production"):
         history, served = History.of(store), servings(store)

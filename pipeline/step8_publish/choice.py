@@ -5,7 +5,7 @@ from datetime import date
 from pipeline.errors import InputError
 from pipeline.night import Night
 from pipeline.project import Project
-from pipeline.registry.releases import History, Release
+from pipeline.registry.releases import History, Release, servings
 from pipeline.step7_promote import PROMOTED, REFUSED, ROLLED_BACK, release_of
 
 
@@ -29,14 +29,22 @@ def _chosen(night: Night) -> Release:
             f"Run `nightrec run --date {day} --backfill` first; later days can then use its versions."
         )
     if night.mode == "champion":
-        if history.champion and history.champion.date <= day and night.is_live():
-            return history.champion
+        for release in _incumbents(night, history):
+            if release.date <= day and night.is_live():
+                return release
         raise InputError(f"No champion may score {day}.\nRun `nightrec run --date {day}`.")
     own = release_of(night)
     if not night.is_live() or history.champion is None:
         return own
     won = night.done("promote")["verdict"] == PROMOTED and own not in history.rejected
-    return own if won and not history.pinned else history.champion
+    if won and not history.pinned:
+        return own
+    # A later night may have been promoted and never published.
+    return next((each for each in _incumbents(night, history) if each.date <= day), own)
+
+
+def _incumbents(night: Night, history: History) -> list[Release]:
+    return history.releases[-1:] + [each.release for each in servings(night.project.store)[-1:]]
 
 
 def newest_release(project: Project, day: date) -> Release | None:

@@ -38,13 +38,12 @@ def write_extras(
 ) -> dict[str, float]:
     """Returns the recall of each search for neighbours."""
     prepare_process(night.config.thread_count)
-    nobody = {"user_id": "", "item_ids": [], "clicked": [], "event_times": []}
-    visitor = pa.RecordBatch.from_pylist([nobody], SEQUENCES.schema)
-    _write(
-        night,
-        DEFAULT_LIST,
-        pa.table(Bundle.load(bundles / FALLBACK, rules=rules).recommend(visitor)),
-    )
+    # A backfill of the live night must leave what visitors are served.
+    if night.is_live() or night.date != night.project.live_date():
+        nobody = {"user_id": "", "item_ids": [], "clicked": [], "event_times": []}
+        visitor = pa.RecordBatch.from_pylist([nobody], SEQUENCES.schema)
+        popular = Bundle.load(bundles / FALLBACK, rules=rules)
+        _write(night, DEFAULT_LIST, pa.table(popular.recommend(visitor)))
     model = load_embeddings(release, bundles) if night.config.publish.similar else None
     if model is None:
         for table in (SIMILAR_ITEMS, SIMILAR_USERS):

@@ -21,17 +21,24 @@ Lines = dict[str, tuple[Sequence[Any], Sequence[float]]]
 
 
 def training_curves(trained: dict[str, Record]) -> list[Markup]:
-    curves = {name: each["stages"]["fit"]["curve"] for name, each in trained.items() if each}
+    """A warm night validates once or twice, which makes no curve."""
+    curves = {
+        name: [epoch for stage in record["stages"].values() for epoch in stage["curve"]]
+        for name, record in trained.items()
+        if record
+    }
     charts = []
-    for key, title in (("loss", "Training loss"), ("ndcg_at_10", "Validation NDCG@10")):
-        lines: Lines = {
-            name: (range(1, len(curve) + 1), [epoch[key] for epoch in curve])
-            for name, curve in curves.items()
-            if curve and key in curve[0]
+    for key, title in (
+        ("loss", "Training loss, all three stages"),
+        ("ndcg_at_10", "Validation NDCG@10"),
+    ):
+        values = {
+            name: [epoch[key] for epoch in curve if key in epoch] for name, curve in curves.items()
         }
-        if lines:
+        lines: Lines = {name: (range(1, len(y) + 1), y) for name, y in values.items() if y}
+        if any(len(y) > 1 for y in values.values()):
             axes = _lines(title, "epoch", lines)
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
             charts.append(_svg(axes))
     return charts
 

@@ -33,7 +33,8 @@ _EVENT = {
     "event_type": TEXT,
     "source_file": TEXT,
     "event_order": TEXT,
-    "event_key": TEXT,
+    "event_id": TEXT,
+    "occurrence": INT,
     "load": INT,
 }
 _LIST = {
@@ -58,7 +59,7 @@ EVENTS = Table(
     "events",
     "Every event, once.",
     _EVENT,
-    key=("event_key",),
+    key=tuple(name for name in _EVENT if name not in ("source_file", "load")),
     partition=("load",),
     user_columns=("user_id",),
 )

@@ -5,7 +5,8 @@ import hashlib
 from pipeline.tables.declarations import ERASED
 from pipeline.tables.store import Store
 
-# What may stand around an id in the text of a rejected row.
+MALFORMED_ROW = "malformed row"
+# In a row that was rejected for that, the id may be in any field. What may stand around it:
 FIELD_ENDS = r"""[\s,;|:"'{}\[\]]"""
 
 

@@ -17,12 +17,14 @@ import pyarrow.parquet as pq
 from pipeline.files import read_json, replacing
 from pipeline.night import Night
 from pipeline.project import Project
+from pipeline.registry.releases import rollback_targets
 from pipeline.serving import export_live
 from pipeline.step9_report import REPORT_ARTIFACT, without_users
-from pipeline.tables.declarations import ERASED, TABLES, Table
-from pipeline.tables.store import Store
-from pipeline.upkeep.erased import FIELD_ENDS, erased_hashes, hash_of
+from pipeline.tables.declarations import ERASED, RECOMMENDATIONS, TABLES, Table
+from pipeline.tables.store import Files, Store
+from pipeline.upkeep.erased import FIELD_ENDS, MALFORMED_ROW, erased_hashes, hash_of
 from pipeline.upkeep.prune import Retained, remove_weights
+from pipeline.upkeep.rollback import lists_of
 
 if TYPE_CHECKING:
     from pipeline.registry.tracking import Registry
@@ -40,44 +42,51 @@ def erase(project: Project, user_ids: list[str]) -> Iterator[str]:
     with store.in_use(alone=True):
         if new := hashes - erased_hashes(store):
             rows = [{"user_hash": each, "erased_on": project.today()} for each in sorted(new)]
-            store.write(
-                ERASED, pa.Table.from_pylist(store.files(ERASED).rows() + rows, ERASED.schema)
-            )
-        total = 0
+            rows += store.files(ERASED).rows()
+            store.write(ERASED, pa.Table.from_pylist(rows, ERASED.schema))
+        total, targets = 0, [each for each in rollback_targets(store) if lists_of(store, each)]
         for table in TABLES.values():
             if table.user_columns:
-                total += (count := _erase_rows(store, table, user_ids))
-                store.vacuum(table, days=0, keep=[])
+                theirs = _rows_of(table, user_ids)
+                total += (count := _erase_rows(store, table, theirs))
+                needed = [each.lists_version for each in targets if table is RECOMMENDATIONS]
+                store.vacuum(
+                    table, 0, [v for v in needed if _is_clean(store.files(table, v), theirs)]
+                )
                 yield from [f"{table.name}: {count:,} rows"] * bool(count)
         if not total:
             yield "No table holds them. Ids are matched byte for byte; these now stay out."
+        for lost in (each for each in targets if not lists_of(store, each)):
+            yield f"{lost.date} has been rebuilt since it was live, and is no rollback target now."
         _erase_files(project, hashes)
-        export_live(project)
-        registry = Registry(project)
-        _erase_attached_reports(project, registry, hashes)
+        try:
+            export_live(project)
+        finally:  # a store that is down must not keep them in MLflow
+            registry = Registry(project)
+            _erase_attached_reports(project, registry, hashes)
         yield from _holding_versions(project, registry, set(user_ids))
 
 
-def _erase_rows(store: Store, table: Table, user_ids: list[str]) -> int:
-    spelled = "|".join(map(re.escape, user_ids))
-    in_text = rf"(^|{FIELD_ENDS})({spelled})($|{FIELD_ENDS})"
-    matches = (
-        pc.match_substring_regex(pc.field(name), in_text)
-        if name == FREE_TEXT
-        else pc.field(name).isin(user_ids)
-        for name in table.user_columns
-    )
-    theirs, files = pc.coalesce(reduce(pc.or_kleene, matches), False), store.files(table)
-    counts = {
-        path: replace(files, paths=[path]).dataset().count_rows(theirs) for path in files.paths
-    }
-    partitions = None
+def _rows_of(table: Table, user_ids: list[str]) -> pc.Expression:
+    matches = [pc.field(name).isin(user_ids) for name in table.user_columns if name != FREE_TEXT]
+    if FREE_TEXT in table.user_columns:
+        pattern = rf"(^|{FIELD_ENDS})({'|'.join(map(re.escape, user_ids))})($|{FIELD_ENDS})"
+        in_text = pc.match_substring_regex(pc.field(FREE_TEXT), pattern)
+        matches.append(in_text & (pc.field("reason") == MALFORMED_ROW))
+    return pc.coalesce(reduce(pc.or_kleene, matches), False)
+
+
+def _is_clean(files: Files, theirs: pc.Expression) -> bool:
+    return files.exist() and not files.dataset().count_rows(theirs)
+
+
+def _erase_rows(store: Store, table: Table, theirs: pc.Expression) -> int:
+    files, partitions = store.files(table), None
+    counts = {p: replace(files, paths=[p]).dataset().count_rows(theirs) for p in files.paths}
     if table.partition:
-        groups = {k: v for k, v in files.by_partition().items() if any(counts[path] for path in v)}
-        files, partitions = (
-            replace(files, paths=[p for v in groups.values() for p in v]),
-            list(groups),
-        )
+        groups = files.by_partition()
+        partitions = [value for value, paths in groups.items() if any(map(counts.get, paths))]
+        files = replace(files, paths=[path for value in partitions for path in groups[value]])
     if any(counts.values()):
         with store.staged(table, files, partial(_copy_without, theirs)) as staged:
             store.commit(staged, partitions, store.note(table))

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
+from pathlib import Path
 
 from pipeline.night import Night
 from pipeline.project import Project
@@ -78,17 +79,23 @@ def _nights(retained: Retained, dry_run: bool) -> Iterator[str]:
         if retained.may_drop(day, "lists_days") and not dry_run:
             night.forget("publish")
         if retained.may_drop(day, "sequences_days"):
-            if any((night.folder / name).exists() for name in ("models", "checkpoints")):
+            if _weight_folders(night):
                 yield f"{day}: checkpoints and trained weights"
             if not dry_run:
                 night.forget("sequences")
                 remove_weights(night)
 
 
+def _weight_folders(night: Night) -> list[Path]:
+    """Those of training, and of each model that a study or a search has kept."""
+    files = (path.relative_to(night.folder) for path in night.folder.glob("*/*/**/*.safetensors"))
+    return sorted({night.folder.joinpath(*path.parts[:2]) for path in files})
+
+
 def remove_weights(night: Night) -> None:
     """The registry has its own copy of a finished night's."""
-    for name in ("models", "checkpoints"):
-        shutil.rmtree(night.folder / name, ignore_errors=True)
+    for folder in _weight_folders(night):
+        shutil.rmtree(folder)
 
 
 def _remove_night(night: Night) -> None:

@@ -25,7 +25,7 @@ from pipeline.registry.releases import (
     set_aliases,
 )
 from pipeline.serving import export_live
-from pipeline.step7_promote import ROLLED_BACK
+from pipeline.step7_promote import PROMOTED, ROLLED_BACK
 from pipeline.tables.declarations import DEFAULT_LIST, LIVE, RECOMMENDATIONS
 from pipeline.tables.store import Files, Store
 
@@ -36,13 +36,17 @@ def rollback(project: Project, day: date | None) -> Serving:
     store = project.store
     with store.in_use(), store.lock("production"):
         target = _target(store, day)
-        lists = _lists_of(store, target)
+        if (lists := lists_of(store, target)) is None:
+            raise InputError(
+                f"The lists that were live on {target.date} have been pruned, or rebuilt by other "
+                "versions.\nName another night with --to."
+            )
+        _require_versions(project, target)
         copier = partial(_copy_by_rules, todays_rules(project).items)
         default = store.files(DEFAULT_LIST).only(date=target.date)
         with store.staged(LIVE, lists, copier) as staged:
-            record_change(
-                store, target.release, ROLLBACK
-            )  # first, so that no night undoes the rest
+            # First, so that no night undoes the rest.
+            record_change(store, target.release, ROLLBACK)
             with store.staged(DEFAULT_LIST, default, copier) as staged_default:
                 store.commit(staged_default, [target.date])
             store.commit(staged, note=replace(target, by_rollback=True).note())
@@ -70,17 +74,16 @@ def _target(store: Store, day: date | None) -> Serving:
             raise InputError(f"{day} has never been live (the latest that have: {nights}).")
         return max(reversed(matches), key=lambda each: each.release not in history.rejected)
     if served and history.pinned and served[-1].release != history.champion:
-        return next(
-            each for each in reversed(served) if each.release == history.champion
-        )  # cut short
+        # The last rollback was cut short.
+        return next(each for each in reversed(served) if each.release == history.champion)
     if targets := rollback_targets(store):
-        return targets[0]
+        return next((each for each in targets if lists_of(store, each)), targets[0])
     raise InputError(
         "No earlier release has been live.\nName an earlier night of this one with --to."
     )
 
 
-def _lists_of(store: Store, target: Serving) -> Files:
+def lists_of(store: Store, target: Serving) -> Files | None:
     """A backfill may have rebuilt the night since; its first rows then lie in an older version."""
     wanted = target.release.versions[target.model]
     for version in (target.lists_version, None):
@@ -89,10 +92,7 @@ def _lists_of(store: Store, target: Serving) -> Files:
             found = files.dataset().head(1, ["model_version"])["model_version"].to_pylist()
             if found == [wanted]:
                 return files
-    raise InputError(
-        f"The lists that were live on {target.date} have been pruned, or rebuilt by other "
-        "versions.\nName another night with --to."
-    )
+    return None
 
 
 def _copy_by_rules(rules: ItemRules, source: Path, target: Path) -> None:
@@ -124,5 +124,22 @@ def _update_registry(project: Project) -> None:
 
     set_aliases(project)
     registry, history = Registry(project), History.of(project.store)
-    for release in history.rejected[-1:]:
-        registry.set_verdict(release.versions, ROLLED_BACK, f"Rolled back to {history.champion}.")
+    champion = history.releases[-1]
+    registry.set_verdict(champion.versions, PROMOTED, "A rollback made it the champion again.")
+    for release in history.rejected:
+        left = {m: v for m, v in release.versions_not_in(champion).items() if registry.find(m, v)}
+        registry.set_verdict(left, ROLLED_BACK, f"Rolled back to {champion}.")
+
+
+def _require_versions(project: Project, target: Serving) -> None:
+    """Later nights could not score with a pruned release. With MLflow down, go ahead."""
+    from pipeline.registry.tracking import Registry
+
+    try:
+        registry = Registry(project)
+    except NightrecError:
+        return
+    if not all(registry.find(*each) for each in target.release.versions.items()):
+        raise InputError(
+            f"The registry no longer has {target.release}.\nName a later night with --to."
+        )

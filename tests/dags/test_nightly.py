@@ -13,7 +13,15 @@ from pipeline.config import load_config
 from pipeline.errors import NightrecError
 from pipeline.project import Project
 from pipeline.scheduling.embedded import EmbeddedAirflow
-from tests.pipeline.projects import HEADER, NO_NETWORK, make_project, make_shop, nightrec, rows, table
+from tests.pipeline.projects import (
+    HEADER,
+    NO_NETWORK,
+    make_project,
+    make_shop,
+    nightrec,
+    rows,
+    table,
+)
 
 DESCRIBE = """
 import json, sys
@@ -70,7 +78,10 @@ def test_policy(tmp_path):
     on_spark = [name for name, task in tasks.items() if task["spark"]]
     assert on_spark == ["ingest", "validate", "clicks", "sequences", "publish", "publish_champion"]
     assert tasks["train_purs"]["place"] == list(settings.values())
-    assert (tasks["export"]["after"], tasks["alert"]["after"]) == (["announce", "report"], ["export"])
+    assert (tasks["export"]["after"], tasks["alert"]["after"]) == (
+        ["announce", "report"],
+        ["export"],
+    )
     on_gpu = {name: task["after"] for name, task in tasks.items() if task["pool"] == "gpu"}
     assert on_gpu == {"train_ssept": ["sequences"], "train_purs": ["sequences"]}
     assert tasks["train_blend"]["after"] == ["train_popular", "train_purs", "train_ssept"]
@@ -114,14 +125,20 @@ def test_a_failed_gate_is_not_retried_and_sends_one_alert(tmp_path, hook):
     assert states["validate"] == ("failed", 1)
     assert states["publish"][0] == "upstream_failed"
     assert project.live_date() is None
-    assert [(each["date"], each["step"], each["check"]) for each in hook[1]] == [("2024-03-08", "validate", "events")]
+    assert [(each["date"], each["step"], each["check"]) for each in hook[1]] == [
+        ("2024-03-08", "validate", "events")
+    ]
 
 
 @pytest.mark.slow
 def test_when_training_fails_the_champion_is_served_and_the_run_ends_red(tmp_path, hook, redis_url):
     project = make_shop(tmp_path, models=NO_NETWORK)
     assert nightrec(project, "run", "--date", "2025-03-30") == 0
-    settings = {"alerts": {"webhook": hook[0]}, "airflow": {"retries": 0}, "serving": [{"url": redis_url}]}
+    settings = {
+        "alerts": {"webhook": hook[0]},
+        "airflow": {"retries": 0},
+        "serving": [{"url": redis_url}],
+    }
     project = make_shop(tmp_path, models={"ssept": {"learning_rate": 1e30}}, **settings)
     airflow = EmbeddedAirflow(project.config)
     airflow.prepare()

@@ -43,7 +43,9 @@ def test_any_order_gives_the_same_rows(tmp_path, forwards, flags):
     assert lists_of(project) == forwards
 
 
-def test_a_scheduler_backfills_the_same_rows_and_leaves_production(tmp_path, forwards, postgres, capsys, monkeypatch):
+def test_a_scheduler_backfills_the_same_rows_and_leaves_production(
+    tmp_path, forwards, postgres, capsys, monkeypatch
+):
     with psycopg.connect(postgres, autocommit=True) as server:
         server.execute("CREATE DATABASE airflow")
     url = postgres.removesuffix("postgres") + "airflow"
@@ -63,7 +65,16 @@ def test_a_scheduler_backfills_the_same_rows_and_leaves_production(tmp_path, for
         assert any("sign in as" in line for line in up.stderr)
         waiting = "SELECT task_id FROM task_instance WHERE state = 'up_for_reschedule'"
         assert wait_until(lambda: ask(waiting), pause=1) == [("wait_for_input",)]
-        create = "backfill", "create", "--dag-id", "nightrec_nightly", "--from-date", FIRST, "--to-date", LAST
+        create = (
+            "backfill",
+            "create",
+            "--dag-id",
+            "nightrec_nightly",
+            "--from-date",
+            FIRST,
+            "--to-date",
+            LAST,
+        )
         assert nightrec(project, "airflow", *create) == 0
         runs = "SELECT state FROM dag_run WHERE run_type = 'backfill'"
         wait_until(lambda: set(ask(runs)) <= {("success",), ("failed",)}, 1200, pause=2)
@@ -71,7 +82,11 @@ def test_a_scheduler_backfills_the_same_rows_and_leaves_production(tmp_path, for
         assert ask("SELECT count(*) FROM asset_event") == [(0,)]
 
         family = psutil.Process(up.pid).children(recursive=True)
-        listening = [c.laddr for c in psutil.net_connections() if c.status == "LISTEN" and c.pid in {p.pid for p in family}]
+        listening = [
+            c.laddr
+            for c in psutil.net_connections()
+            if c.status == "LISTEN" and c.pid in {p.pid for p in family}
+        ]
         assert set(listening) == {("127.0.0.1", port) for port in ports.values()}
         look_at_both_uis(ports, json.loads((servers / "credentials.json").read_text()), tmp_path)
         up.send_signal(signal.SIGTERM)

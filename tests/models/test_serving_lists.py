@@ -14,7 +14,7 @@ from models.evaluation.splits import leave_one_out
 from models.neighbours import nearest
 from models.newcomers import with_newcomers
 from models.ranking import Ranker
-from models.reasons import REASONS, explain
+from models.reasons import REASONS, explain, interests_of
 from models.rules import ItemRules
 from models.ssept.config import SSEPTConfig
 from models.training.stages import fit
@@ -84,3 +84,12 @@ def test_neighbours_exactly_and_through_faiss_with_an_honest_recall():
     recall = (found.indexes[:, :, None] == truth[:, None]).any(axis=2).mean()
     assert 0.93 < recall < 1
     assert found.recall == pytest.approx(recall, abs=0.02)
+
+
+def test_interests_follow_the_rings(ssept):
+    ids = ["r1i1", "r2i6", "r1i2", "r2i7", "r1i3", "r2i8", "r1i4"]
+    groups = interests_of(ssept, ssept.items.vocabulary.indexes(ids))
+    assert [{ssept.items.vocabulary.ids[i][:2] for i in group} for group in groups] == [
+        {"r1"},
+        {"r2"},
+    ]

@@ -42,7 +42,7 @@ def make_shop(folder, **config):
 def nightrec(project, *arguments):
     """The command's exit status."""
     with pytest.raises(SystemExit) as stopped:
-        main([*map(str, arguments), "--config", str(project.config.file)])
+        main(["--config", str(project.config.file), *map(str, arguments)])
     return stopped.value.code
 
 

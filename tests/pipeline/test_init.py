@@ -1,6 +1,7 @@
 """`init` on small files in the layouts of well-known data sets, and on what it cannot tell."""
 
 import json
+from datetime import date, time
 
 import pytest
 import yaml
@@ -9,6 +10,7 @@ from pipeline.cli import main
 from pipeline.config import load_config
 from pipeline.project import Project
 from tests.pipeline.projects import nightrec, rows, table
+from tests.pipeline.test_reading import workbook
 
 RATINGS = [(n % 7 + 1, n % 11 + 1, n % 5 + 1, 900_000_000 + 9000 * n) for n in range(40)]
 GENRES = ("Drama", "Comedy|Drama", "War")
@@ -182,6 +184,7 @@ def test_types_are_guessed_doubts_are_named_and_flags_win(tmp_path, capsys):
         ("who,item,time\nann,a,2024-03-09\n", "Name it with --user"),
         ("user,item,time\nann,a,01/02/2024\n", "--date-order"),
         ("user,item,time,rating\nann,a,2024-03-09,4000\n", "--threshold"),
+        ("user,item,time\nann,a,45370.5\n", "day numbers"),
         ("1 2\n1 3\n", "Name it with --time"),
         ("user,item,time\n", "no rows"),
     ],
@@ -190,3 +193,27 @@ def test_what_it_cannot_tell_it_names_and_writes_nothing(tmp_path, capsys, text,
     assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "nightrec.yaml").exists()
+
+
+def test_a_workbook_with_two_years_and_the_clock_in_a_column_of_its_own(tmp_path):
+    header = ["Customer", "SKU", "Date", "Time", "Action"]
+    years = {
+        str(y): [
+            header,
+            ["ann", "a", date(y, 3, 9), time(9, 5), "display"],
+            ["ann", "b", date(y, 3, 9), time(10), "unlike"],
+            ["ann", "c", date(y, 3, 9), time(11), "buy"],
+        ]
+        for y in (2023, 2024)
+    }
+    (tmp_path / "a.xlsx").write_bytes(workbook(**years))
+    assert init(tmp_path, {}, tmp_path / "a.xlsx") == 0
+    project = Project(load_config(tmp_path / "nightrec.yaml"))
+    assert project.config.clicks.types == {
+        "display": "non_click",
+        "unlike": "ignored",
+        "buy": "click",
+    }
+    assert nightrec(project, "ingest") == 0
+    times = [f"{each:%y %H:%M}" for (each,) in rows(project, "events", "event_time")]
+    assert times == ["23 09:05", "23 11:00", "24 09:05", "24 11:00"]

@@ -157,8 +157,9 @@ def test_prune_keeps_what_is_live_or_needed_for_a_rollback(project, capsys):
     assert status(project, capsys)["nights"] == DAYS[3:5]
     assert {str(each.version) for each in client(project).search_model_versions()} == {"1", "4"}
     assert len(list(home.glob("mlflow/**/bundle"))) == 6
-    assert not list(home.glob(f"nights/{DAYS[3]}/models"))
+    assert not list(home.glob(f"nights/{DAYS[3]}/models/*"))
     assert live(project) == served
+    assert nightrec(project, "rollback", "--to", DAYS[2]) == 2
     assert nightrec(project, "rollback") == 0
     assert (str(live(project)[0][0]), live(project)[0][1]) == (DAYS[3], "1")
     assert nightrec(project, "run", "--date", DAYS[1]) == 0

@@ -93,12 +93,13 @@ def test_an_erased_user_stays_out_through_a_backfill_and_a_rollback(configured, 
     user = re.search(r"<h3>(u\d+)", (home / f"reports/{DAYS[0]}.html").read_text())[1]
     good = "u0000,sku009,2025-03-01,5\n" * 60
     (events / "bad.csv").write_text(
-        f"user_id,item_id,timestamp,rating\n{good}x,{user},too,many,fields\n{user},a,?,1\n"
+        f"user_id,item_id,timestamp,rating\n{good}x,{user},too,many,fields\n{user},a,?,1\nbob,a,?,1\n"
     )
     assert nightrec(project, "run", "--date", DAYS[1]) == 0
     assert set(traces(home, user)) == {"tables", "reports", "nights", "mlflow"}
 
-    said = printed(project, capsys, "erase", user)
+    said = printed(project, capsys, "erase", user, "1")
+    assert rows(project, "rejects", "raw") == [("bob,a,?,1",)]
     assert (
         "demo-ssept version 1 still holds them: `prune` removes it once the night of 2025-04-28"
         in said

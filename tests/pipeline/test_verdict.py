@@ -1,10 +1,11 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import numpy as np
 import pytest
 
 from pipeline.config.schema import Promotion
 from pipeline.registry.comparison import Comparison, judge_challenger
+from pipeline.registry.releases import PROMOTE, ROLLBACK, Change, History, Release
 
 
 @pytest.mark.parametrize(
@@ -14,6 +15,7 @@ from pipeline.registry.comparison import Comparison, judge_challenger
         (500, -0.002, 100, True, "Fresher"),
         (500, -0.02, 100, False, "Significantly worse"),  # only pairing can tell so small a gap
         (500, 0, 10, False, "Collapsed onto 10 items"),
+        (500, 0.05, 10, False, "Collapsed onto 10 items"),
         (5, -0.5, 100, True, "Too few users to tell"),
         (5, 0, 10, False, "Collapsed onto 10 items"),
     ],
@@ -31,3 +33,10 @@ def test_the_fresher_release_wins_unless_it_is_worse_or_has_collapsed(
     comparison = Comparison(datetime(2024, 1, 1, tzinfo=UTC), 10, users, per_user, listed)
     verdict = judge_challenger(comparison, Promotion())
     assert (verdict[0], verdict[1][: len(reason)]) == (wins, reason)
+
+
+def test_a_rollback_rejects_every_release_that_it_passes_over():
+    one, two, three = (Release(date(2024, 3, day), {"blend": str(day)}) for day in (1, 2, 3))
+    changes = [*(Change(PROMOTE, each) for each in (one, two, three)), Change(ROLLBACK, one)]
+    assert History(changes).rejected == [two, three]
+    assert two not in History([*changes, Change(ROLLBACK, two)]).rejected

@@ -1,0 +1,31 @@
+# One image for every service. From the repository's root:
+#   docker build -f docker/Dockerfile .                          (CPU)
+#   docker build -f docker/Dockerfile --build-arg TORCH=cuda .   (NVIDIA; the host needs its driver)
+ARG PYTHON_IMAGE=python:3.11.13-slim-bookworm
+
+FROM ${PYTHON_IMAGE} AS build
+ARG TORCH=cpu
+WORKDIR /source
+COPY pyproject.toml uv.lock README.md LICENSE ./
+COPY docker/install-dependencies.sh ./
+RUN sh install-dependencies.sh /opt/venv "${TORCH}"
+COPY dags dags
+COPY models models
+COPY pipeline pipeline
+RUN /opt/venv/bin/pip install --no-cache-dir --no-deps .
+
+FROM ${PYTHON_IMAGE}
+# Debian keeps only the newest build of a package, so the base image is what is pinned.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libpostgresql-jdbc-java openjdk-17-jre-headless procps tini \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 nightrec \
+    && install -d -o nightrec -g nightrec /project /state
+COPY --from=build /opt/venv /opt/venv
+COPY docker/entrypoint.sh docker/healthcheck.py /opt/nightrec/
+ENV PATH=/opt/venv/bin:${PATH} NIGHTREC_CONFIG=/project/nightrec.yaml NIGHTREC_STATE=/state
+USER 1000
+WORKDIR /project
+ENTRYPOINT ["tini", "--", "sh", "/opt/nightrec/entrypoint.sh"]
+CMD ["nightrec", "--help"]
