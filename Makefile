@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slow lint format
+.PHONY: setup demo test test-slow test-faults test-install lint format
 
 setup: .venv/.synced
 	@sh scripts/ensure-java.sh
@@ -11,10 +11,16 @@ demo: setup
 	$(BIN)/nightrec demo
 
 test: setup
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -n 2 -m "not slow and not faults"
 
 test-slow: setup
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -n 2 -m slow
+
+test-faults: setup
+	$(BIN)/pytest -n 2 -m faults
+
+test-install: setup
+	sh scripts/check-install.sh git
 
 lint: .venv/.synced
 	$(BIN)/ruff check .

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the servers, the browser and the linters that some tests use; without them those skip.
+# Installs the servers, the browser and the tools that some tests use; without them those skip.
 set -eu
 sudo="sudo"
 [ "$(id -u)" = 0 ] && sudo=""
@@ -15,10 +15,10 @@ if [ -n "$missing" ]; then
   $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
 fi
 
-if [ ! -x .tools/conda/bin/hadolint ]; then
+if [ ! -x .tools/conda/bin/docker-compose ]; then
   if command -v micromamba >/dev/null; then
-    micromamba create -q -y -p "$PWD/.tools/conda" -c conda-forge docker-compose hadolint
+    micromamba create -q -y -p "$PWD/.tools/conda" -c conda-forge docker-compose
   else
-    echo "With no micromamba, docker-compose and hadolint must be on the PATH." >&2
+    echo "With no micromamba, the tests use the docker-compose that is installed." >&2
   fi
 fi

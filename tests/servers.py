@@ -17,14 +17,18 @@ import psutil
 import pytest
 
 PASSWORD = "s3cret-of-the-test"
+PROGRAM_FOLDERS = (
+    Path(sys.executable).parent,
+    Path(__file__).parents[1] / ".tools/conda/bin",
+    "/usr/libexec/docker/cli-plugins",
+)
 IS_ROOT = os.geteuid() == 0
 
 
 def program(name):
     """CI installs every one of them, so there a missing one is a failure."""
-    found = shutil.which(name) or max(
-        Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None
-    )
+    folders = [*PROGRAM_FOLDERS, os.environ["PATH"], *Path("/usr/lib/postgresql").glob("*/bin")]
+    found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     return str(found)

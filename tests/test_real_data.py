@@ -18,9 +18,7 @@ def run_ml_100k(folder, real_data, model, split, rated):
     config = MOVIELENS["ml-100k"].config(real_data / "ml-100k")
     if not rated:
         del config["events"]["columns"]["rating"]
-    project = make_project(
-        folder, **config, models={model: {}}, evaluation={"split": split}, threads="auto"
-    )
+    project = make_project(folder, **config, models={model: {}}, evaluation={"split": split})
     night = run_night(project)
     return night, night.done("evaluate")["models"][model]["metrics"]
 

@@ -1,4 +1,4 @@
-"""Data-parallel training: shard the histories, start the ranks with torchrun, and validate for them.
+"""Data-parallel training: shard the histories, start the ranks, and validate for them.
 
 All that passes between this process and the ranks (`rank.py`) is files in one folder.
 """

@@ -111,7 +111,7 @@ def main(folder: Path) -> None:
     # NCCL cannot reduce the sparse gradient of a large table.
     is_dense = not any(getattr(module, "sparse", False) for module in network.modules())
     backend = "nccl" if device.type == "cuda" and is_dense else "gloo"
-    store = dist.FileStore(str(folder / "ranks"), ranks)
+    store = dist.FileStore(str(folder / "ranks"), ranks)  # type: ignore[attr-defined]
     dist.init_process_group(
         backend, timeout=timedelta(hours=1), world_size=ranks, rank=rank, store=store
     )

@@ -60,7 +60,8 @@ def describe(summary: dict[str, Any]) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
     heading = (
-        f"{summary['users']:,} users' clicks from {summary['since']} to the end of {summary['date']}, "
+        f"{summary['users']:,} users' clicks from {summary['since']} to the end of "
+        f"{summary['date']}, "
         "which none of these trained on; 95% intervals."
     )
     return "\n".join([heading, *lines])

@@ -30,7 +30,7 @@ STEP_HELP = {
     "sequences": "Put each user's events in order.",
     "train": "Train every model, or the one named.",
     "evaluate": "Measure the models, log them to MLflow and register them.",
-    "promote": "Compare a live night's models with the champions, and promote them if they hold up.",
+    "promote": "Make a live night's models the champions, if they hold up against those.",
     "publish": "Score every user, gate the lists and commit them.",
     "report": "Write the night's HTML report.",
 }

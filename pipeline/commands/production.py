@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
     "--to",
     "target",
     metavar="FILE|URL",
-    help=".csv, .parquet, .jsonl, postgresql:// or redis://. Default for live: those under serving.",
+    help=".csv, .parquet, .jsonl, postgresql:// or redis://. For live, default: `serving`.",
 )
 @click.option("--name", metavar="NAME", help="The store's table or key. Default: <name>_<table>.")
 @click.option(

@@ -40,13 +40,15 @@ def _list(user: Profile) -> list[str]:
     first, names = rows[0], [_named(user.titles, row["item_id"]) for row in rows]
     width = min(max(map(len, names)), 50)
     lines = [
-        f"Their list of {first['date']}: {model}, version {first['model_version']}, source {first['source']}",
+        f"Their list of {first['date']}: {model}, version {first['model_version']}, source "
+        f"{first['source']}",
         f"      {'item':{width}}  {'score':>8}  unexpectedness  reason",
     ]
     for row, name in zip(rows, names, strict=True):
         surprise = "-" if row["unexpectedness"] is None else f"{row['unexpectedness']:.2f}"
         lines.append(
-            f"{row['rank']:4}. {name:{width}}  {row['score']:8.3f}  {surprise:>14}  {user.reason(row)}"
+            f"{row['rank']:4}. {name:{width}}  {row['score']:8.3f}  {surprise:>14}  "
+            f"{user.reason(row)}"
         )
     return lines
 

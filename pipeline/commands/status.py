@@ -30,7 +30,7 @@ def state_of(project: Project) -> dict[str, Any]:
 
 
 def _stale_nights(project: Project) -> list[date]:
-    """Those whose lists, or else whose sequences, were made from other events than are there now."""
+    """Those whose lists, or else sequences, were made from other events than today's."""
     days, stale = Days.of(project), []
     for day in project.recorded_days():
         records = (Night(project, day).record(step) for step in ("publish", "sequences"))

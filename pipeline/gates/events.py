@@ -40,7 +40,7 @@ def check_events(
             "clicks",
             gates.actions.events,
             sum(days.clicks[day] for day in so_far) if so_far else None,
-            f"Set clicks.threshold (now {config.clicks.threshold}) or clicks.types to suit the log.",
+            f"Set clicks.threshold (now {config.clicks.threshold}) or clicks.types.",
             at_least=1,
         ),
         *_reject_shares(night, files),

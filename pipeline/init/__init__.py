@@ -58,7 +58,7 @@ def _name(path: str) -> str:
 
 
 def _seen_from(file: Path, path: str) -> str:
-    """Relative to the config where it lies beside or below it, so that the two can move together."""
+    """Relative to the config if it lies below its folder, so that the two can move together."""
     if path.startswith("jdbc:"):
         return path
     source = Path(os.path.normpath(Path(path).expanduser().absolute()))

@@ -1,13 +1,19 @@
-"""Which column of an event log is which, and what its ratings, types and times mean."""
+"""Which column of an event log is which."""
 
 import re
-from collections import Counter
-from math import isfinite
 
 from pipeline.init.draft import Draft
 from pipeline.init.sample import Column, Sample
-from pipeline.step1_ingest.layout import folded, place_of
-from pipeline.step1_ingest.typed_times import ALL_IN_TWO_DIGITS, readings
+from pipeline.init.values import (
+    describe_returns,
+    describe_scale,
+    describe_times,
+    describe_types,
+    is_time,
+    meaning_of,
+    top_of,
+)
+from pipeline.step1_ingest.layout import place_of
 
 # Folded, the likeliest first.
 NAMES = {
@@ -24,18 +30,8 @@ NAMES = {
     "type",
     "id": "eventid reviewid",
 }
-# The first that matches a type's folded name.
-TYPES = {
-    "ignored": "remove|delete|refund|return|cancel|fail|abandon|search|scroll|^un",
-    "non_click": "^not?[cl]|^non|(?<!re)view|impression|show|display|dislike|skip|^pv$",
-    "click": "purchase|buy|bought|order|transaction|checkout|cart|basket|click|like|fav|wish|"
-    "^play|^rat(e|ing)|review",
-}
 CLOCK = r"(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?"
-DAY_NUMBERS = 20_000, 80_000
-THRESHOLDS = {1: 0.5, 5: 3.5, 10: 7, 100: 70}  # by the top of the scale
 AMAZON_USER, AMAZON_ITEM = r"A[0-9A-Z]{9,27}", r"[0-9B][0-9A-Z]{9}"
-EARLIEST_EPOCH = 100_000_000
 
 
 def describe_events(draft: Draft, sample: Sample) -> dict[str, set[str]]:
@@ -59,7 +55,8 @@ def describe_events(draft: Draft, sample: Sample) -> dict[str, set[str]]:
     for role in ("user", "item", "time"):
         if role not in roles:
             draft.unknown.append(
-                f"Cannot tell which column holds the {role} (found: {names}). Name it with --{role}."
+                f"Cannot tell which column holds the {role} (found: {names}). Name it with "
+                f"--{role}."
             )
     if not sample.layout.header:
         draft.set("events.header", False)
@@ -67,16 +64,16 @@ def describe_events(draft: Draft, sample: Sample) -> dict[str, set[str]]:
         sheets = draft.set("events.sheet", sample.sheets, "they have the same columns")
         draft.doubts.append(f"All of these sheets are read: {sheets}. Choose with --sheet.")
     if "time" in roles:
-        _times(draft, roles["time"])
+        describe_times(draft, roles["time"])
     if "user" in roles and (anonymous := sample.rows - roles["user"].values.total()):
         draft.found.append(f"  {anonymous:,} rows have no user; they are counted apart")
     if "type" in roles:
-        _types(draft, roles["type"])
+        describe_types(draft, roles["type"])
     if "rating" in roles:
-        _scale(draft, roles["rating"], sample.is_whole)
+        describe_scale(draft, roles["rating"], sample.is_whole)
     elif "type" not in roles:
         draft.found.append("  no rating and no event type: every event is a click")
-    _returns(draft, sample)
+    describe_returns(draft, sample)
     draft.set("publish.k", 10, "items in each list")
     draft.set("publish.exclude_seen", True, "false where people buy the same things again")
     return {role: set(roles[role].values) for role in ("user", "item") if role in roles}
@@ -100,7 +97,7 @@ def _roles(draft: Draft, sample: Sample) -> dict[str, Column]:
     free = [column for column in sample.columns if column not in roles.values() and column.values]
     if (
         "time" not in roles
-        and len(times := [c for c in free if _is_time(c)]) >= 1
+        and len(times := [c for c in free if is_time(c)]) >= 1
         and (len(times) == 1 or not sample.layout.header)
     ):
         roles["time"] = times[-1]
@@ -123,11 +120,12 @@ def _by_position(draft: Draft, roles: dict[str, Column], free: list[Column]) -> 
         roles["user"], roles["item"] = (second, first) if swapped else (first, second)
         if not _all_match(roles["user"], AMAZON_USER):
             draft.doubts.append(
-                "With no header, the first id is taken for the user and the second for the item: --user, --item."
+                "With no header, the first id is taken for the user and the second for the item: "
+                "--user, --item."
             )
     if "events.columns.rating" not in draft.given:
         for column in free:
-            if column.is_numeric and _top_of(column) in (1, 5, 10):
+            if column.is_numeric and top_of(column) in (1, 5, 10):
                 roles.setdefault("rating", column)
 
 
@@ -139,156 +137,9 @@ def _may_be(role: str, column: Column, rows: int) -> bool:
     if role == "id":
         return len(column.values) == rows
     if role == "type":
-        return len(column.values) <= 50 and any(map(_meaning, column.values))
-    return {"time": _is_time, "rating": _mostly_numbers}.get(role, lambda c: bool(c.values))(column)
+        return len(column.values) <= 50 and any(map(meaning_of, column.values))
+    return {"time": is_time, "rating": _mostly_numbers}.get(role, lambda c: bool(c.values))(column)
 
 
 def _mostly_numbers(column: Column) -> bool:
     return 2 * column.numbers.total() > column.values.total()
-
-
-def _is_time(column: Column) -> bool:
-    if column.is_numeric:
-        spelled = all(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", value) for value in column.examples)
-        return (
-            spelled
-            or sum(n for v, n in column.numbers.items() if v >= EARLIEST_EPOCH)
-            > 0.9 * column.values.total()
-        )
-    examples = column.examples
-    return 2 * sum(
-        any(readings(value)) or (value.strip().isdigit() and len(value) > 8) for value in examples
-    ) > len(examples)
-
-
-def _times(draft: Draft, column: Column) -> None:
-    example = next(iter(column.values), "")
-    if "events.time_format" in draft.given:
-        return
-    if column.numbers and all(DAY_NUMBERS[0] < each < DAY_NUMBERS[1] for each in column.numbers):
-        draft.unknown.append(
-            f"The times, such as {example}, are a spreadsheet's day numbers. Format them as dates."
-        )
-        return
-    short = [found.groups() for v in column.values if (found := re.match(ALL_IN_TWO_DIGITS, v))]
-    may_be_years = len({last for _, last in short}) > len({first for first, _ in short}) + 1
-    if may_be_years and "events.date_order" not in draft.given:
-        draft.unknown.append(
-            f'"{example}" may start with its year. Give --time-format, or --date-order.'
-        )
-        return
-    if column.is_numeric:
-        unit = {
-            8: "yyyyMMdd",
-            12: "yyyyMMddHHmm",
-            13: "milliseconds since 1970",
-            14: "yyyyMMddHHmmss",
-            16: "microseconds since 1970",
-            19: "nanoseconds since 1970",
-        }
-        draft.found.append(
-            f"  times are {unit.get(len(example.partition('.')[0]), 'seconds since 1970')}"
-        )
-        return
-    if not _is_time(column):
-        draft.unknown.append(
-            f'Cannot tell the form of the time "{example}". Give its pattern with --time-format, such as yy-MM-dd.'
-        )
-        return
-    is_iso = all(re.match(r"\d{4}-", value) for value in column.examples)
-    draft.found.append(f"  times are {'ISO 8601' if is_iso else 'typed'}, such as {example}")
-    if "timezone" not in draft.given and not re.search(
-        r"(?i)(z|utc|gmt|:\d\d\S*\s?[+-]\d\d:?\d*)$", example
-    ):
-        draft.doubts.append("The times have no offset, and are taken for UTC: --timezone.")
-    differing = {} if is_iso else {v: r for v in column.values if (r := readings(v))[0] != r[1]}
-    if not differing or "events.date_order" in draft.given:
-        return
-    proofs = {
-        ("day_first" if r.day_first else "month_first"): v
-        for v, r in differing.items()
-        if not all(r)
-    }
-    if len(proofs) == 1:
-        ((order, proof),) = proofs.items()
-        draft.set("events.date_order", order, f"as {proof} shows")
-    else:
-        draft.unknown.append(
-            f'Cannot tell day from month in "{next(iter(differing))}". Set events.date_order with '
-            "--date-order day_first or month_first."
-        )
-
-
-def _top_of(column: Column) -> int | None:
-    """Of the narrowest usual scale that holds nearly all ratings; a stray 99 is for `rejects`."""
-    numbers = column.numbers
-    fits = (
-        top
-        for top in THRESHOLDS
-        if sum(n for v, n in numbers.items() if not -1 <= v <= top)
-        <= max(0.01 * numbers.total(), numbers.total() >= 20)
-    )
-    return next(fits, None)
-
-
-def _scale(draft: Draft, column: Column, is_whole: bool) -> None:
-    top, numbers = _top_of(column), sorted(filter(isfinite, column.numbers))
-    scale = draft.given.get("clicks.scale")
-    if top and numbers and not scale:
-        low = min(
-            v for v in (*numbers, 1 if is_whole and top > 1 else 0) if v >= (0 if top > 1 else -1)
-        )
-        scale = draft.set(
-            "clicks.scale",
-            [int(low) if low == int(low) else low, top],
-            "other ratings go to `rejects`",
-        )
-    if not scale and "clicks.threshold" not in draft.given:
-        span = f" (found: {numbers[0]:g} to {numbers[-1]:g})" if numbers else ""
-        draft.unknown.append(
-            f"Cannot tell the ratings' scale{span}. Give --threshold, or --rating none."
-        )
-        return
-    usual = THRESHOLDS.get(scale[1], scale[0] + 0.7 * (scale[1] - scale[0])) if scale else None
-    threshold = draft.set("clicks.threshold", usual, "at or above it a rating is a click")
-    share = sum(n for value, n in column.numbers.items() if value >= threshold) / (
-        column.numbers.total() or 1
-    )
-    draft.found.append(
-        f"  ratings{f' from {scale[0]:g} to {scale[1]:g}' if scale else ''}; {share:.0%} reach the threshold of {threshold:g}"
-    )
-
-
-def _meaning(name: str) -> str | None:
-    return next(
-        (each for each, words in TYPES.items() if re.search(words, folded(name))),
-        None,
-    )
-
-
-def _types(draft: Draft, column: Column) -> None:
-    names = Counter(name.strip().lower() for name in column.values.elements())
-    meanings = {name: _meaning(name) for name, _ in names.most_common()}
-    if "click" not in meanings.values():
-        meanings = {name: each and each.removeprefix("non_") for name, each in meanings.items()}
-    given = draft.given.pop("clicks.types", {})
-    if doubtful := [name for name, each in meanings.items() if not each and name not in given]:
-        draft.doubts.append(
-            f"Cannot tell what these event types mean, so they are ignored: {', '.join(doubtful)}. Use --means TYPE=click."
-        )
-    types = {name: each or "ignored" for name, each in meanings.items()} | given
-    draft.set("clicks.types", types, "click, non_click or ignored; any other type is rejected")
-    draft.found.append(
-        f"  event types: {', '.join(f'{name} is {each}' for name, each in types.items())}"
-    )
-
-
-def _returns(draft: Draft, sample: Sample) -> None:
-    quantity = sample.named(["quantity", "qty"])
-    count = sum(n for value, n in quantity.numbers.items() if value <= 0) if quantity else 0
-    if quantity and count and "events.where" not in draft.given:
-        where = f"{quantity.name if quantity.name.isidentifier() else f'`{quantity.name}`'} > 0"
-        draft.offer("events.where", where, "leaves out returns")
-        draft.doubts.append(
-            f'{count:,} rows have a {quantity.name} under 1, and count as events. If they are returns: --where "{where}".'
-        )

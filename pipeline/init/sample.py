@@ -85,7 +85,8 @@ class Sample:
             )
         facts += ["no header"] * (not layout.header)
         rows = f"{self.rows:,} rows" if self.is_whole else f"a sample of {self.rows:,} rows"
-        return f"{self.label}: {rows}{f' in {self.files:,} files' * (self.files > 1)}; {', '.join(facts)}"
+        rows += f" in {self.files:,} files" * (self.files > 1)
+        return f"{self.label}: {rows}; {', '.join(facts)}"
 
 
 def take_sample(project: Project, section: str, scratch: Path) -> Sample:

@@ -86,7 +86,8 @@ def _id_column(draft: Draft, sample: Sample, section: str, role: str, ids: set[s
         ]
     elif ids.isdisjoint(column.values) and column is not named:
         draft.unknown.append(
-            f"Cannot tell which column of {sample.label} holds the {role}. Name it with --set {key}=NAME."
+            f"Cannot tell which column of {sample.label} holds the {role}. Name it with --set "
+            f"{key}=NAME."
         )
     draft.set(key, column.reference)
     if not sample.layout.header:

@@ -1,4 +1,4 @@
-"""Versions side by side, on events that none of them trained on, and the verdict on a challenger."""
+"""Versions side by side, on events that none trained on, and the verdict on a challenger."""
 
 from dataclasses import dataclass
 from datetime import date, datetime

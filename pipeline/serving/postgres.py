@@ -37,6 +37,9 @@ TYPES = {
 DEFAULT_SUFFIX = "_default"
 LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one without a word
 MARK = "Written by nightrec, and replaced by each export."
+COMMENT = """
+    SELECT obj_description(oid, 'pg_class') FROM pg_class WHERE oid = to_regclass(quote_ident(%s))
+"""
 GRANTS = """
     SELECT privilege_type, rolname FROM pg_class, aclexplode(relacl) AS acl
     LEFT JOIN pg_roles ON pg_roles.oid = acl.grantee
@@ -70,10 +73,10 @@ def write_store(
 
 
 def _refuse_foreign(cursor: Cursor, name: str) -> None:
-    query = "SELECT obj_description(oid, 'pg_class') FROM pg_class WHERE oid = to_regclass(quote_ident(%s))"
-    if any(comment != MARK for (comment,) in cursor.execute(query, [name])):
+    if any(comment != MARK for (comment,) in cursor.execute(COMMENT, [name])):
         raise InputError(
-            f'PostgreSQL has a table "{name}" that nightrec did not write.\nDrop it, or set another name.'
+            f'PostgreSQL has a table "{name}" that nightrec did not write.\n'
+            f"Drop it, or set another name."
         )
 
 

@@ -27,7 +27,7 @@ def with_readings(text: DataFrame) -> DataFrame:
 
 
 def settle_orders(text: DataFrame, earlier: set[str]) -> dict[str, str]:
-    """Each file's order, where it matters: by its own dates, else by all other files' if they agree."""
+    """Each file's order, where it matters: by its own dates, else by all others' if they agree."""
     _refuse_year_first(text)
     day, month = F.col(DAY_FIRST), F.col(MONTH_FIRST)
     evidence = (

@@ -98,7 +98,7 @@ def _named(row: Row, wanted: list[int | str]) -> int:
 
 
 def _separator(lines: list[str], wanted: list[int | str]) -> str:
-    """The first that gives the wanted columns and rows of one width. The header may offer others."""
+    """The usual one, or else any mark, that gives the wanted columns and rows of one width."""
     top = "".join(lines[:TITLE_ROWS])
     others = [
         mark for mark, _ in Counter(re.findall(r"""[^\w\s"'.\-/+@()\[\]{}]""", top)).most_common(5)
@@ -145,7 +145,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _looks_like_header(rows: list[Row]) -> bool:
-    """No number or time in it, and either some below it, or digits in a column where it has none."""
+    """It holds no number or time, and some column has digits below it but none in it."""
     if any(map(_is_value, rows[0].cells)):
         return False
     for place, name in enumerate(rows[0].cells):

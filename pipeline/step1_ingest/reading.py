@@ -38,9 +38,7 @@ def read_source(spark: SparkSession, layouts: Layouts, source: Source, section: 
     text = reduce(DataFrame.unionByName, frames)
     if "clock" not in text.columns:
         return text
-    day = F.regexp_replace(
-        "time", r"[ T]00:00(:00[.0]*)?$", ""
-    )  # a spreadsheet's date has midnight
+    day = F.regexp_replace("time", r"[ T]00:00(:00[.0]*)?$", "")  # as spreadsheets give a date
     return text.withColumn("time", F.concat_ws(" ", day, "clock"))
 
 

@@ -157,7 +157,8 @@ def sheets_of(
             workbook = CalamineWorkbook.from_filelike(stream)
         if missing := [name for name in chosen if name not in workbook.sheet_names]:
             raise InputError(
-                f'{file.name}: no sheet "{missing[0]}" (found: {", ".join(workbook.sheet_names)}).\n'
+                f'{file.name}: no sheet "{missing[0]}" (found: '
+                f"{', '.join(workbook.sheet_names)}).\n"
                 f"Set {section}.sheet in the config."
             )
         visible = [

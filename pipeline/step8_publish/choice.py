@@ -26,7 +26,8 @@ def _chosen(night: Night) -> Release:
             return newest
         raise InputError(
             f"Every version has trained on events after {day}.\n"
-            f"Run `nightrec run --date {day} --backfill` first; later days can then use its versions."
+            f"Run `nightrec run --date {day} --backfill` first; later days can then use its "
+            f"versions."
         )
     if night.mode == "champion":
         for release in _incumbents(night, history):

@@ -74,7 +74,7 @@ def backfill(project: Project, jobs: list[Job], parallel: int) -> None:
             failures |= {job.day: each for job, each in zip(some, outcomes, strict=True) if each}
     if failures:
         lines = [f"{day}: {message}" for day, (_, message) in sorted(failures.items())]
-        summary = f"{len(failures)} of {len(jobs)} nights failed. Run the same command again once that is mended."
+        summary = f"{len(failures)} of {len(jobs)} nights failed. Mend them, and run this again."
         error = NightrecError("\n".join([*lines, summary]))
         error.exit_status = min(status for status, _ in failures.values())
         raise error

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import closing
 from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -88,8 +89,13 @@ def test_policy(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_demo_runs_the_dag_end_to_end_and_the_cli_finds_nothing_left_to_do(tmp_path):
-    command = [sys.executable, "-m", "pipeline", "demo", "--folder", tmp_path / "my demo"]
+def test_the_wheel_runs_the_demos_dag_and_the_cli_finds_nothing_left_to_do(tmp_path):
+    command = [
+        "sh",
+        Path(__file__).parents[2] / "scripts/check-install.sh",
+        "wheel",
+        tmp_path / "my demo",
+    ]
     printed = subprocess.check_output(command, text=True)
     for words in (
         "generated shop log",

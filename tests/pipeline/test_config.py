@@ -85,9 +85,7 @@ def keys_of(section):
 
 
 def test_the_docs_name_every_key_and_column():
-    words = set(
-        re.findall(r"\w+", (DOCS / "config.md").read_text() + (DOCS / "models.md").read_text())
-    )
+    words = set(re.findall(r"\w+", "".join(path.read_text() for path in DOCS.glob("*.md"))))
     assert (set(keys_of(Config)) | set(MODELS)) - words == set()
     lines = (DOCS / "tables.md").read_text().splitlines()
     for table in TABLES.values():

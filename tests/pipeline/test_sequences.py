@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime
 
+from pipeline.config.schema import Clicks
 from pipeline.step3_clicks import to_clicks
 from pipeline.step4_sequences import to_sequences
 from tests.pipeline.projects import HEADER, make_project, nightrec, rows
@@ -17,7 +18,9 @@ def at(day):
 
 def sequences(spark, events):
     frame = spark.createDataFrame([(*event, 1) for event in events], SCHEMA)
-    built = to_sequences(to_clicks(frame, 3.5), date(2024, 3, 9), END)
+    built = to_sequences(
+        to_clicks(frame.selectExpr("*", "string(null) event_type"), Clicks()), date(2024, 3, 9), END
+    )
     return {row.user_id: (row.item_ids, row.clicked) for row in built.collect()}
 
 
