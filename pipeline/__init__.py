@@ -1,6 +1,11 @@
 """The nightly pipeline. `night.py` runs the steps, which are numbered in their order."""
 
+import locale
 import os
+
+# Under the C locale a JVM cannot open a file whose name is not ASCII.
+if locale.setlocale(locale.LC_CTYPE) in ("C", "POSIX"):
+    os.environ["LC_ALL"] = "C.UTF-8"
 
 # Set before any of the three is imported; a value from the environment wins.
 os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")

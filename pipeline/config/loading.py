@@ -49,7 +49,9 @@ def load_config(path: str | Path | None = None) -> Config:
     except yaml.MarkedYAMLError as error:
         # The line itself is left out: it may hold a secret.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{file}{line}: not valid YAML ({error.problem}).") from None
+        odd_spaces = {"\t", "\u00a0"} & set(decoded(file.read_bytes()))
+        hint = "\nThe file has tabs or no-break spaces; use plain spaces." if odd_spaces else ""
+        raise InputError(f"{file}{line}: not valid YAML ({error.problem}).{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{file}: not valid YAML ({error}).") from None
     return config_from(content, file)
@@ -98,6 +100,8 @@ def _explain(error: ErrorDetails) -> str:
         return f"{key} is required."
     if error["type"] == "model_type":
         return f"{key or 'the file'} must hold keys with values."
+    if key == "name":
+        return "name must be letters from a to z, digits, dots, dashes and underscores."
     if error["type"] == "value_error":
         return f"{key}: {error['ctx']['error']}.".removeprefix(": ")
     private = {"mlflow", "conf", "alerts", "serving", "database"} & set(keys)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, zip_longest
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +38,11 @@ class Column:
         found: Counter[float] = Counter()
         for text, count in self.values.items():
             try:
-                found[float(text.replace(",", "."))] += count
+                number = float(text.replace(",", "."))
             except ValueError:
                 continue
+            if isfinite(number):
+                found[number] += count
         return found
 
     @property

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from math import isfinite
 
 from pipeline.init.draft import Draft
 from pipeline.init.sample import Column, Sample
@@ -107,7 +106,7 @@ def top_of(column: Column) -> int | None:
 
 
 def describe_scale(draft: Draft, column: Column, is_whole: bool) -> None:
-    top, numbers = top_of(column), sorted(filter(isfinite, column.numbers))
+    top, numbers = top_of(column), sorted(column.numbers)
     scale = draft.given.get("clicks.scale")
     if top and numbers and not scale:
         low = min(

@@ -17,6 +17,7 @@ from pipeline.step1_ingest.sources import SourceFile
 
 GZIP, WORKBOOKS = b"\x1f\x8b", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 OTHER_ARCHIVES = re.compile(rb"BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a")
+JSON_START = re.compile(rb"""(\s*(#|//|```).*\n)*\s*((\[\s*)?\{\s*["'}]|\[\s*\]\s*$)""")
 
 Readable = tuple[SourceFile, Layout]
 
@@ -50,8 +51,7 @@ def sniff(file: SourceFile, source: Source, section: str, scratch: Path) -> list
     else:
         encoding = unpacking.encoding_of(file, source.encoding, section)
         file, origin = unpacking.as_utf8(file, scratch, encoding), (*origin, encoding)
-        is_json = re.match(rb"""\s*(\[\s*)?\{\s*["'}]|\s*\[\s*\]\s*$""", unpacking.head_of(file))
-        if format_ == "jsonl" or (format_ == "auto" and is_json):
+        if format_ == "jsonl" or (format_ == "auto" and JSON_START.match(unpacking.head_of(file))):
             found = sniff_json(file, source, scratch)
         else:
             found = sniff_delimited(file, source, scratch)

@@ -95,6 +95,7 @@ def encoding_of(file: SourceFile, configured: str, section: str) -> str:
                 _refuse_damaged_utf8(file, section)
             return encoding
     kind = "text in a known encoding" if configured == "auto" else f"{configured} text"
+    kind += ": it holds NUL bytes" * (b"\0" in head)
     raise InputError(
         f"{file.name}: not {kind}.\nSet {section}.encoding to the file's own, or save it as "
         "delimited text, JSON Lines, Parquet, xlsx or gzip."

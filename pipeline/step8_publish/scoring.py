@@ -27,8 +27,8 @@ def score(night: Night, release: Release, bundles: Path, rules: ListRules) -> Da
     spark, sequences, folder = night.project.spark, sequence_files(night), str(bundles.absolute())
     if not is_local(spark):
         ship_code(spark)
-        folder = f"{bundles.name}.tar"
-        archive = shutil.make_archive(str(shipping_folder(spark) / bundles.name), "tar", bundles)
+        folder = f"{bundles.name}.zip"
+        archive = shutil.make_archive(str(shipping_folder(spark) / bundles.name), "zip", bundles)
         spark.sparkContext.addArchive(archive)
     tasks = max(sequences.dataset().count_rows() // USERS_PER_TASK + 1, MIN_TASKS)
     histories = sequences.frame(spark).select(*HISTORY_COLUMNS).repartition(tasks, "user_id")

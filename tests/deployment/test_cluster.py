@@ -47,7 +47,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_rows_of_a_local_run(tmp_path):
         )
         assert any("publish" in line for line in night.stderr)
         # The weights are shipped with the first task that scores.
-        wait_until(lambda: list(tmp_path.glob("one/spark/*/*/*.tar/ssept")), pause=0.05)
+        wait_until(
+            lambda: night.poll() is not None or list(tmp_path.glob("one/spark/*/*/*.zip/ssept")),
+            pause=0.05,
+        )
         kill_with_children(workers[0])
         log = night.stderr.read()
         assert night.wait() == 0, log

@@ -5,7 +5,8 @@ import pytest
 
 from models.registry import MODELS
 from pipeline.config import Config, load_config
-from pipeline.config.loading import _section_in, with_secrets
+from pipeline.config.loading import _section_in
+from pipeline.config.secrets import with_secrets
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.registry.tracking import Registry
@@ -101,3 +102,12 @@ def test_the_docs_name_every_key_and_column():
 def test_a_sqlite_tracking_uri_is_relative_to_the_config(tmp_path):
     config = load(tmp_path, MINIMAL + "mlflow: {tracking_uri: 'sqlite:///runs.db'}")
     assert Registry(Project(config)).client.tracking_uri == f"sqlite:///{tmp_path}/runs.db"
+
+
+def test_odd_spaces_are_named_and_ids_keep_their_zeros(tmp_path):
+    assert load(tmp_path, MINIMAL + "publish: {blocklist: [007, 7]}").publish.blocklist == [
+        "007",
+        "7",
+    ]
+    with pytest.raises(InputError, match="use plain spaces"):
+        load(tmp_path, MINIMAL + "publish:\n\tk: 3")

@@ -217,3 +217,11 @@ def test_a_workbook_with_two_years_and_the_clock_in_a_column_of_its_own(tmp_path
     assert nightrec(project, "ingest") == 0
     times = [f"{each:%y %H:%M}" for (each,) in rows(project, "events", "event_time")]
     assert times == ["23 09:05", "23 11:00", "24 09:05", "24 11:00"]
+
+
+def test_a_rating_that_is_no_number_does_not_hide_the_scale(tmp_path):
+    text = "user,item,time,rating\n" + lines(
+        ",", [("u", "a", "2024-03-09", r) for r in (1, 4, 5, "NaN", "inf")]
+    )
+    assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 0
+    assert load_config(tmp_path / "nightrec.yaml").clicks.scale == (1, 5)

@@ -3,6 +3,8 @@
 import gzip
 import io
 import json
+import os
+import subprocess
 from datetime import UTC, datetime
 
 import openpyxl
@@ -13,7 +15,15 @@ from pyspark.sql import functions as F
 
 from pipeline.step1_ingest import limits
 from pipeline.step1_ingest.parsing import parse_time
-from tests.pipeline.projects import COLUMNS, HEADER, make_project, nightrec, rows, table
+from tests.pipeline.projects import (
+    COLUMNS,
+    HEADER,
+    command_line,
+    make_project,
+    nightrec,
+    rows,
+    table,
+)
 
 CLEAN = HEADER + "zoë,007,2024-03-09 10:00:00,4.5\nNA,7,2024-03-09 11:00:00,2\n"
 LINES = (
@@ -169,6 +179,7 @@ def test_times(tmp_path):
         (CLEAN, {"columns": {"user": 0, "item": 1, "time": 9}}, "no column 9"),
         (CLEAN.encode("latin-1"), {"encoding": "utf-8"}, "events/a.csv: not utf-8 text"),
         (b"PK\x03\x04", {}, "xlsx"),
+        (CLEAN.replace("007", "0\0"), {}, "NUL bytes"),
         (b"PAR1 cut short", {}, "not a whole Parquet file"),
         (CLEAN.replace("2024-03-09", "9/3/2024"), {}, "events.date_order"),
         (CLEAN, {"time_format": "YYYY-MM-DD bb"}, "events.time_format"),
@@ -237,7 +248,10 @@ def test_nested_fields_hive_folders_and_rows_that_cannot_be_used(tmp_path):
         '{"who": {"id": "ann"}, "what": {"sku": "1.20564E+18"}, "qty": 1}',
         '{"who": {"id": "cut sh',
     ]
-    files = {"events/day=2024-03-09/shop=a%20b/part": "\n".join(lines), "events/README.md": "Notes"}
+    files = {
+        "events/day=2024-03-09/shop=a%20b/part": "\n".join(["# Exported", *lines]),
+        "events/README.md": "Notes",
+    }
     columns = {"user": "who.id", "item": "what.sku", "time": "day"}
     project = make_project(
         tmp_path, files, events={"columns": columns, "where": "qty > 0 AND shop = 'a b'"}
@@ -249,6 +263,7 @@ def test_nested_fields_hive_folders_and_rows_that_cannot_be_used(tmp_path):
     assert rows(project, "source_files", "filtered", "anonymous") == [(1, 1)]
     assert rows(project, "rejects", "reason", "raw") == [
         ("id rounded by a spreadsheet", lines[3]),
+        ("malformed row", "# Exported"),
         ("malformed row", lines[4]),
     ]
 
@@ -257,3 +272,12 @@ def test_a_file_that_cannot_tell_day_from_month_follows_those_that_can(tmp_path)
     for name, day in (("1", "25/01/2024"), ("2", "01/02/2024")):
         found = read(make_project(tmp_path, {f"events/{name}": HEADER + f"u,a,{day},5\n"}))
     assert found["2"][0][2] == datetime(2024, 2, 1, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.slow
+def test_the_machines_zone_and_locale_change_nothing(tmp_path):
+    typed = CLEAN.replace("2024-03-09 10:00:00", "9 APRIL 2024 10:00").replace("4.5", '"4,5"')
+    project = make_project(tmp_path, {"events/été.csv": typed})
+    machine = {"TZ": "Pacific/Auckland", "LC_ALL": "C", "JAVA_TOOL_OPTIONS": "-Duser.language=tr"}
+    subprocess.run(command_line(project, "ingest"), env=os.environ | machine, check=True)
+    assert read(project) == {"été.csv": [EXPECTED[0], ("zoë", "007", 1712656800, 4.5)]}

@@ -1,9 +1,12 @@
 from datetime import UTC, date, datetime
 
 from pipeline.config.schema import Clicks
+from pipeline.lists.training_data import load_split
+from pipeline.night import run_night
 from pipeline.step3_clicks import to_clicks
 from pipeline.step4_sequences import to_sequences
-from tests.pipeline.projects import HEADER, make_project, nightrec, rows
+from tests.models.examples import spelled
+from tests.pipeline.projects import HEADER, make_project, nightrec, rows, table
 
 SCHEMA = (
     "user_id string, item_id string, event_time timestamp, rating double, "
@@ -55,3 +58,11 @@ def test_a_night_keeps_the_events_that_its_gate_passed_and_takes_none_from_anoth
         ("b", False),
         ("late", True),
     ]
+
+
+def test_training_reads_only_a_bots_latest_events(tmp_path):
+    log = "".join(f"bot,i{n},{1709978400 + n},5\n" for n in range(50)) + "ann,a,1709978400,5\n"
+    project = make_project(tmp_path, {"events/1": HEADER + log}, training={"max_user_events": 2})
+    data = load_split(run_night(project, mode="data")).test.data
+    assert sorted(spelled(data, data.histories)) == ["a", "i48 i49"]
+    assert sorted(map(len, table(project, "sequences").item_ids)) == [1, 50]
