@@ -7,7 +7,6 @@ night's ingest has warmed its JVM; memory is that of the process with its JVM an
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from datetime import date, timedelta
 from functools import partial
 from itertools import islice
@@ -16,7 +15,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import psutil
 import pyarrow as pa
 from pyarrow import csv
 from pyspark.sql import functions as F
@@ -32,6 +30,7 @@ from pipeline import step1_ingest
 from pipeline.config.loading import config_from
 from pipeline.lists.bundle import write_bundle
 from pipeline.lists.training_data import load_split
+from pipeline.memory import memory_in_use, release_memory
 from pipeline.modes import DATA_STEPS
 from pipeline.night import Night
 from pipeline.project import Project
@@ -69,6 +68,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
         _bare_job(warm_up)
         for millions in map(float, rows or ("2", "20")):
             for step, work in _plan(Path(name), millions):
+                release_memory(warm_up)  # as a night does before each step
                 yield [f"{millions:g}", step, *_measured(work)]
 
 
@@ -85,6 +85,7 @@ def _plan(folder: Path, millions: float) -> Iterator[tuple[str, Callable[[], Any
         yield f"{STEPS} steps of {model} ({events:,} events each)", steps
     bundles = _bundles(project, trained)
     trained.clear()
+    del steps
     release = Release(LAST_DAY, {"ssept": "1"})
     yield (
         f"top-{K} of ssept, with reasons and its gate",
@@ -132,6 +133,7 @@ def _bare_job(project: Project) -> None:
     """The same sequences, with no check, no identity and no table in between."""
     schema = "user string, item string, rating double, time long"
     events = project.spark.read.csv(str(project.config.resolve("events")), schema, header=True)
+    events = events.repartition("user")
     moment = F.timestamp_seconds("time")
     event = F.struct(
         moment.alias("time"),
@@ -178,16 +180,15 @@ def _bundles(project: Project, trained: dict[str, Any]) -> Path:
 
 
 def _measured(work: Callable[[], Any]) -> list[str]:
-    own, peak, done = psutil.Process(), [0], threading.Event()
+    peak, done = [memory_in_use()], threading.Event()
 
     def watch() -> None:
         while not done.wait(0.5):
-            with suppress(psutil.NoSuchProcess):
-                peak.append(sum(each.memory_info().rss for each in (own, *own.children(True))))
+            peak.append(memory_in_use())
 
     threading.Thread(target=watch, daemon=True).start()
     started = time.perf_counter()
     work()
     seconds = time.perf_counter() - started
     done.set()
-    return [f"{seconds:.1f}", f"{max(*peak, own.memory_info().rss) / 1e9:.1f}"]
+    return [f"{seconds:.1f}", f"{max(peak) / 1e9:.1f}"]

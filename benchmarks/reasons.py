@@ -11,7 +11,7 @@ from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.evaluation.splits import leave_one_out
 from models.ranking import Ranker
-from models.reasons import LATEST_CLICKS, explain
+from models.reasons import LATEST_CLICKS, NAMED_ITEMS, explain
 from models.registry import MODELS
 from models.training.stages import fit
 from models.training.trainer import Run
@@ -26,6 +26,8 @@ def table(rows: list[str]) -> Iterator[list[object]]:
     for name in rows or ["ssept"]:
         model = fit(name, MODELS[name].config(), split.validation, Run()).model
         data = split.validation.before.grown_from(model.users.vocabulary, model.items.vocabulary)
+        enough = np.flatnonzero(data.histories.clicks.lengths > NAMED_ITEMS)
+        data = data.with_histories(data.histories.take(enough))
         lists = Ranker(model).rank(data, K)
         named = explain(model, data, lists, None).items
         for label, falls in _falls(model, data.histories, lists.items, named).items():
@@ -47,7 +49,6 @@ def _falls(
     whole, rows, found = lead(histories), np.arange(len(histories)), dict[str, list[np.ndarray]]()
     for place in range(K):
         counts = (named[:, place] != UNKNOWN).sum(axis=1)
-        counts = counts * (counts < clicks.lengths)
 
         def lowest(keys: np.ndarray, counts: np.ndarray = counts) -> np.ndarray:
             ranks = np.argsort(np.lexsort((keys, clicks.rows))) - clicks.offsets[clicks.rows]

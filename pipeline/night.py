@@ -14,6 +14,7 @@ from pipeline.config import Config
 from pipeline.errors import InputError
 from pipeline.files import read_json, write_json
 from pipeline.fingerprints import code_version, fingerprint
+from pipeline.memory import release_memory
 from pipeline.modes import BACKFILL_MODES, MODEL_STEPS, MODES
 from pipeline.project import Project
 from pipeline.tables.declarations import TABLES, Table
@@ -84,6 +85,7 @@ class Night:
                 log.info("%s %s: unchanged, skipped", self.date, label)
                 return
             log.info("%s %s", self.date, label)
+            release_memory(self.project)
             started = time.perf_counter()
             file.unlink(missing_ok=True)  # a step that fails must not count as done
             record = import_module(STEPS[step]).run(self, *model)

@@ -24,6 +24,10 @@ class Project:
     def spark(self) -> "SparkSession":
         return start_spark(self.config)
 
+    @property
+    def has_spark(self) -> bool:
+        return "spark" in vars(self)
+
     def today(self) -> date:
         return datetime.now(self.config.zone).date()
 

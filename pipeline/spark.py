@@ -74,7 +74,7 @@ def start_spark(config: Config) -> "SparkSession":
         "spark.sql.legacy.parquet.nanosAsLong": "true",
         # The default keeps checksums beside files, and fails on a name that holds a colon.
         "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
-        "spark.sql.legacy.javaCharsets": "true",
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "4096",  # users, when scoring
         "spark.sql.legacy.timeParserPolicy": "CORRECTED",
         # A row with the wrong number of fields is noticed only if all its fields are parsed.
         "spark.sql.csv.parser.columnPruning.enabled": "false",

@@ -24,6 +24,8 @@ def to_sequences(clicks: "DataFrame", day: date, end: datetime) -> "DataFrame":
     )
     return (
         clicks.where(F.col("event_time") < end)
+        # Gathering lists before the shuffle would not make it any smaller.
+        .repartition("user_id")
         .groupBy("user_id")
         .agg(F.sort_array(F.collect_list(event)).alias("events"))
         .select(

@@ -12,7 +12,7 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 
 class Spark(Section):
     master: str = "local[*]"
-    driver_memory: Annotated[str, Field(pattern=r"^\d+[mMgG]$")] = "4g"
+    driver_memory: Annotated[str, Field(pattern=r"^\d+[mMgG]$")] = "3g"
     java_options: str = ""
     conf: dict[str, str | int | float | bool] = {}
 

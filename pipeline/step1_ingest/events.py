@@ -133,7 +133,7 @@ def _parse(
 def _written(rows: DataFrame, scratch: Path) -> DataFrame:
     """Parquet is quicker to make and to read than Spark's cache, and takes no memory."""
     folder = scratch / uuid4().hex
-    rows.write.parquet(str(folder))
+    rows.write.parquet(str(folder), compression="none")
     return rows.sparkSession.read.schema(rows.schema).parquet(literal_path(folder))
 
 
