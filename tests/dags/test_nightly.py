@@ -146,6 +146,7 @@ def test_when_training_fails_the_champion_is_served_and_the_run_ends_red(tmp_pat
         "serving": [{"url": redis_url}],
     }
     project = make_shop(tmp_path, models={"ssept": {"learning_rate": 1e30}}, **settings)
+    assert nightrec(project, "run", "--mode", "data") == 0
     airflow = EmbeddedAirflow(project.config)
     airflow.prepare()
     with pytest.raises(NightrecError):
@@ -165,6 +166,7 @@ def test_when_training_fails_the_champion_is_served_and_the_run_ends_red(tmp_pat
 )
 def test_an_experiment_takes_its_params_and_publishes_nothing(tmp_path, dag, params, logged):
     project = make_shop(tmp_path)
+    assert nightrec(project, "run", "--mode", "data") == 0  # so that the DAG's Spark tasks skip
     airflow = EmbeddedAirflow(project.config)
     airflow.prepare()
     airflow.run_dag(dag, **params)

@@ -20,6 +20,8 @@ from tests.pipeline.projects import (
     table,
 )
 
+pytestmark = pytest.mark.slow
+
 MODELS = {"ssept": {"epochs": 8, "batch_events": 256, "item_width": 32, "learning_rate": 0.01}}
 SETTINGS = {"models": MODELS, "publish": {"serve": "ssept"}}
 DAYS = [f"2025-03-{day}" for day in range(26, 32)]

@@ -10,6 +10,8 @@ from pipeline.demo import shop
 from tests.pipeline.projects import ONE_NETWORK, make_shop, nightrec, printed, record, rows, table
 from tests.pipeline.test_serving import held
 
+pytestmark = pytest.mark.slow
+
 ITEMS = {"path": "data/items.csv", "features": ["department", "style", "price"]}
 ITEMS["columns"] = {
     "item": "item_id",
