@@ -13,7 +13,8 @@ case $1 in
   wheel)
     "$uv" build --quiet --wheel --out-dir . "$checkout"
     # The locked versions, which uv has in its cache.
-    "$uv" export --quiet --project "$checkout" --frozen --no-emit-project --no-hashes >locked.txt
+    "$uv" export --quiet --project "$checkout" --frozen --no-emit-project --no-hashes |
+      grep -v "^pyspark-client" >locked.txt
     "$uv" pip install --quiet --compile-bytecode --python environment -c locked.txt ./*.whl
     ;;
   git) environment/bin/pip install --quiet "git+file://$checkout" ;;
