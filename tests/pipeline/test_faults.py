@@ -69,7 +69,7 @@ def ending_like(clean, project):
     seen, done = [], threading.Event()
 
     def read():
-        while not done.wait(0.1):
+        while not done.wait(0.25):
             try:
                 seen.append(live(project) in (old, new))
             except Exception as error:
@@ -135,7 +135,6 @@ def test_a_full_disk(tmp_path, clean, free_kib, capsys):
         subprocess.run(["umount", "--lazy", home], check=True)
 
 
-@pytest.mark.slow
 def test_a_tracking_server_that_is_down_for_a_night(tmp_path, clean, capsys, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     port, store = free_port(), tmp_path / "server"
