@@ -41,4 +41,6 @@ def rows_fingerprint(rows: "DataFrame") -> str:
 @cache
 def code_version() -> str:
     sources = (path for folder in PACKAGE_FOLDERS for path in folder.rglob("*.py"))
-    return f"{version('nightrec')}+{files_fingerprint(sources)[:8]}"
+    # A wheel carries the DAGs inside the package, and a checkout beside it.
+    own = (path for path in sources if path.parent != PACKAGE_FOLDERS[0] / "dags")
+    return f"{version('nightrec')}+{files_fingerprint(own)[:8]}"
