@@ -14,6 +14,12 @@ from pipeline.tables.declarations import DEFAULT_LIST, LIVE, Table
 log = logging.getLogger(__name__)
 
 POSTGRES, REDIS = ("postgresql", "postgres"), ("redis", "rediss", "unix")
+DEFAULT_SUFFIX = "_default"  # names the default list beside `live`
+
+
+def owner_column(table: Table) -> str | None:
+    """What a shop looks rows up by."""
+    return next((column for column in table.key if column.endswith("_id")), None)
 
 
 def export(
@@ -52,11 +58,8 @@ def export_live(project: Project) -> None:
     for place, store in enumerate(project.config.serving if project.live_date() else []):
         try:
             url = with_secrets(store.url, f"serving[{place}].url")
-            log.info(
-                "exported %s rows to serving[%d]",
-                f"{export(project, LIVE, url, name=store.name):,}",
-                place,
-            )
+            rows = export(project, LIVE, url, name=store.name)
+            log.info("exported %s rows to serving[%d]", f"{rows:,}", place)
         except Exception as error:
             errors.append(error)
     if errors:

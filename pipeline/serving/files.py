@@ -23,8 +23,8 @@ def write_file(rows: ds.Dataset, target: str, spreadsheet_safe: bool) -> int:
     write = WRITERS.get(path.suffix.lower())
     if write is None:
         raise InputError(
-            f"--to must be a file that ends in {', '.join(WRITERS)}, or a postgresql:// or "
-            f"redis:// URL."
+            f"--to must be a file that ends in {', '.join(WRITERS)}, "
+            "or a postgresql:// or redis:// URL."
         )
     if spreadsheet_safe and write is not _csv:
         raise InputError("--spreadsheet-safe is for .csv files.")

@@ -13,6 +13,7 @@ from pyarrow import csv
 
 from pipeline.config.secrets import without_secrets
 from pipeline.errors import InputError, NightrecError
+from pipeline.serving import DEFAULT_SUFFIX, owner_column
 from pipeline.tables.declarations import (
     DATE,
     DEFAULT_LIST,
@@ -34,7 +35,6 @@ TYPES = {
     DOUBLE: "double precision",
     FLAG: "boolean",
 }
-DEFAULT_SUFFIX = "_default"
 LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one without a word
 MARK = "Written by nightrec, and replaced by each export."
 COMMENT = """
@@ -76,7 +76,7 @@ def _refuse_foreign(cursor: Cursor, name: str) -> None:
     if any(comment != MARK for (comment,) in cursor.execute(COMMENT, [name])):
         raise InputError(
             f'PostgreSQL has a table "{name}" that nightrec did not write.\n'
-            f"Drop it, or set another name."
+            "Drop it, or set another name."
         )
 
 
@@ -91,8 +91,7 @@ def _load(cursor: Cursor, table: Table, rows: ds.Dataset) -> Identifier:
             flat = pa.record_batch(list(map(_flat, batch.columns)), batch.schema.names)
             csv.write_csv(flat, text, csv.WriteOptions(include_header=False))
             copy.write(text.getbuffer())
-    # What a shop looks rows up by.
-    for column in [name for name in table.key if name.endswith("_id")][:1]:
+    if column := owner_column(table):
         cursor.execute(SQL("CREATE INDEX ON {} ({})").format(new, Identifier(column)))
     return new
 

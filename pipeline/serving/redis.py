@@ -11,10 +11,10 @@ import redis
 
 from pipeline.config.secrets import without_secrets
 from pipeline.errors import InputError, NightrecError
+from pipeline.serving import DEFAULT_SUFFIX, owner_column
 from pipeline.serving.files import to_json
 from pipeline.tables.declarations import Table
 
-DEFAULT_SUFFIX = "_default"
 FIELDS_AT_ONCE = 1000
 # A killed export's key goes by itself, if no later export has removed it.
 UNFINISHED_SECONDS = 6 * 3600
@@ -23,7 +23,7 @@ UNFINISHED_SECONDS = 6 * 3600
 def write_store(
     url: str, name: str, table: Table, rows: ds.Dataset, default: ds.Dataset | None
 ) -> None:
-    owner = next((column for column in table.key if column.endswith("_id")), None)
+    owner = owner_column(table)
     if owner is None or "rank" not in table.columns:
         raise InputError(f"Redis takes ranked lists, such as live, and {table.name} holds none.")
     try:
@@ -33,9 +33,8 @@ def write_store(
                 client.unlink(key)
             version, lists, count = f"{name}:version:{uuid4().hex}", _lists(rows, owner), 0
             while fields := dict(islice(lists, FIELDS_AT_ONCE)):
-                client.pipeline().hset(version, mapping=fields).expire(
-                    version, UNFINISHED_SECONDS
-                ).execute()
+                batch = client.pipeline().hset(version, mapping=fields)
+                batch.expire(version, UNFINISHED_SECONDS).execute()
                 count += len(fields)
             if client.hlen(version) != count:
                 client.unlink(version)
