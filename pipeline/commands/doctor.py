@@ -15,9 +15,8 @@ from pipeline.errors import InputError, NightrecError
 from pipeline.lists.rules import todays_rules
 from pipeline.project import Project
 from pipeline.spark import require_java
-from pipeline.step1_ingest.database import dump
+from pipeline.step1_ingest.database import files_of
 from pipeline.step1_ingest.sniffing import group_by_layout
-from pipeline.step1_ingest.sources import find_files
 from pipeline.tables.declarations import EVENTS, SNAPSHOTS
 
 PACKAGES = ("apache-airflow", "pyspark", "deltalake", "great-expectations", "mlflow", "torch")
@@ -44,9 +43,7 @@ def examine(config_path: str | None) -> Iterator[Finding]:
             yield _finding(table.name, partial(_source, config, table.name))
     yield _finding("home", partial(_home, config))
     if config.publish.blocklist or config.publish.allowlist:
-        yield _finding(
-            "rules", lambda: f"{len(todays_rules(Project(config)).items.barred):,} items are barred"
-        )
+        yield _finding("rules", partial(_rules, config))
     if config.mlflow.tracking_uri:
         yield _finding("mlflow", partial(_mlflow, config))
 
@@ -75,11 +72,7 @@ def _source(config: Config, section: str) -> str:
     source = getattr(config, section)
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
-        files = (
-            dump(Project(config), source, section, scratch, 1)
-            if source.database
-            else find_files(config, section)
-        )
+        files = files_of(Project(config), source, section, scratch, 1)
         group_by_layout(files, source, section, scratch)
     return f"every configured column is there (files: {len(files)})"
 
@@ -90,6 +83,10 @@ def _home(config: Config) -> str:
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"{existing} is not a folder that can be written.\nSet home.")
     return str(home)
+
+
+def _rules(config: Config) -> str:
+    return f"{len(todays_rules(Project(config)).items.barred):,} items are barred"
 
 
 def _mlflow(config: Config) -> str:

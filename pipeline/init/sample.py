@@ -15,12 +15,12 @@ import pyarrow.parquet as pq
 from pipeline.config.sections import Section
 from pipeline.errors import InputError
 from pipeline.project import Project
-from pipeline.step1_ingest.database import dump
+from pipeline.step1_ingest.database import files_of
 from pipeline.step1_ingest.delimited import split_lines
 from pipeline.step1_ingest.json_lines import records_of
 from pipeline.step1_ingest.layout import JSON_LINES, PARQUET, Layout, folded
 from pipeline.step1_ingest.sniffing import Readable, sniff
-from pipeline.step1_ingest.sources import SourceFile, find_files
+from pipeline.step1_ingest.sources import SourceFile
 
 MAX_CELLS, MAX_FILES, ROWS_AT_ONCE = 8_000_000, 1000, 10_000
 MAX_ROWS, LONGEST_CELL = 2_000_000, 300
@@ -94,11 +94,7 @@ class Sample:
 
 def take_sample(project: Project, section: str, scratch: Path) -> Sample:
     source = getattr(project.config, section).model_copy(update={"columns": Section()})
-    files = (
-        dump(project, source, section, scratch, MAX_ROWS)
-        if source.database
-        else find_files(project.config, section)
-    )
+    files = files_of(project, source, section, scratch, MAX_ROWS)
     counts: dict[str, Counter[str]] = {}
     first: Layout | None = None
     rows, is_whole = 0, len(files) <= MAX_FILES

@@ -14,11 +14,20 @@ from pipeline.errors import InputError, NightrecError
 from pipeline.fingerprints import fingerprint
 from pipeline.project import Project
 from pipeline.step1_ingest.parsing import parse_time
-from pipeline.step1_ingest.sources import READER_VERSION, SourceFile, event_settings
+from pipeline.step1_ingest.sources import READER_VERSION, SourceFile, event_settings, find_files
 
 # The driver's class, and where Debian's package puts it.
 DRIVERS = {"postgresql": ("org.postgresql.Driver", "/usr/share/java/postgresql.jar")}
 UNDATED = "undated"
+
+
+def files_of(
+    project: Project, source: Source, section: str, scratch: Path, most: int | None = None
+) -> list[SourceFile]:
+    """The section's own files, or a dump of up to `most` rows of its database."""
+    if source.database:
+        return dump(project, source, section, scratch, most)
+    return find_files(project.config, section)
 
 
 def dump(
@@ -53,9 +62,8 @@ def dump(
         (rows.limit(most) if most else rows).write.parquet(str(scratch / section))
     except (Py4JJavaError, PySparkException) as error:
         raise _explained(error, source, section) from None
-    return [
-        SourceFile(path, source.label) for path in sorted((scratch / section).glob("*.parquet"))
-    ]
+    paths = sorted((scratch / section).glob("*.parquet"))
+    return [SourceFile(path, source.label) for path in paths]
 
 
 def _explained(error: Exception, source: Source, section: str) -> NightrecError:
@@ -75,13 +83,11 @@ def by_day(project: Project, text: DataFrame, known: list[str]) -> tuple[DataFra
     gone, like a file, and keeps its events.
     """
     events, settings = project.config.events, event_settings(project.config)
-    day = F.coalesce(
-        F.to_date(parse_time(F.col("time"), events.time_format)).cast("string"), F.lit(UNDATED)
-    )
+    time = parse_time(F.col("time"), events.time_format)
+    day = F.coalesce(F.to_date(time).cast("string"), F.lit(UNDATED))
     text = text.withColumn("source_file", F.concat(F.lit(f"{events.label}/"), day))
-    sums = text.groupBy("source_file").agg(
-        F.count("*"), F.sum(F.xxhash64("raw").cast("decimal(38,0)"))
-    )
+    digest = F.sum(F.xxhash64("raw").cast("decimal(38,0)"))
+    sums = text.groupBy("source_file").agg(F.count("*"), digest)
     rows = {name: tuple(figures) for name, *figures in sums.collect()}
     undated = f"{events.label}/{UNDATED}"
     dated = sorted(set(rows) - {undated})

@@ -13,44 +13,19 @@ from pipeline.config.sources import Snapshot, Source
 from pipeline.errors import InputError
 from pipeline.fingerprints import fingerprint, rows_fingerprint
 from pipeline.project import Project
-from pipeline.step1_ingest.database import dump
+from pipeline.step1_ingest.database import files_of
 from pipeline.step1_ingest.reading import as_number, blaming_settings, is_blank, read_source
 from pipeline.step1_ingest.sniffing import group_by_layout
-from pipeline.step1_ingest.sources import find_files
 from pipeline.tables.declarations import SNAPSHOTS, Table
 from pipeline.tables.store import Files
 from pipeline.upkeep.erased import erased_hashes
 
 log = logging.getLogger(__name__)
 
-YES = (
-    "true",
-    "t",
-    "yes",
-    "y",
-    "in stock",
-    "in_stock",
-    "instock",
-    "available",
-    "wahr",
-    "ja",
-    "vrai",
-    "oui",
-)
-NO = (
-    "false",
-    "f",
-    "no",
-    "n",
-    "out of stock",
-    "out_of_stock",
-    "outofstock",
-    "unavailable",
-    "falsch",
-    "nein",
-    "faux",
-    "non",
-)
+IN_STOCK = ("in stock", "in_stock", "instock", "available")
+OUT_OF_STOCK = ("out of stock", "out_of_stock", "outofstock", "unavailable")
+YES = ("true", "t", "yes", "y", *IN_STOCK, "wahr", "ja", "vrai", "oui")
+NO = ("false", "f", "no", "n", *OUT_OF_STOCK, "falsch", "nein", "faux", "non")
 # The config's name for each table column.
 ROLES = {"item_id": "item", "user_id": "user", "id": "id", "neighbour_id": "neighbour"}
 QUOTED = r"""(?:(?<=[\[,])\s*["'])(.*?)(?:["']\s*(?=[\],]))"""
@@ -65,24 +40,18 @@ def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[
             source: Source | None = getattr(project.config, table.name)
             if source is None:
                 if store.note(table):
-                    due.append(
-                        (stack.enter_context(store.staged(table, table.schema.empty_table())), {})
-                    )
+                    empty = table.schema.empty_table()
+                    due.append((stack.enter_context(store.staged(table, empty)), {}))
                 continue
-            files = (
-                dump(project, source, table.name, scratch)
-                if source.database
-                else find_files(project.config, table.name)
-            )
+            files = files_of(project, source, table.name, scratch)
             stamp = fingerprint([(file.name, file.stamp(source.model_dump())) for file in files])
             if store.note(table).get("stamp") == stamp and not force:
                 continue
             layouts = group_by_layout(files, source, table.name, scratch)
             log.info("ingest: reading %s", source.label)
             with blaming_settings(source, table.name):
-                rows = _snapshot(
-                    read_source(project.spark, layouts, source, table.name), source, table
-                )
+                text = read_source(project.spark, layouts, source, table.name)
+                rows = _snapshot(text, source, table)
                 erased = sorted(erased_hashes(store))
                 for column in table.user_columns if erased else ():
                     rows = rows.where(~F.sha2(column, 256).isin(erased))
@@ -98,10 +67,8 @@ def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[
 
 def _refuse_emptied(project: Project, staged: Files, source: Source) -> None:
     """An export that failed would make every item that was pulled available again."""
-    if (
-        not staged.dataset().count_rows()
-        and project.store.files(staged.table).dataset().count_rows()
-    ):
+    is_empty = not staged.dataset().count_rows()
+    if is_empty and project.store.files(staged.table).dataset().count_rows():
         raise InputError(
             f"{source.label}: it has no rows, and last time it had some.\n"
             f"Export it again, or take {staged.table.name} out of the config."
