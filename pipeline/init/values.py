@@ -6,7 +6,12 @@ from collections import Counter
 from pipeline.init.draft import Draft
 from pipeline.init.sample import Column, Sample
 from pipeline.step1_ingest.layout import folded
-from pipeline.step1_ingest.typed_times import ALL_IN_TWO_DIGITS, readings
+from pipeline.step1_ingest.typed_times import (
+    ALL_IN_TWO_DIGITS,
+    DAY_NUMBERS,
+    may_start_with_year,
+    readings,
+)
 
 # The first that matches a type's folded name.
 TYPES = {
@@ -15,7 +20,6 @@ TYPES = {
     "click": "purchase|buy|bought|order|transaction|checkout|cart|basket|click|like|fav|wish|"
     "^play|^rat(e|ing)|review",
 }
-DAY_NUMBERS = 20_000, 80_000
 THRESHOLDS = {1: 0.5, 5: 3.5, 10: 7, 100: 70}  # by the top of the scale
 EARLIEST_EPOCH = 100_000_000
 
@@ -44,8 +48,8 @@ def describe_times(draft: Draft, column: Column) -> None:
         )
         return
     short = [found.groups() for v in column.values if (found := re.match(ALL_IN_TWO_DIGITS, v))]
-    may_be_years = len({last for _, last in short}) > len({first for first, _ in short}) + 1
-    if may_be_years and "events.date_order" not in draft.given:
+    firsts, lasts = {first for first, _ in short}, {last for _, last in short}
+    if may_start_with_year(len(firsts), len(lasts)) and "events.date_order" not in draft.given:
         draft.unknown.append(
             f'"{example}" may start with its year. Give --time-format, or --date-order.'
         )

@@ -8,7 +8,12 @@ from pyspark.sql.pandas.functions import pandas_udf
 from pipeline.errors import InputError
 from pipeline.spark import ship_code
 from pipeline.step1_ingest.parsing import parse_time
-from pipeline.step1_ingest.typed_times import ALL_IN_TWO_DIGITS, Readings, readings
+from pipeline.step1_ingest.typed_times import (
+    ALL_IN_TWO_DIGITS,
+    Readings,
+    may_start_with_year,
+    readings,
+)
 
 DAY_FIRST, MONTH_FIRST = Readings._fields
 
@@ -62,10 +67,9 @@ def settle_orders(text: DataFrame, earlier: set[str]) -> dict[str, str]:
 def _refuse_year_first(text: DataFrame) -> None:
     first, last = (F.count_distinct(F.regexp_extract("time", ALL_IN_TWO_DIGITS, n)) for n in (1, 2))
     short = text.where(F.col("time").rlike(ALL_IN_TWO_DIGITS))
-    firsts, lasts, name, example = short.agg(
-        first, last, F.min("source_file"), F.min("time")
-    ).collect()[0]
-    if lasts > firsts + 1:
+    summary = short.agg(first, last, F.min("source_file"), F.min("time"))
+    firsts, lasts, name, example = summary.collect()[0]
+    if may_start_with_year(firsts, lasts):
         raise InputError(
             f'{name}: a date such as "{example}" may start with its year.\n'
             "Set events.time_format, such as yy/MM/dd, or else events.date_order."
@@ -74,7 +78,6 @@ def _refuse_year_first(text: DataFrame) -> None:
 
 def in_iso(text: DataFrame, month_first: list[str]) -> DataFrame:
     """`month_first` names the files that are."""
-    chosen = F.when(F.col("source_file").isin(month_first), F.col(MONTH_FIRST)).otherwise(
-        F.col(DAY_FIRST)
-    )
+    is_month_first = F.col("source_file").isin(month_first)
+    chosen = F.when(is_month_first, F.col(MONTH_FIRST)).otherwise(F.col(DAY_FIRST))
     return text.withColumn("time", F.coalesce(chosen, "time")).drop(DAY_FIRST, MONTH_FIRST)

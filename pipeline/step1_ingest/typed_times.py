@@ -31,7 +31,8 @@ _CLOCK = re.compile(
     re.VERBOSE,
 )
 _FILLERS = {"st", "nd", "rd", "th", "of", "at", "de", "er", "年", "月", "日"}
-# In a log, the one of these two fields that takes fewer values is the year.
+# Spreadsheets count days from 1900. Those of 1954 to 2119 lie between these.
+DAY_NUMBERS = 20_000, 80_000
 ALL_IN_TWO_DIGITS = r"^\s*(\d\d)[./]\d\d?[./](\d\d)(?!\d)"
 LONGEST = 80
 CENTURY_TURNS_AT = 70  # 69 is 2069, and 70 is 1970
@@ -42,6 +43,11 @@ class Readings(NamedTuple):
 
     day_first: str | None
     month_first: str | None
+
+
+def may_start_with_year(firsts: int, lasts: int) -> bool:
+    """From how many values each field of ALL_IN_TWO_DIGITS takes: in a log, the year has fewer."""
+    return lasts > firsts + 1
 
 
 def readings(text: str | None) -> Readings:
@@ -57,21 +63,17 @@ _Order = tuple[str, str, str] | None  # year, month, day
 
 
 def _orders(text: str) -> tuple[_Order, _Order]:
-    parts = [
-        part for part in re.findall(r"[0-9]+|[^\W\d_]+|[^\w\s,./'-]", text) if part not in _FILLERS
-    ]
+    tokens = re.findall(r"[0-9]+|[^\W\d_]+|[^\w\s,./'-]", text)
+    parts = [part for part in tokens if part not in _FILLERS]
     words = [part for part in parts if not (part.isascii() and part.isdigit())]
     if len(parts) != 3 or len(words) > 1:
         return None, None
     if words:
-        months = [
-            n
-            for n, names in enumerate(MONTHS, 1)
-            if len(words[0]) > 2 and f" {words[0]}" in f" {names}"
-        ]
-        first, last = (part for part in parts if part != words[0])
+        word = words[0]
+        months = [n for n, names in enumerate(MONTHS, 1) if f" {word}" in f" {names}"]
+        first, last = (part for part in parts if part != word)
         year, day = (first, last) if len(first) == 4 else (last, first)
-        order = (year, str(months[0]), day) if len(months) == 1 else None
+        order = (year, str(months[0]), day) if len(word) > 2 and len(months) == 1 else None
         return order, order
     first, second, last = parts
     if len(first) == 4:
@@ -97,8 +99,7 @@ def _iso(year: str, month: str, day: str, clock: re.Match[str] | None) -> str | 
     micros = int(found.get("fraction", "").ljust(6, "0")[:6])
     try:
         zone = timezone(offset) if found.get("utc") or found.get("sign") else None
-        return datetime(
-            century + int(year), int(month), int(day), hour, minute, second, micros, zone
-        ).isoformat()
+        ymd = century + int(year), int(month), int(day)
+        return datetime(*ymd, hour, minute, second, micros, tzinfo=zone).isoformat()
     except ValueError:
         return None
