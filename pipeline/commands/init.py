@@ -73,18 +73,15 @@ def init(
         raise InputError(
             f"{file} is there already.\nReplace it with --force, or name another with --config."
         )
-    given = {
-        key: _value(flag, flags[flag.replace("-", "_")])
-        for flag, (key, _) in FLAGS.items()
-        if flags[flag.replace("-", "_")] is not None
-    }
-    given |= {} if header is None else {"events.header": header}
-    given |= (
-        {"clicks.types": {name.strip().lower(): each for name, each in map(_pair, means)}}
-        if means
-        else {}
-    )
-    given |= {key: _as_yaml(value) for key, value in map(_pair, others)}
+    given: dict[str, Any] = {}
+    for flag, (key, _) in FLAGS.items():
+        if (value := flags[flag.replace("-", "_")]) is not None:
+            given[key] = _value(flag, value)
+    if header is not None:
+        given["events.header"] = header
+    if means:
+        given["clicks.types"] = {name.strip().lower(): each for name, each in map(_pair, means)}
+    given |= {key: _as_yaml(text) for key, text in map(_pair, others)}
     paths = {"events": source, "items": items, "users": users}
     draft = write_config(file.absolute(), {key: path for key, path in paths.items() if path}, given)
     doubts = ["", "Please check", *(f"  {doubt}" for doubt in draft.doubts)] if draft.doubts else []

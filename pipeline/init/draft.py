@@ -31,9 +31,8 @@ class Draft:
         return self.lines[key].value
 
     def offer(self, key: str, value: Any, comment: str) -> None:
-        self.lines[key] = (
-            Line(self.given[key]) if key in self.given else Line(value, comment, False)
-        )
+        offered = Line(value, comment, active=False)
+        self.lines[key] = Line(self.given[key]) if key in self.given else offered
 
     def _tree(self) -> dict[str, Any]:
         tree: dict[str, Any] = {}

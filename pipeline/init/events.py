@@ -13,7 +13,6 @@ from pipeline.init.values import (
     meaning_of,
     top_of,
 )
-from pipeline.step1_ingest.layout import place_of
 
 # Folded, the likeliest first.
 NAMES = {
@@ -39,14 +38,9 @@ def describe_events(draft: Draft, sample: Sample) -> dict[str, set[str]]:
     draft.found.append(sample.describe())
     roles = _roles(draft, sample)
     for role, column in roles.items():
-        draft.set(
-            f"events.columns.{role}",
-            column.reference,
-            f"such as {next(iter(column.values), '')[:40]}",
-        )
-        draft.found.append(
-            f"  {role:7}{column.reference!s:16}{len(column.values):,} distinct values"
-        )
+        example, distinct = next(iter(column.values), "")[:40], len(column.values)
+        draft.set(f"events.columns.{role}", column.reference, f"such as {example}")
+        draft.found.append(f"  {role:7}{column.reference!s:16}{distinct:,} distinct values")
     names = (
         ", ".join(sample.layout.columns)[:500]
         if sample.layout.header
@@ -55,8 +49,8 @@ def describe_events(draft: Draft, sample: Sample) -> dict[str, set[str]]:
     for role in ("user", "item", "time"):
         if role not in roles:
             draft.unknown.append(
-                f"Cannot tell which column holds the {role} (found: {names}). Name it with "
-                f"--{role}."
+                f"Cannot tell which column holds the {role} (found: {names}). "
+                f"Name it with --{role}."
             )
     if not sample.layout.header:
         draft.set("events.header", False)
@@ -84,22 +78,16 @@ def _roles(draft: Draft, sample: Sample) -> dict[str, Column]:
     for role in (*NAMES, "clock", "order"):
         given = draft.given.get(f"events.columns.{role}", "")
         if given not in ("", None):
-            roles[role] = sample.columns[
-                place_of(given, sample.layout.columns, sample.label, f"--{role}")
-            ]
+            roles[role] = sample.referred_to(given, f"--{role}")
     for role, names in NAMES.items():
         if f"events.columns.{role}" not in draft.given:
             named = (c for name in names.split() for c in sample.columns if c.is_called(name))
-            fitting = [
-                c for c in named if c not in roles.values() and _may_be(role, c, sample.rows)
-            ]
+            taken = roles.values()
+            fitting = [c for c in named if c not in taken and _may_be(role, c, sample.rows)]
             roles |= {role: fitting[0]} if fitting else {}
     free = [column for column in sample.columns if column not in roles.values() and column.values]
-    if (
-        "time" not in roles
-        and len(times := [c for c in free if is_time(c)]) >= 1
-        and (len(times) == 1 or not sample.layout.header)
-    ):
+    times = [] if "time" in roles else [column for column in free if is_time(column)]
+    if times and (len(times) == 1 or not sample.layout.header):
         roles["time"] = times[-1]
         free.remove(times[-1])
     if "time" not in roles and (named_time := sample.named(NAMES["time"].split())):
@@ -138,8 +126,6 @@ def _may_be(role: str, column: Column, rows: int) -> bool:
         return len(column.values) == rows
     if role == "type":
         return len(column.values) <= 50 and any(map(meaning_of, column.values))
-    return {"time": is_time, "rating": _mostly_numbers}.get(role, lambda c: bool(c.values))(column)
-
-
-def _mostly_numbers(column: Column) -> bool:
-    return 2 * column.numbers.total() > column.values.total()
+    if role == "rating":
+        return 2 * column.numbers.total() > column.values.total()
+    return is_time(column) if role == "time" else bool(column.values)

@@ -18,12 +18,13 @@ from pipeline.project import Project
 from pipeline.step1_ingest.database import files_of
 from pipeline.step1_ingest.delimited import split_lines
 from pipeline.step1_ingest.json_lines import records_of
-from pipeline.step1_ingest.layout import JSON_LINES, PARQUET, Layout, folded
-from pipeline.step1_ingest.sniffing import Readable, sniff
+from pipeline.step1_ingest.layout import JSON_LINES, PARQUET, Layout, folded, place_of
+from pipeline.step1_ingest.sniffing import sniff
 from pipeline.step1_ingest.sources import SourceFile
 
 MAX_CELLS, MAX_FILES, ROWS_AT_ONCE = 8_000_000, 1000, 10_000
 MAX_ROWS, LONGEST_CELL = 2_000_000, 300
+FORMAT_NAMES = {JSON_LINES: "JSON Lines", PARQUET: "Parquet"}
 SEPARATOR_NAMES = {"\t": "tab", " ": "space"}
 
 
@@ -55,9 +56,8 @@ class Column:
         return list(self.values)[:: len(self.values) // 500 + 1]
 
     def is_called(self, *names: str) -> bool:
-        return bool(
-            {folded(self.name.replace(".", "")), folded(self.name.rpartition(".")[2])} & set(names)
-        )
+        whole, last = self.name.replace(".", ""), self.name.rpartition(".")[2]
+        return folded(whole) in names or folded(last) in names
 
 
 @dataclass(frozen=True)
@@ -74,18 +74,18 @@ class Sample:
         """The column with the earliest of these folded names."""
         return next((c for name in names for c in self.columns if c.is_called(name)), None)
 
+    def referred_to(self, reference: int | str, key: str) -> Column:
+        """The column with this name or position. An error blames `key`."""
+        return self.columns[place_of(reference, self.layout.columns, self.label, key)]
+
     def describe(self) -> str:
         layout = self.layout
-        facts = [
-            {JSON_LINES: "JSON Lines", PARQUET: "Parquet"}.get(layout.format, "delimited text"),
-            *layout.origin,
-        ]
+        facts = [FORMAT_NAMES.get(layout.format, "delimited text"), *layout.origin]
         if layout.sheet:
             facts = [*facts[1:], f'sheet "{layout.sheet}"']
         elif layout.separator:
-            facts.append(
-                f"separator {SEPARATOR_NAMES.get(layout.separator) or repr(layout.separator)}"
-            )
+            separator = SEPARATOR_NAMES.get(layout.separator) or repr(layout.separator)
+            facts.append(f"separator {separator}")
         facts += ["no header"] * (not layout.header)
         rows = f"{self.rows:,} rows" if self.is_whole else f"a sample of {self.rows:,} rows"
         rows += f" in {self.files:,} files" * (self.files > 1)
@@ -107,7 +107,7 @@ def take_sample(project: Project, section: str, scratch: Path) -> Sample:
         if first is None:
             first, sheets = layout, [each.sheet for _, each in found if each.names == layout.names]
         quota = min(MAX_ROWS, MAX_CELLS // len(layout.columns))
-        stream = _rows((readable, layout))
+        stream = _rows(readable, layout)
         some = islice(stream, max(quota - rows, quota // len(chosen)))
         while block := list(islice(some, ROWS_AT_ONCE)):
             rows += len(block)
@@ -120,29 +120,27 @@ def take_sample(project: Project, section: str, scratch: Path) -> Sample:
         raise InputError(
             f"{source.label}: it has no rows to look at.\nName an export that has some."
         )
-    columns = []
-    for place, name in enumerate(first.columns):
-        values = Counter(
-            {v[:LONGEST_CELL]: n for v, n in counts.get(folded(name), {}).items() if v.strip()}
-        )
-        is_unique = (
-            first.header and name and list(map(folded, first.columns)).count(folded(name)) == 1
-        )
-        columns.append(
-            Column(name, name if is_unique or place >= len(first.names) else place, values)
-        )
-    return Sample(source.label, first, columns, rows, is_whole, len(files), sheets)
+    return Sample(source.label, first, _columns(first, counts), rows, is_whole, len(files), sheets)
 
 
-def _rows(readable: Readable) -> Iterator[list[str]]:
-    file, layout = readable
+def _columns(layout: Layout, counts: dict[str, Counter[str]]) -> list[Column]:
+    columns, uses = [], Counter(map(folded, layout.columns))
+    for place, name in enumerate(layout.columns):
+        cells = counts.get(folded(name), Counter())
+        values = Counter({v[:LONGEST_CELL]: n for v, n in cells.items() if v.strip()})
+        is_unique = layout.header and name and uses[folded(name)] == 1
+        is_folder = place >= len(layout.names)
+        columns.append(Column(name, name if is_unique or is_folder else place, values))
+    return columns
+
+
+def _rows(file: SourceFile, layout: Layout) -> Iterator[list[str]]:
     if layout.format == PARQUET:
         for batch in pq.ParquetFile(file.path).iter_batches(ROWS_AT_ONCE):
             yield from (list(map(_text, row.values())) for row in batch.to_pylist())
     elif layout.format == JSON_LINES:
-        yield from (
-            [_text(record.get(path)) for path in layout.json_paths] for record in records_of(file)
-        )
+        for record in records_of(file):
+            yield [_text(record.get(path)) for path in layout.json_paths]
     else:
         yield from _delimited_rows(file, layout)
 

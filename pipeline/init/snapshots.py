@@ -5,7 +5,6 @@ import re
 from pipeline.init.draft import Draft
 from pipeline.init.events import NAMES
 from pipeline.init.sample import Column, Sample
-from pipeline.step1_ingest.layout import place_of
 from pipeline.step1_ingest.snapshots import NO, YES
 from pipeline.step1_ingest.typed_times import readings
 
@@ -40,34 +39,26 @@ MAX_FEATURES = 32
 def describe_items(draft: Draft, sample: Sample, ids: set[str]) -> None:
     key = _id_column(draft, sample, "items", "item", ids)
     rest = [column for column in sample.columns if column is not key and column.values]
-    wordy = (
-        c
-        for c in rest
-        if _is_distinct(c) and 2 * sum(" " in v for v in c.examples) > len(c.examples)
-    )
+    wordy = (column for column in rest if _is_distinct(column) and _is_wordy(column))
+    piped = (column for column in rest if any("|" in value for value in column.examples))
     available = sample.named(AVAILABLE)
     roles = {
         "title": sample.named(TITLES) or next(wordy, None),
         "available": available if available and _says_yes_or_no(available) else None,
-        "category": sample.named(CATEGORIES)
-        or next((c for c in rest if any("|" in v for v in c.examples)), None),
+        "category": sample.named(CATEGORIES) or next(piped, None),
     }
     for role, column in roles.items():
         if column and column is not key:
-            draft.set(f"items.columns.{role}", column.reference)
-            draft.found.append(f"  {role:10}{draft.lines[f'items.columns.{role}'].value}")
+            chosen = draft.set(f"items.columns.{role}", column.reference)
+            draft.found.append(f"  {role:10}{chosen}")
     category = roles["category"]
     listed = [v for v in category.examples if not v.startswith("[")] if category else []
-    if 4 * sum("," in value for value in listed) > len(listed) and not any(
-        "|" in v for v in listed
-    ):
+    with_commas = sum("," in value for value in listed)
+    if 4 * with_commas > len(listed) and not any("|" in value for value in listed):
         draft.set("items.list_separator", ",", "between the categories in one cell")
-    learnable = [
-        c
-        for c in rest
-        if c is not roles["title"] and c is not roles["available"] and c is not category
-    ]
-    _features(draft, "items", [category] * bool(category) + list(filter(_is_feature, learnable)))  # type: ignore[arg-type]
+    others = [c for c in rest if all(c is not taken for taken in roles.values())]
+    features = [category] if category else []
+    _features(draft, "items", features + [column for column in others if _is_feature(column)])
 
 
 def describe_users(draft: Draft, sample: Sample, ids: set[str]) -> None:
@@ -81,13 +72,11 @@ def _id_column(draft: Draft, sample: Sample, section: str, role: str, ids: set[s
     key, named = f"{section}.columns.{role}", sample.named([*NAMES[role].split(), "id"])
     column = max(sample.columns, key=lambda c: (len(ids.intersection(c.values)), c is named))
     if key in draft.given:
-        column = sample.columns[
-            place_of(draft.given[key], sample.layout.columns, sample.label, key)
-        ]
+        column = sample.referred_to(draft.given[key], key)
     elif ids.isdisjoint(column.values) and column is not named:
         draft.unknown.append(
-            f"Cannot tell which column of {sample.label} holds the {role}. Name it with --set "
-            f"{key}=NAME."
+            f"Cannot tell which column of {sample.label} holds the {role}. "
+            f"Name it with --set {key}=NAME."
         )
     draft.set(key, column.reference)
     if not sample.layout.header:
@@ -113,21 +102,19 @@ def _is_distinct(column: Column) -> bool:
     return 2 * len(column.values) > column.values.total()
 
 
+def _is_wordy(column: Column) -> bool:
+    return 2 * sum(" " in value for value in column.examples) > len(column.examples)
+
+
 def _says_yes_or_no(column: Column) -> bool:
     return column.is_numeric or all(v.strip().lower() in YES + NO for v in column.values)
 
 
 def _is_feature(column: Column) -> bool:
     examples = column.examples
-    if (
-        len(column.values) < 2
-        or NO_FEATURE.search(column.name)
-        or any(any(readings(v)) for v in examples[:5])
-    ):
+    is_dated = any(any(readings(value)) for value in examples[:5])
+    if len(column.values) < 2 or NO_FEATURE.search(column.name) or is_dated:
         return False
     all_numbers = column.numbers.total() == column.values.total()
-    return all_numbers or not (
-        _is_distinct(column)
-        or column.is_numeric
-        or any(v.startswith(("{", "http")) for v in examples)
-    )
+    is_opaque = any(value.startswith(("{", "http")) for value in examples)
+    return all_numbers or not (_is_distinct(column) or column.is_numeric or is_opaque)

@@ -22,20 +22,25 @@ TYPES = {
 }
 THRESHOLDS = {1: 0.5, 5: 3.5, 10: 7, 100: 70}  # by the top of the scale
 EARLIEST_EPOCH = 100_000_000
+# What a time that is a number stands for, by its digits.
+NUMERIC_TIMES = {
+    8: "yyyyMMdd",
+    12: "yyyyMMddHHmm",
+    13: "milliseconds since 1970",
+    14: "yyyyMMddHHmmss",
+    16: "microseconds since 1970",
+    19: "nanoseconds since 1970",
+}
 
 
 def is_time(column: Column) -> bool:
-    if column.is_numeric:
-        spelled = all(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", value) for value in column.examples)
-        return (
-            spelled
-            or sum(n for v, n in column.numbers.items() if v >= EARLIEST_EPOCH)
-            > 0.9 * column.values.total()
-        )
     examples = column.examples
-    return 2 * sum(
-        any(readings(value)) or (value.strip().isdigit() and len(value) > 8) for value in examples
-    ) > len(examples)
+    if column.is_numeric:
+        spelled = all(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", value) for value in examples)
+        epochs = sum(n for value, n in column.numbers.items() if value >= EARLIEST_EPOCH)
+        return spelled or epochs > 0.9 * column.values.total()
+    times = sum(any(readings(v)) or (v.strip().isdigit() and len(v) > 8) for v in examples)
+    return 2 * times > len(examples)
 
 
 def describe_times(draft: Draft, column: Column) -> None:
@@ -55,32 +60,27 @@ def describe_times(draft: Draft, column: Column) -> None:
         )
         return
     if column.is_numeric:
-        unit = {
-            8: "yyyyMMdd",
-            12: "yyyyMMddHHmm",
-            13: "milliseconds since 1970",
-            14: "yyyyMMddHHmmss",
-            16: "microseconds since 1970",
-            19: "nanoseconds since 1970",
-        }
-        draft.found.append(
-            f"  times are {unit.get(len(example.partition('.')[0]), 'seconds since 1970')}"
-        )
+        unit = NUMERIC_TIMES.get(len(example.partition(".")[0]), "seconds since 1970")
+        draft.found.append(f"  times are {unit}")
         return
     if not is_time(column):
         draft.unknown.append(
             f'Cannot tell the form of the time "{example}". Give its pattern with --time-format, '
-            f"such as yy-MM-dd."
+            "such as yy-MM-dd."
         )
         return
     is_iso = all(re.match(r"\d{4}-", value) for value in column.examples)
     draft.found.append(f"  times are {'ISO 8601' if is_iso else 'typed'}, such as {example}")
-    if "timezone" not in draft.given and not re.search(
-        r"(?i)(z|utc|gmt|:\d\d\S*\s?[+-]\d\d:?\d*)$", example
-    ):
+    has_offset = re.search(r"(?i)(z|utc|gmt|:\d\d\S*\s?[+-]\d\d:?\d*)$", example)
+    if not has_offset and "timezone" not in draft.given:
         draft.doubts.append("The times have no offset, and are taken for UTC: --timezone.")
-    differing = {} if is_iso else {v: r for v in column.values if (r := readings(v))[0] != r[1]}
-    if not differing or "events.date_order" in draft.given:
+    if not is_iso and "events.date_order" not in draft.given:
+        _describe_date_order(draft, column)
+
+
+def _describe_date_order(draft: Draft, column: Column) -> None:
+    differing = {v: r for v in column.values if (r := readings(v)).day_first != r.month_first}
+    if not differing:
         return
     proofs = {
         ("day_first" if r.day_first else "month_first"): v
@@ -100,27 +100,22 @@ def describe_times(draft: Draft, column: Column) -> None:
 def top_of(column: Column) -> int | None:
     """Of the narrowest usual scale that holds nearly all ratings; a stray 99 is for `rejects`."""
     numbers = column.numbers
-    fits = (
-        top
-        for top in THRESHOLDS
-        if sum(n for v, n in numbers.items() if not -1 <= v <= top)
-        <= max(0.01 * numbers.total(), numbers.total() >= 20)
-    )
-    return next(fits, None)
+    most_strays = max(0.01 * numbers.total(), numbers.total() >= 20)
+    for top in THRESHOLDS:
+        if sum(n for value, n in numbers.items() if not -1 <= value <= top) <= most_strays:
+            return top
+    return None
 
 
 def describe_scale(draft: Draft, column: Column, is_whole: bool) -> None:
     top, numbers = top_of(column), sorted(column.numbers)
     scale = draft.given.get("clicks.scale")
     if top and numbers and not scale:
-        low = min(
-            v for v in (*numbers, 1 if is_whole and top > 1 else 0) if v >= (0 if top > 1 else -1)
-        )
-        scale = draft.set(
-            "clicks.scale",
-            [int(low) if low == int(low) else low, top],
-            "other ratings go to `rejects`",
-        )
+        usual_low = 1 if is_whole and top > 1 else 0
+        floor = 0 if top > 1 else -1
+        low = min(value for value in (*numbers, usual_low) if value >= floor)
+        guess = [int(low) if low == int(low) else low, top]
+        scale = draft.set("clicks.scale", guess, "other ratings go to `rejects`")
     if not scale and "clicks.threshold" not in draft.given:
         span = f" (found: {numbers[0]:g} to {numbers[-1]:g})" if numbers else ""
         draft.unknown.append(
@@ -129,20 +124,14 @@ def describe_scale(draft: Draft, column: Column, is_whole: bool) -> None:
         return
     usual = THRESHOLDS.get(scale[1], scale[0] + 0.7 * (scale[1] - scale[0])) if scale else None
     threshold = draft.set("clicks.threshold", usual, "at or above it a rating is a click")
-    share = sum(n for value, n in column.numbers.items() if value >= threshold) / (
-        column.numbers.total() or 1
-    )
-    draft.found.append(
-        f"  ratings{f' from {scale[0]:g} to {scale[1]:g}' if scale else ''}; {share:.0%} reach "
-        f"the threshold of {threshold:g}"
-    )
+    clicks = sum(n for value, n in column.numbers.items() if value >= threshold)
+    share = clicks / (column.numbers.total() or 1)
+    span = f" from {scale[0]:g} to {scale[1]:g}" if scale else ""
+    draft.found.append(f"  ratings{span}; {share:.0%} reach the threshold of {threshold:g}")
 
 
 def meaning_of(name: str) -> str | None:
-    return next(
-        (each for each, words in TYPES.items() if re.search(words, folded(name))),
-        None,
-    )
+    return next((each for each, words in TYPES.items() if re.search(words, folded(name))), None)
 
 
 def describe_types(draft: Draft, column: Column) -> None:
@@ -153,14 +142,13 @@ def describe_types(draft: Draft, column: Column) -> None:
     given = draft.given.pop("clicks.types", {})
     if doubtful := [name for name, each in meanings.items() if not each and name not in given]:
         draft.doubts.append(
-            f"Cannot tell what these event types mean, so they are ignored: "
+            "Cannot tell what these event types mean, so they are ignored: "
             f"{', '.join(doubtful)}. Use --means TYPE=click."
         )
     types = {name: each or "ignored" for name, each in meanings.items()} | given
     draft.set("clicks.types", types, "click, non_click or ignored; any other type is rejected")
-    draft.found.append(
-        f"  event types: {', '.join(f'{name} is {each}' for name, each in types.items())}"
-    )
+    listed = ", ".join(f"{name} is {each}" for name, each in types.items())
+    draft.found.append(f"  event types: {listed}")
 
 
 def describe_returns(draft: Draft, sample: Sample) -> None:
