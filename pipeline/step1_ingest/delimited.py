@@ -56,14 +56,14 @@ def sniff_delimited(
     limits.check_columns(file.name, len(names))
     quoted = len(separator) == 1 and any(b'"' in chunk for chunk in chunks_of(file))
     spaced = all(cell.startswith(" ") for cell in rows[0].cells[1:])
+    last_is_blank = not any(row.cells[-1].strip() for row in body if len(row.cells) == width)
     layout = Layout(
         CSV,
         tuple(names),
         separator=separator,
         header=header,
         spaced=spaced,
-        ends_in_separator=width == len(names) + 1
-        and not any(r.cells[-1].strip() for r in body if len(r.cells) == width),
+        ends_in_separator=width == len(names) + 1 and last_is_blank,
         quoted=quoted,
         quoted_newlines=quoted and _has_quoted_newlines(file, separator, rows[0].line),
         origin=(f"{rows[0].line} lines above the table",) if rows[0].line else (),
@@ -100,9 +100,8 @@ def _named(row: Row, wanted: list[int | str]) -> int:
 def _separator(lines: list[str], wanted: list[int | str]) -> str:
     """The usual one, or else any mark, that gives the wanted columns and rows of one width."""
     top = "".join(lines[:TITLE_ROWS])
-    others = [
-        mark for mark, _ in Counter(re.findall(r"""[^\w\s"'.\-/+@()\[\]{}]""", top)).most_common(5)
-    ]
+    marks = Counter(re.findall(r"""[^\w\s"'.\-/+@()\[\]{}]""", top))
+    others = [mark for mark, _ in marks.most_common(5)]
 
     def merit(separator: str) -> tuple[int, bool, bool, bool, int]:
         rows = _rows(lines, separator)
@@ -112,14 +111,9 @@ def _separator(lines: list[str], wanted: list[int | str]) -> str:
         width = len(rows[0].cells)
         found = _named(rows[0], wanted) + sum(c < width for c in wanted if isinstance(c, int))
         share = sum(len(row.cells) - width in (0, 1) for row in rows) / len(rows)
-        is_usual = separator in SEPARATORS[:-1]
-        return (
-            found,
-            width > 1 and share >= 0.75,
-            width > 1 and is_usual,
-            separator == " ",
-            -rows[0].line,
-        )
+        is_even = width > 1 and share >= 0.75
+        is_usual = width > 1 and separator in SEPARATORS[:-1]
+        return found, is_even, is_usual, separator == " ", -rows[0].line
 
     return max(dict.fromkeys([*SEPARATORS, *others]), key=merit)
 
@@ -133,9 +127,8 @@ def _first_row(rows: list[Row], wanted: list[int | str]) -> int:
     for place, row in enumerate(rows[:TITLE_ROWS]):
         if len(row.cells) >= width - 1 and row.filled > max(width // 2, 1):
             # Rows that are merely sparse are data, unless a header follows them.
-            titles = all(
-                above.filled == 1 and not _is_value(above.cells[0]) for above in rows[:place]
-            )
+            above = rows[:place]
+            titles = all(each.filled == 1 and not _is_value(each.cells[0]) for each in above)
             return place if titles or _looks_like_header(rows[place:]) else 0
     return 0
 

@@ -29,11 +29,8 @@ def sniff_json(file: SourceFile, source: Source, scratch: Path) -> tuple[SourceF
     paths: dict[FieldPath, None] = {}
     for number, record in enumerate(records_of(file)):
         paths |= dict.fromkeys(record)
-        if (
-            number >= SAMPLE_LINES
-            and number % 100 == 0
-            and wanted <= {folded(".".join(p)) for p in paths}
-        ):
+        may_stop = number >= SAMPLE_LINES and number % 100 == 0
+        if may_stop and wanted <= {folded(".".join(path)) for path in paths}:
             break  # else a field that few records have is looked for to the end
         limits.check_columns(file.name, len(paths))
     # A field that is null in one record and an object in another is the object.
@@ -61,13 +58,9 @@ def records_of(file: SourceFile) -> Iterator[dict[FieldPath, Any]]:
 def _parsed(text: str, name: str) -> Any:
     if text.count("{") + text.count("[") > limits.NESTING:
         brackets = re.findall(r"[\[\]{}]", STRINGS.sub("", text))
-        if (
-            max(accumulate(1 if each in "[{" else -1 for each in brackets), default=0)
-            > limits.NESTING
-        ):
-            raise limits.past_limit(
-                name, f"it nests deeper than {limits.NESTING} levels", "Flatten it."
-            )
+        depths = accumulate(1 if each in "[{" else -1 for each in brackets)
+        if max(depths, default=0) > limits.NESTING:
+            raise _too_deep(name)
     try:
         return json.loads(text)
     except ValueError:
@@ -76,6 +69,10 @@ def _parsed(text: str, name: str) -> Any:
             return ast.literal_eval(text) if text.startswith("{'") else None
         except (ValueError, SyntaxError):
             return None
+
+
+def _too_deep(name: str) -> InputError:
+    return limits.past_limit(name, f"it nests deeper than {limits.NESTING} levels", "Flatten it.")
 
 
 def _flattened(record: dict[Any, Any], above: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
@@ -97,9 +94,8 @@ def _is_one_document(file: SourceFile) -> bool:
 def _as_lines(file: SourceFile, scratch: Path) -> SourceFile:
     """An array of records, perhaps as an object's only list, or indented objects in a row."""
     if file.path.stat().st_size > limits.DOCUMENT_BYTES:
-        raise limits.past_limit(
-            file.name, "it is one JSON document of over 1 GiB", "Save it as JSON Lines."
-        )
+        what = "it is one JSON document of over 1 GiB"
+        raise limits.past_limit(file.name, what, "Save it as JSON Lines.")
     text, place, documents = file.path.read_text(encoding="utf-8").rstrip(), 0, []
     # Numbers stay as they were written, as ids must.
     decoder, space = json.JSONDecoder(parse_float=str, parse_int=str), re.compile(r"\s*")
@@ -108,23 +104,18 @@ def _as_lines(file: SourceFile, scratch: Path) -> SourceFile:
             document, place = decoder.raw_decode(text, space.match(text, place).end())  # type: ignore[union-attr]
             documents.append(document)
     except RecursionError:
-        raise limits.past_limit(
-            file.name, f"it nests deeper than {limits.NESTING} levels", "Flatten it."
-        ) from None
+        raise _too_deep(file.name) from None
     except ValueError as error:
         raise InputError(
             f"{file.name}: not valid JSON ({error}).\nMend it, or copy it again."
         ) from None
     if len(documents) == 1 and isinstance(documents[0], dict):
-        lists = [
-            v for v in documents[0].values() if isinstance(v, list) and v and isinstance(v[0], dict)
-        ]
+        values = documents[0].values()
+        lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
         documents = lists if len(lists) == 1 else documents
     copy = scratch_copy(file, scratch)
     with copy.path.open("w", encoding="utf-8") as lines:
         for document in documents:
-            lines.writelines(
-                f"{json.dumps(r)}\n"
-                for r in (document if isinstance(document, list) else [document])
-            )
+            records = document if isinstance(document, list) else [document]
+            lines.writelines(f"{json.dumps(record)}\n" for record in records)
     return copy

@@ -54,9 +54,8 @@ def place_of(column: int | str, names: tuple[str, ...], file_name: str, key: str
             f"{file_name}: no column {column} (found {len(names)}, counted from 0).\n"
             f"Set {key} in the config."
         )
-    places = [place for place, name in enumerate(names) if name == column] or [
-        place for place, name in enumerate(names) if folded(name) == folded(column)
-    ]
+    exact = [place for place, name in enumerate(names) if name == column]
+    places = exact or [place for place, name in enumerate(names) if folded(name) == folded(column)]
     if len(places) == 1:
         return places[0]
     if places:

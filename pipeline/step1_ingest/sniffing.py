@@ -63,9 +63,8 @@ def _placed(
 ) -> Readable:
     limits.check_columns(file.name, len(layout.names))
     own = set(map(folded, layout.names))
-    layout = replace(
-        layout, folder_names=tuple(n for n, _ in file.folder_values if folded(n) not in own)
-    )
+    folder_names = tuple(name for name, _ in file.folder_values if folded(name) not in own)
+    layout = replace(layout, folder_names=folder_names)
     places = tuple(
         (key, place_of(column, layout.columns, file.name, f"{section}.{key.partition('[')[0]}"))
         for key, column in source.wanted_columns().items()

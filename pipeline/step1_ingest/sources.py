@@ -39,21 +39,16 @@ class SourceFile:
     def stamp(self, *settings: Any) -> str:
         """Changes with the file or the settings that it is read with, at the cost of one stat."""
         stat = self.path.stat()
-        return fingerprint(
-            READER_VERSION, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, settings
-        )
+        state = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+        return fingerprint(READER_VERSION, *state, settings)
 
 
 def event_settings(config: Config) -> Any:
     """All that decides which rows an event file gives."""
     clicks = config.clicks
     types = clicks.types_of("click", "non_click"), clicks.types_of("ignored")
-    return (
-        config.events.model_dump(exclude={"path", "database"}),
-        clicks.scale,
-        types,
-        config.timezone,
-    )
+    reading = config.events.model_dump(exclude={"path", "database"})
+    return reading, clicks.scale, types, config.timezone
 
 
 def find_files(config: Config, section: str) -> list[SourceFile]:

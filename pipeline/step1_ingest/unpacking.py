@@ -52,9 +52,8 @@ def gunzipped(file: SourceFile, scratch: Path) -> SourceFile:
             while chunk := packed.read(CHUNK_BYTES):
                 if plain.tell() + plain.write(chunk) > most:
                     what = f"it unpacks to more than {limits.UNPACKED_RATIO} times its size"
-                    raise limits.past_limit(
-                        file.name, what, "If that is right, unpack it yourself."
-                    )
+                    advice = "If that is right, unpack it yourself."
+                    raise limits.past_limit(file.name, what, advice)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{file.name}: not a whole gzip file ({error}).\nCopy it again.") from None
     return copy
@@ -136,11 +135,8 @@ def check_line_length(file: SourceFile) -> None:
         if unended + (first.start() if first else len(chunk)) > limits.LINE_BYTES:
             what = f"a line is longer than {limits.LINE_BYTES // limits.MIB} MiB"
             raise limits.past_limit(file.name, what, "Save it with one row on each line.")
-        unended = (
-            len(chunk) - max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) - 1
-            if first
-            else unended + len(chunk)
-        )
+        last = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+        unended = len(chunk) - last - 1 if first else unended + len(chunk)
 
 
 def sheets_of(
@@ -151,15 +147,14 @@ def sheets_of(
         if zipfile.is_zipfile(file.path):
             with zipfile.ZipFile(file.path) as archive:
                 if sum(part.file_size for part in archive.infolist()) > limits.DOCUMENT_BYTES:
-                    raise limits.past_limit(
-                        file.name, "it unpacks to more than 1 GiB", "Save it as CSV."
-                    )
+                    what = "it unpacks to more than 1 GiB"
+                    raise limits.past_limit(file.name, what, "Save it as CSV.")
         with file.path.open("rb") as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
         if missing := [name for name in chosen if name not in workbook.sheet_names]:
+            found = ", ".join(workbook.sheet_names)
             raise InputError(
-                f'{file.name}: no sheet "{missing[0]}" (found: '
-                f"{', '.join(workbook.sheet_names)}).\n"
+                f'{file.name}: no sheet "{missing[0]}" (found: {found}).\n'
                 f"Set {section}.sheet in the config."
             )
         visible = [
@@ -170,9 +165,8 @@ def sheets_of(
             sheet = workbook.get_sheet_by_name(name)
             limits.check_columns(file.name, sheet.width)
             with copy.path.open("w", encoding="utf-8", newline="") as text:
-                csv.writer(text).writerows(
-                    map(_cell, row) for row in (sheet.iter_rows() if sheet.height else ())
-                )
+                rows = sheet.iter_rows() if sheet.height else ()
+                csv.writer(text).writerows(map(_cell, row) for row in rows)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{file.name}: not a whole xlsx workbook ({error}).\nIf it is a zip archive, unpack it."
