@@ -6,7 +6,7 @@ import traceback
 import click
 
 from models.errors import ModelError, NotFiniteError
-from pipeline.commands import experiments, looking, nights, production, setup
+from pipeline.commands import dag_tasks, experiments, looking, nights, production, setup
 from pipeline.commands.options import config_option
 from pipeline.config.secrets import without_secrets
 from pipeline.errors import NightrecError, exit_status
@@ -20,7 +20,7 @@ def cli() -> None:
     """A nightly batch recommender: event logs in, top-K tables out."""
 
 
-for _module in (setup, nights, looking, production, experiments):
+for _module in (setup, nights, dag_tasks, looking, production, experiments):
     for _command in _module.COMMANDS:
         cli.add_command(_command)
 
@@ -30,14 +30,11 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         cli(arguments, prog_name="nightrec")
     except Exception as error:
-        is_expected = isinstance(error, NightrecError | ModelError | NotFiniteError)
         if "No space left on device" in str(error):
-            is_expected, error = (
-                True,
-                NightrecError(
-                    "The disk is full. No table is damaged.\n"
-                    "Free some space, perhaps with `nightrec prune`, and run this again."
-                ),
+            error = NightrecError(
+                "The disk is full. No table is damaged.\n"
+                "Free some space, perhaps with `nightrec prune`, and run this again."
             )
+        is_expected = isinstance(error, NightrecError | ModelError | NotFiniteError)
         click.echo(without_secrets(str(error) if is_expected else traceback.format_exc()), err=True)
         sys.exit(exit_status(error))

@@ -1,1 +1,1 @@
-"""The commands that are not steps of a night."""
+"""The `nightrec` commands. A module with `COMMANDS` declares some; the others do one's work."""

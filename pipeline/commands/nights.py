@@ -17,10 +17,9 @@ from pipeline.commands.options import (
     open_project,
     quiet_option,
 )
-from pipeline.errors import InputError, NightrecError
+from pipeline.errors import InputError
 from pipeline.modes import BACKFILL_MODES
 from pipeline.night import STEPS, Night, run_night
-from pipeline.scheduling import WAIT_TASK
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +75,8 @@ def _step_command(step: str) -> click.Command:
         known = project.config.model_settings
         if model and model not in known:
             raise InputError(f'--model "{model}" is not under models (found: {", ".join(known)}).')
-        night, models = Night(project, day or project.latest_day(), **how), [model] if model else []
+        night = Night(project, day or project.latest_day(), **how)
+        models = [model] if model else []
         if unpin and not _unpin(night):
             return
         # A champion's failure to score must not hide why the training failed.
@@ -84,13 +84,8 @@ def _step_command(step: str) -> click.Command:
         with alerts.recording(project, night.date, name):
             night.run(step, *models)
 
-    for option in [
-        *STEP_OPTIONS.get(step, []),
-        backfill_option,
-        force_option,
-        date_option(),
-        config_option,
-    ]:
+    shared = [backfill_option, force_option, date_option(), config_option]
+    for option in [*STEP_OPTIONS.get(step, []), *shared]:
         command = option(command)
     return click.command(step, help=STEP_HELP[step])(command)
 
@@ -162,45 +157,4 @@ def backfill_range(
     backfill.backfill(project, jobs, parallel)
 
 
-@click.command("date")
-@config_option
-def latest_date() -> None:
-    """Print the date that a run without --date would take."""
-    project = open_project()
-    with alerts.recording(project, None, "date"):
-        click.echo(project.latest_day())
-
-
-@click.command()
-@config_option
-@date_option(required=True, about="The night.")
-def arrived(day: date) -> None:
-    """Print whether the day's input is there, or none is to be expected: yes or no."""
-    from pipeline.scheduling.arrival import has_arrived
-
-    click.echo("yes" if has_arrived(open_project(day), day) else "no")
-
-
-@click.command()
-@config_option
-@date_option("The night, if it was settled.")
-@click.option("--step", required=True, metavar="TASK", help="The task that failed.")
-@backfill_option
-def alert(day: date | None, step: str, backfill: bool) -> None:
-    """Send a failed step's alert, and write the night's report. The DAG calls this."""
-    from pipeline.scheduling.arrival import missing_input
-    from pipeline.step9_report import write_report
-
-    project = open_project(day)
-    failure = alerts.recorded(project, day, step)
-    if day and step == WAIT_TASK:
-        failure = missing_input(project, day)
-    click.echo(failure["message"], err=True)
-    sent = alerts.send(project, failure, backfill)
-    if day and step.partition("_")[0] in STEPS:
-        write_report(Night(project, day, backfill=backfill), failure)
-    if not sent:
-        raise NightrecError("The alert was not sent.")
-
-
-COMMANDS = [run, ingest, *map(_step_command, STEPS), backfill_range, latest_date, arrived, alert]
+COMMANDS = [run, ingest, *map(_step_command, STEPS), backfill_range]
