@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pipeline.config import Config
 from pipeline.errors import InputError
 from pipeline.spark import start_spark
-from pipeline.tables.declarations import DAYS, LIVE
+from pipeline.tables.declarations import DAYS, LIVE, Table
 from pipeline.tables.store import Store
 
 if TYPE_CHECKING:
@@ -59,6 +59,10 @@ class Project:
                 "Run `nightrec ingest` on files that hold some, or name today with --date."
             )
         return max(days)
+
+    def days_in(self, table: Table) -> list[date]:
+        """The nights that a table holds, oldest first."""
+        return sorted(map(date.fromisoformat, self.store.files(table).by_partition()))
 
     def folder_of(self, day: date) -> Path:
         return self.store.home / "nights" / str(day)

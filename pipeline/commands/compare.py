@@ -16,18 +16,15 @@ DEFAULT = ["champion", "challenger", "popular:challenger"]
 def summarise(
     project: Project, given: list[str], model: str | None, day: date | None
 ) -> dict[str, Any]:
-    held = sorted(map(date.fromisoformat, project.store.files(SEQUENCES).by_partition()))
+    held = project.days_in(SEQUENCES)
     if not held or (day and day not in held):
         command = f"nightrec run --mode data{f' --date {day}' if day else ''}"
         raise InputError(f"There are no sequences to measure on.\nRun `{command}`.")
+    day, model = day or held[-1], model or project.config.publish.serve
     registry, entrants = Registry(project), {}
     for text in given or DEFAULT:
         *named, reference = re.split("[:@/]", text, maxsplit=1)
-        name = (
-            "".join(named).removeprefix(f"{project.config.name}-")
-            or model
-            or project.config.publish.serve
-        )
+        name = "".join(named).removeprefix(f"{project.config.name}-") or model
         found = registry.find(name, reference)
         if found is None:
             raise InputError(
@@ -36,19 +33,18 @@ def summarise(
             )
         alias = "" if reference.isdigit() else f" ({reference})"
         entrants[f"{name} {found.version}{alias}"] = Entrant(name, str(found.version))
-    comparison = compare(project, day or held[-1], entrants)
+    comparison = compare(project, day, entrants)
     if not comparison.users:
         raise InputError(
             f"No user has a click to measure between {comparison.since:%Y-%m-%d}, up to which one "
-            f"of these trained, and {day or held[-1]}.\nName a later night with --date."
+            f"of these trained, and {day}.\nName a later night with --date."
         )
-    return comparison.summary(next(iter(entrants))) | {"date": str(day or held[-1])}
+    return comparison.summary(next(iter(entrants))) | {"date": str(day)}
 
 
 def describe(summary: dict[str, Any]) -> str:
-    table = [
-        ["", *(f"{name}@{summary['k']}" for name in METRICS), "items", "ndcg against the first"]
-    ]
+    titles = (f"{name}@{summary['k']}" for name in METRICS)
+    table = [["", *titles, "items", "ndcg against the first"]]
     for label, row in summary["rows"].items():
         figures = ("{:.4f} ± {:.4f}".format(*row[name]) if name in row else "-" for name in METRICS)
         against = ""
@@ -61,7 +57,6 @@ def describe(summary: dict[str, Any]) -> str:
     lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
     heading = (
         f"{summary['users']:,} users' clicks from {summary['since']} to the end of "
-        f"{summary['date']}, "
-        "which none of these trained on; 95% intervals."
+        f"{summary['date']}, which none of these trained on; 95% intervals."
     )
     return "\n".join([heading, *lines])

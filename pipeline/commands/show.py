@@ -15,10 +15,9 @@ def describe(project: Project, user_id: str) -> str:
     store, day = project.store, project.live_date()
     if day is None:
         raise InputError("Nothing is live yet.\nRun `nightrec run`.")
-    held = sorted(map(date.fromisoformat, store.files(SEQUENCES).by_partition()))
-    (user,) = profiles(
-        store, store.files(LIVE), day if day in held else max(held, default=day), [user_id]
-    )
+    held = project.days_in(SEQUENCES)
+    history_day = day if day in held else max(held, default=day)
+    (user,) = profiles(store, store.files(LIVE), history_day, [user_id])
     lines = [*_history(project, user), "", *(_list(user) if user.lists else _default(project, day))]
     # A title must not be able to steer the terminal.
     return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line).rstrip() for line in lines)
@@ -28,11 +27,12 @@ def _history(project: Project, user: Profile) -> list[str]:
     if not user.events:
         return [f"User {user.user_id} has no events up to the live night."]
     shown = user.history[-SHOWN_EVENTS:]
-    return [f"User {user.user_id}'s history: the latest {len(shown)} of {user.events:,} events"] + [
-        f"  {event.time.astimezone(project.config.zone):%Y-%m-%d %H:%M}  "
-        f"{'click' if event.clicked else 'no click':8}  {_named(user.titles, event.item_id)}"
-        for event in shown
-    ]
+    lines = [f"User {user.user_id}'s history: the latest {len(shown)} of {user.events:,} events"]
+    for event in shown:
+        time = event.time.astimezone(project.config.zone)
+        kind = "click" if event.clicked else "no click"
+        lines.append(f"  {time:%Y-%m-%d %H:%M}  {kind:8}  {_named(user.titles, event.item_id)}")
+    return lines
 
 
 def _list(user: Profile) -> list[str]:
@@ -40,16 +40,14 @@ def _list(user: Profile) -> list[str]:
     first, names = rows[0], [_named(user.titles, row["item_id"]) for row in rows]
     width = min(max(map(len, names)), 50)
     lines = [
-        f"Their list of {first['date']}: {model}, version {first['model_version']}, source "
-        f"{first['source']}",
+        f"Their list of {first['date']}: {model}, version {first['model_version']}, "
+        f"source {first['source']}",
         f"      {'item':{width}}  {'score':>8}  unexpectedness  reason",
     ]
     for row, name in zip(rows, names, strict=True):
         surprise = "-" if row["unexpectedness"] is None else f"{row['unexpectedness']:.2f}"
-        lines.append(
-            f"{row['rank']:4}. {name:{width}}  {row['score']:8.3f}  {surprise:>14}  "
-            f"{user.reason(row)}"
-        )
+        figures = f"{row['score']:8.3f}  {surprise:>14}"
+        lines.append(f"{row['rank']:4}. {name:{width}}  {figures}  {user.reason(row)}")
     return lines
 
 

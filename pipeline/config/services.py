@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from croniter import croniter
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator
 
+from pipeline.config.secrets import with_secrets
 from pipeline.config.sections import Section
 
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -20,6 +21,11 @@ class Spark(Section):
 class MLflow(Section):
     tracking_uri: str | None = None
     port: Port = 5000
+
+    @property
+    def is_server(self) -> bool:
+        uri = with_secrets(self.tracking_uri or "", "mlflow.tracking_uri")
+        return uri.startswith(("http", "databricks"))
 
 
 class Airflow(Section):

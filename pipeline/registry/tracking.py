@@ -59,8 +59,8 @@ class Registry:
                     f"MLflow does not answer: {problem}\nCheck mlflow.tracking_uri and the server."
                 ) from None
             # A server chooses its own place for artifacts; a database would use ./mlruns.
-            served = uri.startswith(("http", "databricks"))
-            place = None if served else database.with_name("artifacts").as_uri()
+            artifacts = database.with_name("artifacts").as_uri()
+            place = None if self.config.mlflow.is_server else artifacts
             self.experiment_id: str = (
                 found.experiment_id
                 if found
@@ -87,9 +87,8 @@ class Registry:
             return str(existing.version)
         tags = {"date": str(night.date), "model": model, "code_version": code_version()}
         tags["identity"] = identity
-        for orphan in self.client.search_runs(
-            [self.experiment_id], f"tags.identity = '{identity}'"
-        ):
+        same_identity = f"tags.identity = '{identity}'"
+        for orphan in self.client.search_runs([self.experiment_id], same_identity):
             self._delete_weights(orphan.info.run_id)  # of a killed attempt, or a pruned version
             self.client.delete_run(orphan.info.run_id)
         with self.open_run(f"{night.date} {model}") as run:
@@ -111,11 +110,7 @@ class Registry:
                     raise
             # The tags come with the version, so a crash cannot leave one that a rerun misses.
             created = self.client.create_model_version(
-                name,
-                logged.model_uri,
-                run.info.run_id,
-                tags,
-                model_id=logged.model_id,
+                name, logged.model_uri, run.info.run_id, tags, model_id=logged.model_id
             )
         return str(created.version)
 

@@ -17,7 +17,6 @@ import psutil
 import requests
 from filelock import Timeout
 
-from pipeline.config.secrets import with_secrets
 from pipeline.errors import InputError, NightrecError
 from pipeline.files import read_json
 from pipeline.project import Project
@@ -39,10 +38,10 @@ def serve(project: Project) -> None:
             stack.enter_context(project.store.lock("up").acquire(timeout=0))
         except Timeout:
             raise InputError("`nightrec up` is running for this project already.") from None
-        airflow, own_mlflow = EmbeddedAirflow(config), not _is_server(config.mlflow.tracking_uri)
-        ports = {"airflow": config.airflow.port} | (
-            {"mlflow": config.mlflow.port} if own_mlflow else {}
-        )
+        airflow, own_mlflow = EmbeddedAirflow(config), not config.mlflow.is_server
+        ports = {"airflow": config.airflow.port}
+        if own_mlflow:
+            ports["mlflow"] = config.mlflow.port
         for section, port in ports.items():
             _require_free(port, section)
         folder = config.home_path.absolute() / "servers"
@@ -116,10 +115,8 @@ def _end(process: subprocess.Popen[bytes]) -> None:
     family = []
     with suppress(psutil.NoSuchProcess):
         if process.poll() is None:
-            family = [
-                psutil.Process(process.pid),
-                *psutil.Process(process.pid).children(recursive=True),
-            ]
+            parent = psutil.Process(process.pid)
+            family = [parent, *parent.children(recursive=True)]
     for end in (psutil.Process.terminate, psutil.Process.kill):
         for member in family:
             with suppress(psutil.NoSuchProcess):
@@ -127,12 +124,6 @@ def _end(process: subprocess.Popen[bytes]) -> None:
         family = psutil.wait_procs(family, STOP_SECONDS)[1]
     with suppress(ProcessLookupError):  # what a crashed server has left behind
         os.killpg(process.pid, signal.SIGKILL)
-
-
-def _is_server(uri: str | None) -> bool:
-    return bool(uri) and with_secrets(str(uri), "mlflow.tracking_uri").startswith(
-        ("http", "databricks")
-    )
 
 
 def _require_free(port: int, section: str) -> None:
@@ -162,9 +153,8 @@ def _write_private(path: Path, text: str) -> str:
 
 
 def _airflow_settings(folder: Path, keys: dict[str, str]) -> dict[str, str]:
-    passwords = _write_private(
-        folder / "airflow-passwords.json", json.dumps({USER: keys["password"]})
-    )
+    logins = json.dumps({USER: keys["password"]})
+    passwords = _write_private(folder / "airflow-passwords.json", logins)
     return {
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": passwords,

@@ -24,10 +24,8 @@ class Retained:
 
     @classmethod
     def of(cls, project: Project) -> "Retained":
-        store = project.store
-        needed = (
-            servings(store)[-1:] + rollback_targets(store)[: project.config.retention.rollbacks]
-        )
+        store, rollbacks = project.store, project.config.retention.rollbacks
+        needed = servings(store)[-1:] + rollback_targets(store)[:rollbacks]
         releases = [each.release for each in needed] + History.of(store).releases[-1:]
         versions = {pair for release in releases for pair in release.versions.items()}
         newest = project.live_date() or max(project.recorded_days(), default=project.today())
@@ -52,8 +50,8 @@ def prune(project: Project, dry_run: bool) -> Iterator[str]:
         yield from _nights(retained, dry_run)
         for table in TABLES.values():
             if table.retention:
-                held = map(date.fromisoformat, store.files(table).by_partition())
-                if days := sorted(day for day in held if retained.may_drop(day, table.retention)):
+                held = project.days_in(table)
+                if days := [day for day in held if retained.may_drop(day, table.retention)]:
                     yield f"{table.name}: {len(days)} nights, {days[0]} to {days[-1]}"
                     if not dry_run:
                         store.write(table, table.schema.empty_table(), days)
