@@ -78,10 +78,7 @@ with DAG(
     )
     chain(publish, report)
     if config.serving:
-        chain(
-            [announce, report],
-            IfLive(task_id="export", config=config, command=["export", "live"]),
-            alert,
-        )
+        export = IfLive(task_id="export", config=config, command=["export", "live"])
+        chain([announce, report], export, alert)
     else:
         chain([announce, report], alert)

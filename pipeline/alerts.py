@@ -78,9 +78,10 @@ def send(project: Project, failure: Failure, backfill: bool = False) -> bool:
     from requests.adapters import HTTPAdapter, Retry
 
     command = "nightrec run" + (f" --date {day}" if day else "") + " --backfill" * backfill
+    night = f"the night of {day}" if day else "the night"
     text = (
-        f"{config.name}: {f'the night of {day}' if day else 'the night'} failed in "
-        f"{failure['step']}.\n{failure['message']}\nOnce that is mended: {command}"
+        f"{config.name}: {night} failed in {failure['step']}.\n"
+        f"{failure['message']}\nOnce that is mended: {command}"
     )
     # Chat tools read <...> as a link or a mention, and the message may quote a source row.
     text = text.replace("<", "\u2039").replace(">", "\u203a")

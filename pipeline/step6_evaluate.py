@@ -45,10 +45,9 @@ def run(night: Night) -> Record:
             identity = fingerprint(manifest, config.evaluation.model_dump())
             version = registry.register(night, name, identity, folder, metrics)
         results[name] = {"version": version, "metrics": metrics}
-        headline = (
-            f"{key} {metrics[key]:.4f}" for key in (f"ndcg_at_{k}", "auc") if key in metrics
-        )
-        log.info("%s version %s: %s", name, version, ", ".join(headline) or "no user to measure")
+        shown = (key for key in (f"ndcg_at_{k}", "auc") if key in metrics)
+        headline = ", ".join(f"{key} {metrics[key]:.4f}" for key in shown)
+        log.info("%s version %s: %s", name, version, headline or "no user to measure")
     return {"models": results, "files": registry.local_files}
 
 

@@ -20,13 +20,8 @@ def release_of(night: Night) -> Release:
 
 
 def inputs(night: Night) -> Any:
-    config = night.config
-    return (
-        night.done("evaluate")["fingerprint"],
-        release_of(night),
-        config.promotion,
-        config.publish.serve,
-    )
+    config, made_by = night.config, night.done("evaluate")["fingerprint"]
+    return made_by, release_of(night), config.promotion, config.publish.serve
 
 
 def circumstances(night: Night) -> Any:

@@ -68,9 +68,8 @@ def study(day: date | None, models: list[str], ablations: list[str], seeds: int)
     from pipeline.experiments.summary import TABLE
 
     setting = _setting(day)
-    folder = studying.study(
-        setting, models or list(setting.config.model_settings), ablations, seeds
-    )
+    models = models or list(setting.config.model_settings)
+    folder = studying.study(setting, models, ablations, seeds)
     click.echo((folder / TABLE).read_text(encoding="utf-8"), nl=False)
     log.info("the table, its figures and the plot are in %s", folder)
 

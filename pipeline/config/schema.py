@@ -27,6 +27,8 @@ from pipeline.config.sources import Edges, Events, Items, Users
 DEFAULT_MODELS = ("ssept", "purs")
 SOURCES = ("events", "items", "users", "item_edges", "user_edges")
 
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", coerce_numbers_to_str=True)]
+
 
 class Clicks(Section):
     threshold: float = 3.5
@@ -95,9 +97,7 @@ Models = create_model("Models", __base__=Section, **_model_fields)
 
 class Config(Section):
     version: Literal[1] = 1
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", coerce_numbers_to_str=True)] = (
-        "shop"
-    )
+    name: Name = "shop"
     home: str = "warehouse"
     timezone: str = "UTC"
     seed: NonNegativeInt = 0

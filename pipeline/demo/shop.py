@@ -57,9 +57,8 @@ def generate_shop(folder: Path, users: int = 800, days: int = 60, seed: int = 0)
     first = datetime.combine(LAST_DAY - timedelta(days=days - 1), time(), UTC)
     for user in range(users):
         taste = department_tastes[user, department] * style_tastes[user, style] + 1e-4
-        liking = (
-            3.1 + quality + 0.45 * np.log(taste / taste.mean()).clip(-3, 3) + rng.normal(0, 0.4)
-        )
+        leaning = np.log(taste / taste.mean()).clip(-3, 3)
+        liking = 3.1 + quality + 0.45 * leaning + rng.normal(0, 0.4)
         for day, item in _visits(taste, trending, days, rng):
             rating = int(np.clip(round(liking[item] + rng.normal(0.4, 0.5)), 1, 5))
             moment = f"{first + timedelta(days=day):%Y-%m-%d %H:%M:%S}"

@@ -101,14 +101,14 @@ def _next_steps(night: Night, airflow: EmbeddedAirflow) -> str:
     def short(path: Path) -> str:
         return shlex.quote(os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path))
 
-    programs, config = Path(sys.executable).parent, short(night.config.file)
+    nightrec, config = short(Path(sys.executable).parent / "nightrec"), short(night.config.file)
     return "\n".join(
         [
             "Where to look next",
             f"  report     {short(report_path(night))}",
-            f"  lists      {short(programs / 'nightrec')} export live --to live.csv -c {config}",
-            f"  both UIs   {short(programs / 'nightrec')} up -c {config}",
+            f"  lists      {nightrec} export live --to live.csv -c {config}",
+            f"  both UIs   {nightrec} up -c {config}",
             f"  task logs  {short(airflow.log_file)}",
-            f"  your data  {short(programs / 'nightrec')} init YOUR_EVENTS",
+            f"  your data  {nightrec} init YOUR_EVENTS",
         ]
     )

@@ -62,10 +62,8 @@ class _Cells:
     def result(self, label: str, name: str, config: ModelConfig, seed: int) -> Result:
         through_purs = "purs" in config.members(self.others)
         serendipity = self.setting.config.publish.serendipity if through_purs else 0
-        needed = {name: config} | {
-            each: self.setting.settings_of(each)
-            for each in needed_by(name, config, self.others)[1:]
-        }
+        leaned_on = needed_by(name, config, self.others)[1:]
+        needed = {name: config} | {each: self.setting.settings_of(each) for each in leaned_on}
         keys = [self._key(*each, seed) for each in needed.items()]
         file = self.folder / f"{self.setting.key(keys, serendipity)}.json"
         with self.setting.night.project.store.lock(f"study-{file.stem}"):
@@ -90,21 +88,18 @@ class _Cells:
         folder = self.folder / f"{name}-{self._key(name, config, seed)}"
         with self.setting.night.project.store.lock(f"study-{folder.name}"):
             if not (folder / "training.json").exists():
-                members = {
-                    each: load_model(
-                        self._trained(each, self.setting.settings_of(each), seed) / "fit"
-                    )
-                    for each in config.members(self.others)
-                }
+                members = {each: self._fitted(each, seed) for each in config.members(self.others)}
                 run = self.setting.run(seed, checkpoints=folder / "checkpoints")
-                stages = list(
-                    islice(train_stages(name, config, self.setting.split, run, members), 2)
-                )
+                all_stages = train_stages(name, config, self.setting.split, run, members)
+                stages = list(islice(all_stages, 2))  # a study serves nothing
                 for stage in stages:
                     save_model(name, stage.model, folder / stage.name)
                 write_json(folder / "training.json", {"format": FORMAT, "curve": stages[0].curve})
                 shutil.rmtree(folder / "checkpoints", ignore_errors=True)
         return folder
+
+    def _fitted(self, name: str, seed: int) -> Model[Any]:
+        return load_model(self._trained(name, self.setting.settings_of(name), seed) / "fit")
 
     def _measure(
         self, name: str, models: dict[str, Model[Any]], serendipity: float
@@ -112,9 +107,8 @@ class _Cells:
         judge, k = self.judge, self.setting.config.evaluation.k
         ranker = ranker_for(name, models, judge.window.exclude_seen, serendipity=serendipity)
         items = judge.ranked(ranker, k)
-        figures = {
-            metric: mean_figure(each) for metric, each in judge.per_user(items, True).items()
-        }
+        per_user = judge.per_user(items, surprise=True)
+        figures = {metric: mean_figure(each) for metric, each in per_user.items()}
         figures[f"coverage_at_{k}"] = Figure(coverage(items, len(ranker.model.items)), [])
         if estimates := judge.estimates(ranker.model):
             figures["auc"] = auc_figure(estimates)

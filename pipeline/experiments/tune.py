@@ -6,6 +6,7 @@ from typing import Any
 import mlflow
 import optuna
 import yaml
+from optuna.samplers import TPESampler
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
@@ -78,15 +79,12 @@ class _Search:
         for killed in study.get_trials(states=[TrialState.RUNNING]):
             study.tell(killed.number, state=TrialState.FAIL)
             study.enqueue_trial(killed.params)
-        with registry.open_run(
-            f"{night.date} tune {self.model}", study.user_attrs.get("run")
-        ) as run:
+        name = f"{night.date} tune {self.model}"
+        with registry.open_run(name, study.user_attrs.get("run")) as run:
             study.set_user_attr("run", run.info.run_id)
             while (done := len(study.get_trials(states=FINISHED))) < trials:
                 seed = self.setting.config.seed + done
-                study.sampler = optuna.samplers.TPESampler(
-                    n_startup_trials=RANDOM_TRIALS, seed=seed
-                )
+                study.sampler = TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
                 self._try(study.ask())
             if study.get_trials(states=[TrialState.COMPLETE]):
                 mlflow.log_metric("objective", study.best_value, step=done)
@@ -130,8 +128,6 @@ class _Search:
 
         run = self.setting.run(self.setting.config.seed, on_epoch=report)
         model = fit(self.model, config, self.window, run).model
-        return (
-            max(values)
-            if isinstance(model, Network)
-            else merit(validator(model, self.window, run)())
-        )
+        if isinstance(model, Network):
+            return max(values)
+        return merit(validator(model, self.window, run)())

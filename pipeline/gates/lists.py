@@ -89,7 +89,8 @@ def _churn(served: DataFrame, last_night: DataFrame) -> float | None:
 
 def _facts(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
     """One row for each list that should exist or does, with a 1 for each thing wrong with it."""
-    k, cap = config.publish.k, config.publish.max_per_category
+    publish = config.publish
+    k, cap = publish.k, publish.max_per_category
     finite = F.coalesce(F.abs("score") < float("inf"), F.lit(False))
     found = (
         lists.join(F.broadcast(expected.items), "item_id", "left")
@@ -105,9 +106,7 @@ def _facts(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
     )
     counts = expected.items.where("always_known").agg(F.count("*"), F.count_if("listable"))
     known, listable = counts.collect()[0]
-    seen = (
-        F.array_distinct("item_ids") if config.publish.exclude_seen else F.slice("item_ids", 1, 0)
-    )
+    seen = F.array_distinct("item_ids") if publish.exclude_seen else F.slice("item_ids", 1, 0)
     models = F.explode(F.lit(expected.models)).alias("model")
     due = expected.sequences.select("user_id", seen.alias("seen"), models)
     size, sorted_ = F.coalesce("size", F.lit(0)), F.col("categories")

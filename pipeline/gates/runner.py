@@ -57,10 +57,8 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         check = self.check
-        return {"check": check.name, "status": self.status, "seen": self.seen} | {
-            "wanted": check.wanted,
-            "advice": check.advice,
-        }
+        outcome = {"check": check.name, "status": self.status, "seen": self.seen}
+        return outcome | {"wanted": check.wanted, "advice": check.advice}
 
 
 @dataclass(frozen=True)
@@ -99,9 +97,8 @@ def run_checks(frame: DataFrame | pd.DataFrame, checks: list[Check]) -> list[Res
     on_spark = isinstance(frame, DataFrame)
     source = sources.add_spark("gate", persist=False) if on_spark else sources.add_pandas("gate")
     definition = source.add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
-    suite = gx.ExpectationSuite(
-        "gate", expectations=[c.expectation.copy(update={"meta": {"name": c.name}}) for c in checks]
-    )
+    named = [check.expectation.copy(update={"meta": {"name": check.name}}) for check in checks]
+    suite = gx.ExpectationSuite("gate", expectations=named)
     outcome = definition.get_batch({"dataframe": frame}).validate(suite, result_format="BASIC")
     found = {each.expectation_config.meta["name"]: each for each in outcome.results}  # type: ignore[union-attr]
     return [_result(check, found[check.name]) for check in checks]

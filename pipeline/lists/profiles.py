@@ -12,6 +12,7 @@ from pipeline.tables.store import Files, Store
 from pipeline.upkeep.erased import hash_of
 
 LATEST_EVENTS = 200
+EVENT_COLUMNS = ("item_ids", "clicked", "event_times")
 
 
 class Event(NamedTuple):
@@ -49,10 +50,9 @@ def profiles(store: Store, lists: Files, day: date, user_ids: list[str]) -> list
     sequence_of = {row["user_id"]: row for row in sequences.to_pylist()}
     found = []
     for user_id in user_ids:
-        own, by_model = sequence_of.get(user_id, {}), dict[str, list[dict[str, Any]]]()
-        columns = (
-            own.get(name, [])[-LATEST_EVENTS:] for name in ("item_ids", "clicked", "event_times")
-        )
+        own = sequence_of.get(user_id, {})
+        by_model: dict[str, list[dict[str, Any]]] = {}
+        columns = (own.get(name, [])[-LATEST_EVENTS:] for name in EVENT_COLUMNS)
         history = list(map(Event._make, zip(*columns, strict=True)))
         ids = {event.item_id for event in history}
         for row in rows:
@@ -66,7 +66,6 @@ def profiles(store: Store, lists: Files, day: date, user_ids: list[str]) -> list
 
 def titles_of(store: Store, item_ids: set[str]) -> dict[str, str]:
     wanted = pc.field("item_id").isin(pa.array(item_ids, pa.string()))
-    ids, titles = (
-        store.files(ITEMS).dataset().to_table(["item_id", "title"], wanted).to_pydict().values()
-    )
+    rows = store.files(ITEMS).dataset().to_table(["item_id", "title"], wanted)
+    ids, titles = rows.to_pydict().values()
     return dict(zip(ids, titles, strict=True))

@@ -84,9 +84,8 @@ def compare(project: Project, day: date, entrants: dict[str, Entrant]) -> Compar
         window = Window(data, first, histories.lengths, exclude_seen, start)
         judge, per_user, listed = Judge(window, config.evaluation.max_users), {}, {}
         for label, folder in folders.items() if len(judge.truth) else ():
-            items = judge.ranked(
-                Bundle.load(folder, "holdout", ListRules(k, exclude_seen)).ranker, k
-            )
+            ranker = Bundle.load(folder, "holdout", ListRules(k, exclude_seen)).ranker
+            items = judge.ranked(ranker, k)
             measured = judge.per_user(items, surprise=True)
             per_user[label] = {name: measured[f"{name}_at_{k}"] for name in METRICS}
             listed[label] = len(np.unique(items[items != UNKNOWN]))

@@ -43,9 +43,8 @@ class History:
     def of(cls, store: Store) -> "History":
         found: dict[int, Change] = {}
         for row in sorted(store.files(RELEASES).rows(), key=lambda r: (r["release"], r["model"])):
-            change = found.setdefault(
-                row["release"], Change(row["action"], Release(row["date"], {}))
-            )
+            empty = Change(row["action"], Release(row["date"], {}))
+            change = found.setdefault(row["release"], empty)
             change.release.versions[row["model"]] = row["model_version"]
         return cls(list(found.values()))
 
@@ -115,18 +114,14 @@ class Serving:
 
     def note(self) -> dict[str, Any]:
         release = {"release_date": str(self.release.date), "versions": self.release.versions}
-        return (
-            {"date": str(self.date)}
-            | release
-            | {name: getattr(self, name) for name in _AS_THEY_ARE}
-        )
+        rest = {name: getattr(self, name) for name in _AS_THEY_ARE}
+        return {"date": str(self.date)} | release | rest
 
     @classmethod
     def from_note(cls, note: dict[str, Any]) -> "Serving":
         release = Release(date.fromisoformat(note["release_date"]), note["versions"])
-        return cls(
-            date.fromisoformat(note["date"]), release, *(note[name] for name in _AS_THEY_ARE)
-        )
+        rest = (note[name] for name in _AS_THEY_ARE)
+        return cls(date.fromisoformat(note["date"]), release, *rest)
 
     def has_lists_of(self, other: "Serving") -> bool:
         shared = ("date", "release", "model", "content", "rules")
@@ -143,9 +138,8 @@ def was_rolled_back(store: Store, serving: Serving) -> bool:
     rejected = False
     for before, after in pairwise(servings(store)):
         if after.by_rollback and not after.has_lists_of(before):
-            rejected = serving.has_lists_of(before) or (
-                rejected and not serving.has_lists_of(after)
-            )
+            stays_out = rejected and not serving.has_lists_of(after)
+            rejected = serving.has_lists_of(before) or stays_out
     return rejected
 
 

@@ -58,20 +58,13 @@ class EmbeddedAirflow:
 
     def call(self, *arguments: str) -> int:
         """Run Airflow's own command line, and return its exit status."""
-        return subprocess.call(
-            [sys.executable, "-P", "-m", "airflow", *arguments], env=self.environment
-        )
+        command = [sys.executable, "-P", "-m", "airflow", *arguments]
+        return subprocess.call(command, env=self.environment)
 
     def prepare(self) -> None:
         self._run("airflow", "db", "migrate")
-        self._run(
-            "airflow",
-            "pools",
-            "set",
-            self.config.airflow.pool,
-            str(POOL_SLOTS),
-            "nightrec trainings",
-        )
+        pool = self.config.airflow.pool
+        self._run("airflow", "pools", "set", pool, str(POOL_SLOTS), "nightrec trainings")
 
     def run_dag(self, dag_id: str, day: date | None = None, **params: object) -> None:
         """Run a DAG to its end, one task at a time."""

@@ -28,9 +28,8 @@ class WaitForInput(Command, BaseSensorOperator):
         run: Any = context["dag_run"]
         if run.run_type != "scheduled":
             return True
-        if datetime.now(UTC) < run.data_interval_end + timedelta(
-            hours=self.config.airflow.delay_hours
-        ):
+        delay = timedelta(hours=self.config.airflow.delay_hours)
+        if datetime.now(UTC) < run.data_interval_end + delay:
             return False
         return self.run_command("--date", str(night_of(run, self.config.timezone))) == "yes"
 

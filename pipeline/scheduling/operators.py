@@ -54,9 +54,8 @@ def night_arguments(context: Context, command: str) -> list[str]:
 
 
 def is_backfill(context: Context) -> bool:
-    return (
-        context["dag_run"].run_type == "backfill" or context["params"].get("mode", "full") != "full"
-    )
+    mode = context["params"].get("mode", "full")
+    return context["dag_run"].run_type == "backfill" or mode != "full"
 
 
 def task_states(context: Context) -> dict[str, str]:

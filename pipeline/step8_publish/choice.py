@@ -26,8 +26,8 @@ def _chosen(night: Night) -> Release:
             return newest
         raise InputError(
             f"Every version has trained on events after {day}.\n"
-            f"Run `nightrec run --date {day} --backfill` first; later days can then use its "
-            f"versions."
+            f"Run `nightrec run --date {day} --backfill` first; "
+            "later days can then use its versions."
         )
     if night.mode == "champion":
         for release in _incumbents(night, history):
@@ -59,4 +59,7 @@ def newest_release(project: Project, day: date) -> Release | None:
             nights.setdefault(trained_on, {})[each.tags["model"]] = str(each.version)
     models = list(project.config.model_settings)
     whole = [night for night, versions in nights.items() if set(models) <= set(versions)]
-    return Release(max(whole), {m: nights[max(whole)][m] for m in models}) if whole else None
+    if not whole:
+        return None
+    newest = max(whole)
+    return Release(newest, {model: nights[newest][model] for model in models})

@@ -73,15 +73,13 @@ def _tastes(night: Night, model: Model[Any], vectors: torch.Tensor) -> Points:
     """A user is the mean of their latest clicks, which also places users new since training."""
     ids: list[str] = []
     found = [np.zeros((0, vectors.shape[1]), np.float32)]
-    for batch in (
-        sequence_files(night).dataset().to_batches(HISTORY_COLUMNS, batch_size=USERS_PER_BATCH)
-    ):
+    sequences = sequence_files(night).dataset()
+    for batch in sequences.to_batches(HISTORY_COLUMNS, batch_size=USERS_PER_BATCH):
         data = to_dataset([batch])
         clicks = data.histories_in(data.users.vocabulary, model.items.vocabulary).clicks
         rows = np.flatnonzero(clicks.lengths)
-        own, weights = map(
-            torch.from_numpy, clicks.take(rows).fading(TASTE_CLICKS, TASTE_HALF_LIFE)
-        )
+        latest = clicks.take(rows).fading(TASTE_CLICKS, TASTE_HALF_LIFE)
+        own, weights = map(torch.from_numpy, latest)
         found.append(F.embedding_bag(own, vectors, mode="sum", per_sample_weights=weights).numpy())
         ids += data.users.vocabulary.lookup(rows)
     order = np.argsort(np.array(ids, object))  # whatever files Spark put them in
@@ -89,7 +87,8 @@ def _tastes(night: Night, model: Model[Any], vectors: torch.Tensor) -> Points:
 
 
 def _write_similar(night: Night, table: Table, points: Points) -> float:
-    ids, found = pa.array(points[0], pa.string()), nearest(points[1], night.config.publish.similar)
+    ids = pa.array(points[0], pa.string())
+    found = nearest(points[1], night.config.publish.similar)
     rows, places = np.nonzero(found.indexes != UNKNOWN)
     columns = {
         table.key[1]: ids.take(rows),

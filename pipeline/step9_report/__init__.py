@@ -23,7 +23,8 @@ def inputs(night: Night) -> Any:
 
 
 def run(night: Night) -> Record:
-    if not night.record("publish"):
+    publish = night.record("publish")
+    if not publish:
         raise InputError(
             f"The step publish has not finished for {night.date}.\n"
             f"Run `nightrec publish --date {night.date}`, or `nightrec run --date {night.date}`."
@@ -31,11 +32,11 @@ def run(night: Night) -> Record:
     from pipeline.registry.tracking import Registry
 
     write_report(night)
-    served = night.record("publish")["model"]
+    served, path = publish["model"], report_path(night)
     own = night.record("evaluate").get("models", {}).get(served) if night.mode == "full" else None
-    version = own["version"] if own else night.record("publish")["versions"][served]
-    Registry(night.project).attach_report(served, version, report_path(night), REPORT_ARTIFACT)
-    return {"files": [str(report_path(night).relative_to(night.config.home_path))]}
+    version = own["version"] if own else publish["versions"][served]
+    Registry(night.project).attach_report(served, version, path, REPORT_ARTIFACT)
+    return {"files": [str(path.relative_to(night.config.home_path))]}
 
 
 def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:

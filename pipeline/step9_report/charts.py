@@ -15,6 +15,7 @@ from models.registry import MODELS
 from pipeline.night import Night, Record
 
 NIGHTS = 30
+CURVES = {"loss": "Training loss, all three stages", "ndcg_at_10": "Validation NDCG@10"}
 COLOURS = {"blend": "#1f2937", "ssept": "#2563eb", "purs": "#d9580c", "popular": "#8a919c"}
 
 Lines = dict[str, tuple[Sequence[Any], Sequence[float]]]
@@ -28,10 +29,7 @@ def training_curves(trained: dict[str, Record]) -> list[Markup]:
         if record
     }
     charts = []
-    for key, title in (
-        ("loss", "Training loss, all three stages"),
-        ("ndcg_at_10", "Validation NDCG@10"),
-    ):
+    for key, title in CURVES.items():
         values = {
             name: [epoch[key] for epoch in curve if key in epoch] for name, curve in curves.items()
         }
@@ -81,9 +79,8 @@ def _lines(title: str, across: str, lines: Lines, marker_size: int = 3) -> Axes:
     axes = Figure((4, 2.8), layout="constrained").add_subplot()
     for name, (x, y) in lines.items():
         colour = COLOURS.get(name, f"C{list(MODELS).index(name)}")
-        axes.plot(
-            x, y, "o-" if len(x) > 1 else "o", label=name, color=colour, markersize=marker_size
-        )
+        style = "o-" if len(x) > 1 else "o"
+        axes.plot(x, y, style, label=name, color=colour, markersize=marker_size)
     axes.set_title(title, loc="left", fontsize=11)
     axes.set_xlabel(across)
     axes.spines[["top", "right"]].set_visible(False)
@@ -97,9 +94,8 @@ def _lines(title: str, across: str, lines: Lines, marker_size: int = 3) -> Axes:
 def _svg(axes: Axes) -> Markup:
     text, figure = io.StringIO(), axes.figure
     assert isinstance(figure, Figure)
+    no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": axes.get_title("left")}):
-        figure.savefig(
-            text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
+        figure.savefig(text, format="svg", metadata=no_metadata)
     # It holds only models' names and numbers, and no user's text.
     return Markup(text.getvalue()[text.getvalue().index("<svg") :])

@@ -34,9 +34,8 @@ def outcomes(night: Night) -> list[dict[str, Any]]:
         hits: dict[str, dict[str, np.ndarray]] = {}
         rows = lists.only(date=day).dataset().to_table(columns, wanted).to_pydict().values()
         for model, user, rank, item in zip(*rows, strict=True):
-            hits.setdefault(model, {}).setdefault(user, np.zeros(k, bool))[rank - 1] = (
-                item in truth[user]
-            )
+            places = hits.setdefault(model, {}).setdefault(user, np.zeros(k, bool))
+            places[rank - 1] = item in truth[user]
         if hits:
             models = {model: _figures(each, truth) for model, each in sorted(hits.items())}
             users = max(map(len, hits.values()))
@@ -60,11 +59,8 @@ def _active_since(night: Night, start: int) -> dict[str, History]:
             times = batch["event_times"][row].values.cast(pa.int64()).to_numpy() // 1_000_000
             if times[-1] >= start:
                 clicked = batch["clicked"][row].values.to_numpy(zero_copy_only=False)
-                found[batch["user_id"][row].as_py()] = (
-                    batch["item_ids"][row].as_py(),
-                    clicked,
-                    times,
-                )
+                user_id, item_ids = batch["user_id"][row].as_py(), batch["item_ids"][row].as_py()
+                found[user_id] = item_ids, clicked, times
         if len(found) >= MAX_USERS:
             break
     return found

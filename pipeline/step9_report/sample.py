@@ -12,12 +12,8 @@ CANDIDATES, ENOUGH_CLICKS = 200, 12
 
 def sample_users(night: Night, count: int, with_interests: bool = False) -> list[Profile]:
     store = night.project.store
-    some = (
-        store.files(SEQUENCES)
-        .only(date=night.date)
-        .dataset()
-        .head(CANDIDATES, ["user_id", "clicked"])
-    )
+    sequences = store.files(SEQUENCES).only(date=night.date).dataset()
+    some = sequences.head(CANDIDATES, ["user_id", "clicked"])
     clicks = {row["user_id"]: min(sum(row["clicked"]), ENOUGH_CLICKS) for row in some.to_pylist()}
     chosen = sorted(clicks, key=lambda id_: -clicks[id_])[:count]
     found = profiles(store, store.files(RECOMMENDATIONS).only(date=night.date), night.date, chosen)

@@ -61,9 +61,8 @@ def backfill(project: Project, jobs: list[Job], parallel: int) -> None:
     with ExitStack() as stack:
         pool = None
         if parallel > 1:
-            pool = stack.enter_context(
-                ProcessPoolExecutor(parallel, get_context("spawn"), log_to_stderr)
-            )
+            workers = ProcessPoolExecutor(parallel, get_context("spawn"), log_to_stderr)
+            pool = stack.enter_context(workers)
         # Days that only score wait for those that train.
         for scoring in (False, True):
             some = [job for job in jobs if (job.mode == "score") == scoring]
@@ -81,8 +80,11 @@ def backfill(project: Project, jobs: list[Job], parallel: int) -> None:
 
 
 def _run(project: Project, job: Job) -> tuple[int, str] | None:
+    night = Night(
+        project, job.day, job.force, backfill=True, mode=job.mode, allow_quiet=job.allow_quiet
+    )
     try:
-        run_steps(Night(project, job.day, job.force, True, job.mode, job.allow_quiet))
+        run_steps(night)
     except Exception as error:
         log.warning("%s failed: %s", job.day, in_words(error))
         return exit_status(error), in_words(error)

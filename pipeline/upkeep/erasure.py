@@ -44,16 +44,18 @@ def erase(project: Project, user_ids: list[str]) -> Iterator[str]:
             rows = [{"user_hash": each, "erased_on": project.today()} for each in sorted(new)]
             rows += store.files(ERASED).rows()
             store.write(ERASED, pa.Table.from_pylist(rows, ERASED.schema))
-        total, targets = 0, [each for each in rollback_targets(store) if lists_of(store, each)]
+        targets = [each for each in rollback_targets(store) if lists_of(store, each)]
+        total = 0
         for table in TABLES.values():
             if table.user_columns:
                 theirs = _rows_of(table, user_ids)
-                total += (count := _erase_rows(store, table, theirs))
+                count = _erase_rows(store, table, theirs)
                 needed = [each.lists_version for each in targets if table is RECOMMENDATIONS]
-                store.vacuum(
-                    table, 0, [v for v in needed if _is_clean(store.files(table, v), theirs)]
-                )
-                yield from [f"{table.name}: {count:,} rows"] * bool(count)
+                clean = [v for v in needed if _is_clean(store.files(table, v), theirs)]
+                store.vacuum(table, 0, clean)
+                total += count
+                if count:
+                    yield f"{table.name}: {count:,} rows"
         if not total:
             yield "No table holds them. Ids are matched byte for byte; these now stay out."
         for lost in (each for each in targets if not lists_of(store, each)):
@@ -136,9 +138,8 @@ def _holding_versions(project: Project, registry: "Registry", user_ids: set[str]
             known = [read_json(path)["ids"] for path in folder.glob("*/served/users.json")]
         if any(not user_ids.isdisjoint(ids) for ids in known):
             expiry = retained.expiry(date.fromisoformat(each.tags["date"]), "versions_days")
-            needed = ", and it is no longer live or needed for a rollback" * (
-                (model, version) in retained.versions
-            )
+            is_retained = (model, version) in retained.versions
+            needed = ", and it is no longer live or needed for a rollback" if is_retained else ""
             yield (
                 f"{each.name} version {version} still holds them: `prune` removes it once the "
                 f"night of {expiry} is live{needed}."
