@@ -30,8 +30,7 @@ def ranker_for(
         model.join({each: models[each] for each in config.members(models)}, serendipity)
         own_items = config.repeats
         if serendipity:  # what is far from a user's interests is not among their likeliest few
-            config = config.model_copy(
-                update={"candidates": max(config.candidates, config.surprises)}
-            )
+            candidates = max(config.candidates, config.surprises)
+            config = config.model_copy(update={"candidates": candidates})
     shortlist = tuple((models[each], count) for each, count in config.shortlist(models).items())
     return Ranker(model, models[FALLBACK], shortlist, exclude_seen, rules or ItemRules(), own_items)

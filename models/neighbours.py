@@ -47,9 +47,8 @@ def _approximate(vectors: np.ndarray, k: int) -> Neighbours:
     import faiss
 
     cells = int(len(vectors) ** 0.5)
-    index: Any = faiss.index_factory(
-        vectors.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT
-    )
+    width = vectors.shape[1]
+    index: Any = faiss.index_factory(width, f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
     index.cp.niter, index.cp.max_points_per_centroid = 10, 64
     index.train(vectors)
     index.add(vectors)

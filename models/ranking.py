@@ -53,9 +53,8 @@ class Ranker:
             lists = self._best_of(self.model, data, k)
         else:
             lists = self._rank(data, k, candidates, depth)
-        return self._fall_back(
-            lists, data, np.flatnonzero(lists.items[:, 0] == UNKNOWN), candidates
-        )
+        empty = np.flatnonzero(lists.items[:, 0] == UNKNOWN)
+        return self._fall_back(lists, data, empty, candidates)
 
     def _rank(self, data: Dataset, k: int, candidates: Lists | None, depth: int) -> Lists:
         """Cut each list from the best `depth` items, and look deeper where a cap leaves too few."""
@@ -77,7 +76,7 @@ class Ranker:
             items[pool.rows, :width] = pool.items.where(pool.real, UNKNOWN).cpu().numpy()
             scores[pool.rows, :width] = pool.scores.cpu().numpy()
         if cut_short.any() and candidates is None:
-            rest = data.with_histories(data.histories.take(np.flatnonzero(cut_short)))
+            rest = data.take(np.flatnonzero(cut_short))
             deeper = replace(self, memo=None)._rank(rest, k, None, depth * CAP_DEPTH)
             items[cut_short], scores[cut_short] = deeper.items, deeper.scores
         return Lists(model.items.vocabulary, items, scores, np.zeros(count, bool))
@@ -98,7 +97,8 @@ class Ranker:
         rows = rows[np.argsort(histories.clicks.lengths[rows], kind="stable")]
         width = len(model.items) if columns is None else columns.shape[1]
         size = min(max(SCORES_PER_BATCH // width, 1), MAX_BATCH_USERS)
-        scorer, kept = model.scorer(), max(k, model.pool_size if isinstance(model, Reranker) else 0)
+        scorer = model.scorer()
+        kept = max(k, model.pool_size if isinstance(model, Reranker) else 0)
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
             some, own = None if columns is None else columns[batch], histories.take(batch)
@@ -183,9 +183,8 @@ class Ranker:
         if candidates is not None:
             parts = candidates.items[rows], candidates.scores[rows], candidates.from_fallback[rows]
             candidates = Lists(candidates.vocabulary, *parts)
-        rest = Ranker(self.fallback, exclude_seen=self.exclude_seen, rules=self.rules).rank(
-            data.with_histories(data.histories.take(rows)), lists.items.shape[1], candidates
-        )
+        ranker = Ranker(self.fallback, exclude_seen=self.exclude_seen, rules=self.rules)
+        rest = ranker.rank(data.take(rows), lists.items.shape[1], candidates)
         vocabulary = lists.vocabulary.extended(rest.vocabulary.ids)
         lists.items[rows], lists.scores[rows] = items_in(rest, vocabulary), rest.scores
         lists.from_fallback[rows] = True

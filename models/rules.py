@@ -31,9 +31,8 @@ class ItemRules:
 
     def longest_list(self, codes: np.ndarray) -> int:
         """No list of the items with these codes can be longer."""
-        sizes = np.bincount(codes[codes != NO_CATEGORY]).clip(
-            max=self.max_per_category or len(codes)
-        )
+        cap = self.max_per_category or len(codes)
+        sizes = np.bincount(codes[codes != NO_CATEGORY]).clip(max=cap)
         return min(int(sizes.sum() + (~codes.any(axis=1)).sum()), len(codes))
 
 

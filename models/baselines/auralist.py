@@ -50,9 +50,8 @@ class Auralist(CountingModel[AuralistConfig], Reranker, ClickEstimator):
             # The mean cosine ranks as the sum does, and compares across users.
             history, real = self._history(histories)
             taste = shares_of(real)[:, None] @ history
-            return (taste @ (self.topics if candidates is None else self.topics[candidates]).mT)[
-                :, 0
-            ]
+            topics = self.topics if candidates is None else self.topics[candidates]
+            return (taste @ topics.mT)[:, 0]
 
         return score
 
@@ -90,14 +89,13 @@ def lda(clicks: Histories, item_count: int, config: AuralistConfig) -> Tensor:
     """Each item's topic shares by variational Bayes, with items as documents and users as words."""
     items, users = torch.from_numpy(clicks.items).long(), torch.from_numpy(clicks.rows).long()
     by_item, by_user = (torch.rand(size, config.topics) + 0.5 for size in (item_count, len(clicks)))
+    chunks = list(zip(items.split(CLICKS_AT_ONCE), users.split(CLICKS_AT_ONCE), strict=True))
     for _ in range(config.iterations):
         item_odds = (by_item.digamma() - by_item.sum(dim=1, keepdim=True).digamma()).softmax(dim=1)
         user_odds = (by_user.digamma() - by_user.sum(dim=0).digamma()).softmax(dim=1)
         by_item.fill_(config.prior)
         by_user.fill_(config.prior)
-        for item, user in zip(
-            items.split(CLICKS_AT_ONCE), users.split(CLICKS_AT_ONCE), strict=True
-        ):
+        for item, user in chunks:
             shares = item_odds.index_select(0, item).mul_(user_odds.index_select(0, user))
             shares /= shares.sum(dim=1, keepdim=True).clamp(min=1e-30)
             by_item.index_add_(0, item, shares)

@@ -48,9 +48,8 @@ class SPR(Network[SPRConfig], ClickEstimator):
         def pairs(events: np.ndarray, rng: np.random.Generator) -> Pairs:
             rows = clicks.rows[events]
             negatives = rng.integers(0, len(self.items), len(rows))
-            met = (rng.random(len(rows)) < self.config.non_click_share) & (
-                non_clicks.lengths[rows] > 0
-            )
+            drawn = rng.random(len(rows)) < self.config.non_click_share
+            met = drawn & (non_clicks.lengths[rows] > 0)
             places = rng.integers(non_clicks.offsets[rows[met]], non_clicks.offsets[rows[met] + 1])
             negatives[met] = non_clicks.items[places]
             return Pairs(

@@ -48,9 +48,8 @@ def fit_weights(ranker: Ranker, validation: Window, max_users: int) -> None:
     # The members hold popularity too, so the trends stay free to make room for them.
     trends = each_alone[[name.startswith("trend") for name in SIGNALS]].mean(dim=0)
     parts = torch.cat([each_alone[:members], counted[None], trends[None]])
-    blend.weights.copy_(
-        _likeliest(latest, parts, torch.cat([blend.weights[:members], PARTS_PRIOR]))
-    )
+    prior = torch.cat([blend.weights[:members], PARTS_PRIOR])
+    blend.weights.copy_(_likeliest(latest, parts, prior))
 
 
 def _counted_before(window: Window, ranker: Ranker) -> Ranker:

@@ -51,9 +51,8 @@ class Tastes(nn.Module):
         met = histories.distinct()
         users = torch.from_numpy(np.bincount(met.items, minlength=len(trend))).float()
         self.places.zero_()
-        for places, key, size in zip(
-            self.places, (users, trend), self.lifts.shape[1:], strict=True
-        ):
+        sizes = self.lifts.shape[1:]
+        for places, key, size in zip(self.places, (users, trend), sizes, strict=True):
             places[key.argsort(descending=True, stable=True)[: size - 1]] = torch.arange(1, size)
         lately = met.times > histories.times.max() - LATELY_DAYS * SECONDS_PER_DAY
         for lifts, later in zip(self.lifts, (met, met.where(lately)), strict=True):
@@ -102,7 +101,6 @@ class Tastes(nn.Module):
         # The mean cosine of centred features, without ever making them dense.
         weights = weights / self.lengths[own]
         profiles = self._feature_sums(own, weights) - weights.sum(1, True) * self.mean_features
-        cosines = (
-            self._feature_products(profiles, pool.items) - profiles @ self.mean_features[:, None]
-        )
+        products = self._feature_products(profiles, pool.items)
+        cosines = products - profiles @ self.mean_features[:, None]
         return [*(each.gather(1, columns) for each in together), cosines / self.lengths[pool.items]]

@@ -72,9 +72,8 @@ class PastReader:
         histories, length = self.histories, self.config.max_length
         origins = histories.offsets[rows]
         events, real = _last(origins, block_starts, length)
-        clicks, is_liked = _last(
-            self.clicks_before[origins], self.clicks_before[block_starts], length
-        )
+        before = self.clicks_before
+        clicks, is_liked = _last(before[origins], before[block_starts], length)
         recent, is_recent = _last(origins[:, None], targets, self.config.recent)
         return Past(
             torch.from_numpy(histories.users[rows]).long(),

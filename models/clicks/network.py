@@ -51,9 +51,8 @@ class ClickNetwork(Network[ClickConfigT], ClickEstimator):
 
     def label_loss(self, batch: Batch, logits: Tensor) -> Tensor:
         clicked = (batch.labels == CLICK).float()
-        liking = F.binary_cross_entropy_with_logits(
-            self._click_logit(logits)[..., 0], clicked, reduction="none"
-        )
+        click_logit = self._click_logit(logits)[..., 0]
+        liking = F.binary_cross_entropy_with_logits(click_logit, clicked, reduction="none")
         # Out of the target and the unseen items, which did the user meet?
         utility, non_click = logits.unbind(-1)
         met = torch.where(batch.has_non_clicks, torch.logaddexp(utility, non_click), utility)

@@ -47,6 +47,9 @@ class Dataset:
     def with_histories(self, histories: Histories) -> "Dataset":
         return replace(self, histories=histories)
 
+    def take(self, rows: np.ndarray) -> "Dataset":
+        return self.with_histories(self.histories.take(rows))
+
     def histories_in(self, users: Vocabulary, items: Vocabulary) -> Histories:
         return self.histories.reindexed(self.users.map_to(users), self.items.map_to(items))
 

@@ -33,7 +33,7 @@ class Judge:
         self.window = window
         self.max_users = max_users
         rows = self._at_most(window.rows)
-        self.past = window.before.with_histories(window.before.histories.take(rows))
+        self.past = window.before.take(rows)
         self.truth = window.truth.take(rows)
 
     def _at_most(self, rows: np.ndarray) -> np.ndarray:

@@ -87,11 +87,8 @@ def by_time(data: Dataset, end_time: int, days: int, min_users: int, exclude_see
     for name in ("test", "validation"):
         window, width = _time_window(data, end_time, days, min_users, exclude_seen)
         if width != days:
-            change, why = (
-                ("widened", "to find users")
-                if width > days
-                else ("narrowed", "as the log is young")
-            )
+            change = "widened" if width > days else "narrowed"
+            why = "to find users" if width > days else "as the log is young"
             notes.append(f"The {name} window was {change} from {days} to {width} days {why}.")
         if len(window.rows) < min_users:
             notes.append(f"The {name} window has only {len(window.rows)} users to measure.")

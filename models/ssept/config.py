@@ -109,20 +109,16 @@ class SSEPTConfig(TrainingConfig):
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         short = size.clicks < SHORT_HISTORY * size.users
-        batch = (
-            self.batch_events if "batch_events" in self.model_fields_set else _batch(size.clicks)
-        )
+        is_given = "batch_events" in self.model_fields_set
+        batch = self.batch_events if is_given else _batch(size.clicks)
         settings = (_SHORT_HISTORIES if short else {}) | {
             "batch_events": batch,
             "epochs": min(max(30_000_000 // size.clicks, 4), 40),
             "weight_decay": self.decay_over(2.2 if short else 6, max(size.clicks / batch, 200)),
         }
         width_pays = short or size.clicks >= WELL_KNOWN_ITEM * size.items
-        if (
-            width_pays
-            and size.items <= WIDE_MAX_ITEMS
-            and not (WIDE + self.user_width) % self.heads
-        ):
+        heads_fit = (WIDE + self.user_width) % self.heads == 0
+        if width_pays and size.items <= WIDE_MAX_ITEMS and heads_fit:
             settings["item_width"] = WIDE
         if size.split_by_time:
             settings["recency_days"] = 14

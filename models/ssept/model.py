@@ -72,9 +72,8 @@ class SSEPT(Network[SSEPTConfig], Embedding):
 
     def _inputs(self, windows: Windows, users: Tensor) -> Tensor:
         length, limit = windows.items.shape[1], self.config.max_length
-        inputs = torch.cat(
-            [self.item_vectors(windows.items), users[:, None].expand(-1, length, -1)], dim=-1
-        )
+        items = self.item_vectors(windows.items)
+        inputs = torch.cat([items, users[:, None].expand(-1, length, -1)], dim=-1)
         # Positions count back from the newest event, whatever the history's length.
         steps = torch.arange(length, device=users.device) + (limit - windows.lengths[:, None])
         inputs = inputs + self.positions(steps.clamp(max=limit - 1))
@@ -149,10 +148,8 @@ class SSEPT(Network[SSEPTConfig], Embedding):
         vectors = self.embeddings()
         found = (vectors[items] - vectors.mean(dim=0)) @ terms[..., : self.config.item_width].mT
         # A history that is longer than the window has its oldest clicks left out.
-        places = (
-            torch.arange(clicks.lengths.max()) - torch.from_numpy(clicks.lengths - lengths)[:, None]
-        )
-        picked = found.gather(
-            2, places.clamp(0, found.shape[2] - 1)[:, None].expand(-1, items.shape[1], -1)
-        )
+        left_out = torch.from_numpy(clicks.lengths - lengths)
+        places = torch.arange(clicks.lengths.max()) - left_out[:, None]
+        inside = places.clamp(0, found.shape[2] - 1)
+        picked = found.gather(2, inside[:, None].expand(-1, items.shape[1], -1))
         return picked * (places >= 0)[:, None]
