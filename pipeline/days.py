@@ -2,48 +2,71 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta, tzinfo
+from functools import partial
 from statistics import median
-from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.config.schema import Clicks
 from pipeline.fingerprints import fingerprint
 from pipeline.project import Project
-from pipeline.tables.declarations import DAYS, EVENTS
+from pipeline.tables.batches import Batches
+from pipeline.tables.declarations import DAYS, EVENT_VALUES, EVENTS, TEXT
+from pipeline.tables.equality import row_hashes
 from pipeline.tables.mirror import mirror
 
-if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
-
-CONTENT = ("user_id", "item_id", "event_time", "rating", "event_type", "event_order")
 MIN_WEEKS = 2
+SUMMED = ("events", "clicks", "digest")
 
 
-def is_click(clicks: Clicks) -> "Column":
+def is_click(events: pa.Table, clicks: Clicks) -> pa.ChunkedArray:
     """An event with no rating is a click, unless its type says otherwise."""
-    from pyspark.sql import functions as F
-
-    liked = F.coalesce(F.col("rating") >= clicks.threshold, F.lit(True))
-    return liked & ~F.coalesce(F.col("event_type").isin(clicks.types_of("non_click")), F.lit(False))
-
-
-def to_days(events: "DataFrame", clicks: Clicks) -> "DataFrame":
-    from pyspark.sql import functions as F
-
-    # A hash skips nulls, so each column's absence is hashed too. Half of it sums without overflow.
-    digest = F.shiftright(F.xxhash64(*CONTENT, *(F.isnull(name) for name in CONTENT)), 32)
-    return events.groupBy(F.to_date("event_time").alias("date"), "load").agg(
-        F.count("*").alias("events"),
-        F.count_if(is_click(clicks)).alias("clicks"),
-        F.sum(digest).alias("digest"),
+    liked = pc.greater_equal(events["rating"], clicks.threshold).fill_null(True)
+    return pc.and_not(
+        liked, pc.is_in(events["event_type"], pa.array(clicks.types_of("non_click"), TEXT))
     )
+
+
+def to_days(events: pa.Table, clicks: Clicks, zone: tzinfo) -> pa.Table:
+    if not len(events):
+        return DAYS.schema.empty_table()
+    each_event = {
+        "date": _local_dates(events["event_time"], zone),
+        "load": events["load"],
+        "events": np.ones(len(events), np.int64),
+        "clicks": is_click(events, clicks),
+        # Half of a hash sums without overflow.
+        "digest": row_hashes(events, EVENT_VALUES).view(np.int64) >> 32,
+    }
+    return _summed(pa.table(each_event))
+
+
+def _local_dates(instants: pa.ChunkedArray, zone: tzinfo) -> np.ndarray:
+    """By Python's time zones, which also say where a night ends."""
+    first, last = (each.as_py().date() for each in pc.min_max(instants).values())
+    days = np.arange(first - timedelta(1), last + timedelta(2), dtype="datetime64[D]")
+    starts = [int(datetime.combine(day, time(), zone).timestamp()) * 10**6 for day in days.tolist()]
+    return days[np.searchsorted(starts, instants.cast(pa.int64()).to_numpy(), "right") - 1]
+
+
+def _summed(days: pa.Table) -> pa.Table:
+    sums = days.group_by(DAYS.key, use_threads=False).aggregate([(name, "sum") for name in SUMMED])
+    named = sums.rename_columns({f"{name}_sum": name for name in SUMMED})
+    return named.select(DAYS.schema.names).cast(DAYS.schema)
 
 
 def update_days(project: Project) -> int:
     """Call under the `ingest` lock. Returns the version of `events` that was counted."""
     config, version = project.config, project.store.version(EVENTS)
-    settings = config.timezone, config.clicks.model_dump()
-    mirror(project, DAYS, version, lambda events: to_days(events, config.clicks), settings)
+
+    def count(events: Batches) -> pa.Table:
+        parts = events.map(partial(to_days, clicks=config.clicks, zone=config.zone))
+        return _summed(pa.concat_tables(parts.collect()))
+
+    mirror(project, DAYS, version, count, (config.timezone, config.clicks.model_dump()))
     return version
 
 

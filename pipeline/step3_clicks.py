@@ -1,6 +1,9 @@
 """Turn ratings and event types into clicks and non-clicks."""
 
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
 
 from pipeline.config.schema import Clicks
 from pipeline.days import is_click
@@ -8,13 +11,9 @@ from pipeline.night import Night, Record
 from pipeline.tables.declarations import CLICKS, EVENTS
 from pipeline.tables.mirror import mirror
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
-
-def to_clicks(events: "DataFrame", clicks: Clicks) -> "DataFrame":
-    clicked = is_click(clicks).alias("clicked")
-    return events.select("user_id", "item_id", "event_time", clicked, "event_order", "load")
+def to_clicks(events: pa.Table, clicks: Clicks) -> pa.Table:
+    return events.append_column("clicked", is_click(events, clicks)).select(CLICKS.schema.names)
 
 
 def inputs(night: Night) -> Any:
@@ -37,7 +36,7 @@ def _mirror(night: Night, events_version: int, force: bool) -> int:
         night.project,
         CLICKS,
         events_version,
-        lambda events: to_clicks(events, clicks),
+        lambda events: events.map(partial(to_clicks, clicks=clicks)),
         clicks.model_dump(),
         force,
     )

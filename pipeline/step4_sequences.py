@@ -1,41 +1,71 @@
 """Put each user's events up to the night's end in order."""
 
-from datetime import date, datetime
-from typing import TYPE_CHECKING, Any
+from datetime import UTC, date
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh64_intdigest
 
 from pipeline.night import Night, Record
+from pipeline.tables.batches import regroup
 from pipeline.tables.declarations import CLICKS, SEQUENCES
+from pipeline.tables.equality import as_bytes, row_hashes
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+NEEDED = ("user_id", "item_id", "event_time", "clicked", "event_order")
+NUMBER = r"^\s*\+?(?P<number>-?(?:\d{1,40}\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)\s*$"
+TIE_SEED = 42
 
 
-def to_sequences(clicks: "DataFrame", day: date, end: datetime) -> "DataFrame":
-    from pyspark.sql import functions as F
+def to_sequences(clicks: pa.Table, day: date) -> pa.Table:
+    """`clicks` holds all the events of its users."""
+    users = clicks["user_id"].combine_chunks().dictionary_encode()
+    codes, times = users.indices.to_numpy(), clicks["event_time"].cast(pa.int64()).to_numpy()
+    order = np.lexsort((times, codes))
+    starts_instant = np.ones(len(order) + 1, bool)
+    starts_instant[1:-1] = (np.diff(codes[order]) != 0) | (np.diff(times[order]) != 0)
+    tied = np.flatnonzero(~(starts_instant[:-1] & starts_instant[1:]))
+    instants = np.cumsum(starts_instant)[tied]
+    order[tied] = order[tied][_order_within(instants, clicks.take(order[tied]))]
+    offsets = pa.array(np.append(0, np.cumsum(np.bincount(codes))), pa.int32())
 
-    event = F.struct(
-        "event_time",
-        F.col("event_order").try_cast("decimal(38,9)").alias("order_as_number"),
-        "event_order",
+    def lists(name: str) -> pa.Array:
+        return pa.ListArray.from_arrays(offsets, clicks[name].take(order).combine_chunks())
+
+    return pa.table(
+        {
+            "date": pa.repeat(day, len(users.dictionary)),
+            "user_id": users.dictionary,
+            "item_ids": lists("item_id"),
+            "clicked": lists("clicked"),
+            "event_times": lists("event_time"),
+        }
+    )
+
+
+def _order_within(instants: np.ndarray, events: pa.Table) -> np.ndarray:
+    """By the order column, as a number where it is one, and then by a hash."""
+    number = pc.struct_field(pc.extract_regex(events["event_order"], NUMBER), "number")
+    keys = {
+        "instant": instants,
+        "number": number.cast(pa.float64()).fill_null(-np.inf),
+        "text": events["event_order"].fill_null(""),
         # Ordering an instant's events by item or by file would teach the model that order.
-        F.xxhash64("user_id", "item_id", "event_time").alias("tie"),
-        "item_id",
-        "clicked",
-    )
-    return (
-        clicks.where(F.col("event_time") < end)
-        # Gathering lists before the shuffle would not make it any smaller.
-        .repartition("user_id")
-        .groupBy("user_id")
-        .agg(F.sort_array(F.collect_list(event)).alias("events"))
-        .select(
-            F.lit(day).alias("date"),
-            "user_id",
-            F.col("events.item_id").alias("item_ids"),
-            F.col("events.clicked").alias("clicked"),
-            F.col("events.event_time").alias("event_times"),
-        )
-    )
+        "hash": _tie_hashes(events),
+        "clicked": events["clicked"],
+    }
+    return pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]).to_numpy()
+
+
+def _tie_hashes(events: pa.Table) -> np.ndarray:
+    """Spark SQL's `xxhash64(user_id, item_id, event_time)`: each hash seeds the next."""
+    times = events["event_time"].cast(pa.int64()).to_numpy().astype("<i8").view("V8").tolist()
+    hashes = [TIE_SEED] * len(events)
+    for values in (as_bytes(events["user_id"]), as_bytes(events["item_id"]), times):
+        hashes = list(map(xxh64_intdigest, values, hashes))
+    return np.array(hashes, np.uint64).view(np.int64)
 
 
 def inputs(night: Night) -> Any:
@@ -44,7 +74,10 @@ def inputs(night: Night) -> Any:
 
 def run(night: Night) -> Record:
     project = night.project
-    clicks = project.store.files(CLICKS, night.done("clicks")["tables"][CLICKS.name])
-    sequences = to_sequences(clicks.frame(project.spark), night.date, project.end_of(night.date))
+    files = project.store.files(CLICKS, night.done("clicks")["tables"][CLICKS.name])
+    so_far = pc.field("event_time") < project.end_of(night.date).astimezone(UTC)
+    clicks = files.batches(project.spark, NEEDED, so_far)
+    by_user = regroup(clicks, partial(row_hashes, columns=["user_id"]))
+    sequences = by_user.map(partial(to_sequences, day=night.date))
     version = project.store.write(SEQUENCES, sequences, [night.date])
     return {"content": night.done("validate")["content"], "tables": {SEQUENCES.name: version}}

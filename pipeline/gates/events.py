@@ -1,13 +1,14 @@
 """The input gate: are the events up to the night's end fit to learn from?"""
 
 from datetime import date, timedelta
+from functools import reduce
 from typing import Any
 
 from great_expectations.expectations import (
-    ExpectColumnSumToBeBetween,
     ExpectTableColumnsToMatchSet,
+    ExpectTableRowCountToEqual,
 )
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pipeline.days import Days
@@ -56,12 +57,14 @@ def check_events(
 def _schema(night: Night, events: DataFrame, any_rows: bool) -> list[Result]:
     action = night.config.gates.actions.columns
     advice = "Something other than nightrec wrote to `events`; run `nightrec ingest --force`."
-    gaps = F.greatest(*(F.isnull(name).cast("int") for name in REQUIRED))
     columns = ExpectTableColumnsToMatchSet(column_set=list(EVENTS.columns), exact_match=False)
-    no_gaps = ExpectColumnSumToBeBetween(column="gaps", max_value=0)
-    checks = [Check("columns", action, columns, "those declared", advice)]
-    checks += [Check("events with no id or time", action, no_gaps, "0", advice)] * any_rows
-    return run_checks(events.withColumn("gaps", gaps), checks)
+    results = run_checks(events, [Check("columns", action, columns, "those declared", advice)])
+    # As a filter, this is answered from the files' statistics.
+    gaps = events.where(reduce(Column.__or__, map(F.isnull, REQUIRED)))
+    no_gaps = Check(
+        "events with no id or time", action, ExpectTableRowCountToEqual(value=0), "0", advice
+    )
+    return results + run_checks(gaps, [no_gaps] * any_rows)
 
 
 def _reject_shares(night: Night, files: list[dict[str, Any]]) -> list[Figure]:

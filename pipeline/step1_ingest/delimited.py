@@ -19,6 +19,7 @@ from pipeline.step1_ingest.unpacking import as_utf8, check_line_length, chunks_o
 
 SEPARATORS = ("::", "\t", ",", ";", "|", " ")
 SAMPLE_LINES, TITLE_ROWS = 300, 30
+PLAIN_BYTES = bytes(set(range(256)) - set(b'"\r\n'))
 NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
 
 
@@ -159,12 +160,22 @@ def _has_header(rows: list[Row], wanted: dict[str, int | str]) -> bool:
     return _looks_like_header(rows)
 
 
+def _has_odd_quotes(file: SourceFile) -> bool:
+    """Whether any line holds an odd number of quotes."""
+    unpaired = b""
+    for chunk in chunks_of(file):
+        marks = (unpaired + chunk.translate(None, PLAIN_BYTES)).replace(b'""', b"")
+        if b'"' in marks[:-1]:
+            return True
+        unpaired = marks[-1:]
+    return unpaired == b'"'
+
+
 def _has_quoted_newlines(file: SourceFile, separator: str, skipped_lines: int) -> bool:
     """Refuses a quote that is never closed, which would swallow the rows after it."""
+    if not _has_odd_quotes(file):
+        return False
     with file.path.open(encoding="utf-8", newline="") as text:
-        if not any(line.count('"') % 2 for line in islice(text, skipped_lines, None)):
-            return False
-        text.seek(0)
         reader = csv.reader(islice(text, skipped_lines, None), delimiter=separator, strict=True)
         found = False
         while True:

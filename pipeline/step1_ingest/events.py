@@ -6,7 +6,6 @@ dies half-way is done again by the next.
 """
 
 import logging
-from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,10 @@ from uuid import uuid4
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from pipeline.errors import InputError
 from pipeline.project import Project
-from pipeline.spark import literal_path
 from pipeline.step1_ingest import database
 from pipeline.step1_ingest.date_order import MONTH_FIRST, in_iso, settle_orders, with_readings
 from pipeline.step1_ingest.load import Load
@@ -26,14 +25,24 @@ from pipeline.step1_ingest.parsing import UNREADABLE_TIME, classify
 from pipeline.step1_ingest.reading import blaming_settings, read_source
 from pipeline.step1_ingest.sniffing import group_by_layout
 from pipeline.step1_ingest.sources import event_settings, find_files
-from pipeline.tables.declarations import COPIES, EVENTS, REJECTS, ROW_FATES, SOURCE_FILES
+from pipeline.step1_ingest.typed_times import DAY_NUMBERS
+from pipeline.tables.batches import ROW_GROUP_ROWS
+from pipeline.tables.declarations import EVENTS, ROW_FATES, SOURCE_FILES, Table
+from pipeline.tables.store import Files
 from pipeline.upkeep.erased import erased_hashes
 
 log = logging.getLogger(__name__)
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# Spreadsheets count days from 1900. Taken for seconds, those of 1954 to 2119 would fall in here.
-DAY_NUMBERS = EPOCH + timedelta(seconds=20_000), EPOCH + timedelta(seconds=80_000)
+# Scratch files are read once and soon, so they are written the quickest way.
+SCRATCH_OPTIONS = {
+    "compression": "none",
+    "parquet.enable.dictionary": "false",
+    "parquet.column.statistics.enabled": "false",
+    "parquet.size.statistics.enabled": "false",
+    "parquet.page.write-checksum.enabled": "false",
+    "parquet.block.row.count.limit": str(ROW_GROUP_ROWS),
+}
 LIKELY_SETTINGS = {
     "time": "events.time_format (such as d/M/yyyy H:mm)",
     "type": "clicks.types",
@@ -48,7 +57,7 @@ def ingest_events(project: Project, force: bool, scratch: Path) -> None:
     config, store = project.config, project.store
     ledger = {row["source_file"]: row for row in store.files(SOURCE_FILES).rows()}
     trusted = {} if force or store.version(EVENTS) < 0 else ledger
-    with ExitStack() as stack, blaming_settings(config.events, "events"):
+    with blaming_settings(config.events, "events"):
         find_due = _due_days if config.events.database else _due_files
         text, stamps = find_due(project, trusted, scratch)
         if text is None:
@@ -58,22 +67,22 @@ def ingest_events(project: Project, force: bool, scratch: Path) -> None:
         earlier = {
             e["date_order"] for name, e in ledger.items() if e["date_order"] and name not in stamps
         }
-        rows, read = _parse(project, scratch, text, list(stamps), earlier)
+        parsed, read = _parse(project, scratch, text, list(stamps), earlier)
         read = {name: entry | {"load": number} for name, entry in read.items()}
         # One day of a table cannot be misread alone.
         if not (config.events.database and _total(read, "kept")):
-            _refuse_unusable(rows, read)
+            _refuse_unusable(parsed.frame(project.spark), read)
         unread = {name: entry | {"stamp": None} for name, entry in read.items()}
-        load = Load(project, number, changed=[name for name in read if name in ledger])
+        load = Load(project, number, [name for name in read if name in ledger], scratch)
         times = [e[end] for e in read.values() for end in ("first_time", "last_time") if e[end]]
-        kept, copies = load.sort_out(stack, rows.where(F.col("fate") == "accepted"), times)
-        for name, count in copies.groupBy("source_file").count().collect() if copies else ():
+        kept, copies = load.sort_out(parsed, times)
+        rejects = load.rejects(parsed, _total(read, "rejected"))
+        for name, count in load.count_by_file(copies).items():
             read[name]["duplicates"] = count
             read[name]["kept"] -= count
         _write_ledger(project, ledger | unread)
-        load.replace(REJECTS, rows.where(F.col("fate") == "rejected"), _total(read, "rejected"))
-        load.replace(COPIES, copies or kept.limit(0), _total(read, "duplicates"))
-        load.replace(EVENTS, kept, _total(read, "kept"))
+        for rows in (rejects, copies, kept):
+            load.commit(rows)
     _write_ledger(project, ledger | {name: read[name] | {"stamp": stamps[name]} for name in read})
     fates = " + ".join(f"{_total(read, fate):,} {fate}" for fate in ROW_FATES)
     log.info("ingest: %s rows read = %s", f"{_total(read, 'read'):,}", fates)
@@ -112,29 +121,31 @@ def _changed(stamps: Stamps, ledger: Ledger) -> Stamps:
 
 def _parse(
     project: Project, scratch: Path, text: DataFrame, names: list[str], earlier_orders: set[str]
-) -> tuple[DataFrame, Ledger]:
+) -> tuple[Files, Ledger]:
     """Python looks at the times only if Spark has failed on some."""
-    events, clicks = project.config.events, project.config.clicks
+    spark, events, clicks = project.spark, project.config.events, project.config.clicks
     erased = sorted(erased_hashes(project.store))
-    rows = _written(classify(text, events, clicks, erased), scratch)
-    read, unreadable = _tally(rows, names)
+    parsed = _written(classify(text, events, clicks, erased), scratch)
+    read, unreadable = _tally(parsed.frame(spark), names)
     if not unreadable or events.time_format != "auto":
-        return rows, read
-    text, orders = _written(with_readings(text), scratch), dict.fromkeys(names, events.date_order)
+        return parsed, read
+    text = _written(with_readings(text), scratch).frame(spark)
+    orders: dict[str, str] = dict.fromkeys(names, events.date_order)
     if events.date_order == "auto":
-        orders = settle_orders(text, earlier_orders)  # type: ignore[assignment]
+        orders = settle_orders(text, earlier_orders)
     text = in_iso(text, [name for name, order in orders.items() if order == MONTH_FIRST])
-    rows = _written(classify(text, events, clicks, erased), scratch)
-    return rows, {
-        name: e | {"date_order": orders.get(name)} for name, e in _tally(rows, names)[0].items()
-    }
+    parsed = _written(classify(text, events, clicks, erased), scratch)
+    read, _ = _tally(parsed.frame(spark), names)
+    return parsed, {name: entry | {"date_order": orders.get(name)} for name, entry in read.items()}
 
 
-def _written(rows: DataFrame, scratch: Path) -> DataFrame:
+def _written(rows: DataFrame, scratch: Path) -> Files:
     """Parquet is quicker to make and to read than Spark's cache, and takes no memory."""
     folder = scratch / uuid4().hex
-    rows.write.parquet(str(folder), compression="none")
-    return rows.sparkSession.read.schema(rows.schema).parquet(literal_path(folder))
+    rows.write.options(**SCRATCH_OPTIONS).parquet(str(folder))
+    columns = {each.name: each.type for each in to_arrow_schema(rows.schema)}
+    table = Table("scratch", "Rows between two jobs of a load.", columns)
+    return Files(table, folder, sorted(folder.glob("*.parquet")))
 
 
 def _tally(rows: DataFrame, names: list[str]) -> tuple[Ledger, int]:
@@ -155,11 +166,9 @@ def _tally(rows: DataFrame, names: list[str]) -> tuple[Ledger, int]:
 
 def _refuse_unusable(rows: DataFrame, read: Ledger) -> None:
     """A file that is being misread must not replace what it held before."""
+    low, high = (EPOCH + timedelta(seconds=number) for number in DAY_NUMBERS)
     for name, entry in read.items():
-        if (
-            entry["kept"]
-            and DAY_NUMBERS[0] < entry["first_time"] <= entry["last_time"] < DAY_NUMBERS[1]
-        ):
+        if entry["kept"] and low < entry["first_time"] <= entry["last_time"] < high:
             raise InputError(
                 f"{name}: its times look like a spreadsheet's day numbers, such as 45370.\n"
                 "Format the column as dates, and save the file again."

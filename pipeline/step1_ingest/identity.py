@@ -1,38 +1,66 @@
 """Which events are copies: by their id, else by their values and occurrence within their file."""
 
-from pyspark.sql import Column, DataFrame, Window
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-VALUES = ("user_id", "item_id", "event_time", "rating", "event_type", "event_order")
+from pipeline.tables.batches import with_constants
+from pipeline.tables.declarations import EVENT_VALUES
+from pipeline.tables.equality import places_among_equals, row_hashes
+
+# A row's `origin`: in `events`, in `copies`, or just read.
+HELD, WAITING, FRESH = (pa.scalar(number, pa.int8()) for number in range(3))
 
 
-def rough_key(by_id: bool) -> Column:
-    """Equal for an event and its copies, and rarely for others."""
-    return F.xxhash64(*(("event_id",) if by_id else VALUES)).alias("rough_key")
+def identity_columns(by_id: bool) -> tuple[str, ...]:
+    return ("event_id",) if by_id else (*EVENT_VALUES, "occurrence")
 
 
-def shared_keys(arrivals: DataFrame, held: DataFrame, by_id: bool) -> DataFrame:
-    """The rough keys that an arrival shares with any other row.
+def with_rough_key(rows: pa.Table, by_id: bool) -> pa.Table:
+    """It is equal for an event and its copies, and rarely for others."""
+    keys = row_hashes(rows, ("event_id",) if by_id else EVENT_VALUES)
+    return rows.append_column("rough_key", pa.array(keys))
 
-    Most events are unique, and only these eight bytes of theirs are ever shuffled.
+
+def mark_copies(rows: pa.Table, by_id: bool) -> pa.Table:
+    """Number the fresh rows' occurrences, and flag as `copy` each that another row holds.
+
+    `rows` are all that share their rough keys. What is stored already is left out of the result.
     """
-    keys = arrivals.select(rough_key(by_id), F.lit(1).alias("is_new")).unionByName(
-        held.select(rough_key(by_id), F.lit(0).alias("is_new"))
+    keys = rows["rough_key"].to_numpy()
+    in_order = np.sort(keys)
+    shared = pa.array(in_order[1:][in_order[1:] == in_order[:-1]])
+    is_doubtful = pc.is_in(rows["rough_key"], shared)
+    unique = rows.filter(pc.invert(is_doubtful)) if len(shared) else rows
+    marked = pa.concat_tables(
+        [with_constants(unique, copy=pa.scalar(False)), _compared(rows.filter(is_doubtful), by_id)]
     )
-    # With nothing to merge, a partial aggregate before the shuffle is wasted.
-    groups = keys.repartition("rough_key").groupBy("rough_key")
-    counted = groups.agg(F.count("*").alias("rows"), F.max("is_new").alias("any_new"))
-    return counted.where("rows > 1 AND any_new = 1").select("rough_key")
+    is_fresh = pc.equal(marked["origin"], FRESH)
+    takes_over = pc.and_not(pc.equal(marked["origin"], WAITING), marked["copy"])
+    is_new = pc.or_(is_fresh, takes_over)
+    marked = marked.drop_columns(["rough_key", "origin"])
+    return marked if pc.all(is_new).as_py() else marked.filter(is_new)
 
 
-def mark_copies(arrivals: DataFrame, held: DataFrame, by_id: bool) -> DataFrame:
-    """Number the fresh rows' occurrences, and flag as `copy` each that a row before it holds."""
-    equal_rows = Window.partitionBy("source_file", "fresh", *VALUES).orderBy("event_id")
-    numbered = F.when(F.col("fresh") & F.lit(not by_id), F.row_number().over(equal_rows))
-    arrivals = arrivals.withColumn("occurrence", F.coalesce(numbered, "occurrence"))
-    identity = F.struct(*(("event_id",) if by_id else (*VALUES, "occurrence"))).alias("identity")
-    taken = held.select(identity, F.lit(True).alias("taken"))
-    same_event = Window.partitionBy("identity").orderBy("source_file", *VALUES)
-    is_copy = F.col("taken").isNotNull() | (F.row_number().over(same_event) > 1)
-    joined = arrivals.select("*", identity).join(taken, "identity", "left")
-    return joined.select(*arrivals.columns, is_copy.alias("copy"))
+def _compared(rows: pa.Table, by_id: bool) -> pa.Table:
+    """Of rows with one identity, the held one is the original, or else that of the first file."""
+    if not by_id:
+        in_one_file = (*EVENT_VALUES, "source_file", "origin")
+        rows = _sorted(rows, in_one_file)
+        numbers = pa.array(places_among_equals(rows, in_one_file) + 1, pa.int32())
+        occurrence = pc.if_else(pc.equal(rows["origin"], FRESH), numbers, rows["occurrence"])
+        rows = (
+            rows.drop_columns("occurrence")
+            .append_column("occurrence", occurrence)
+            .select(rows.column_names)
+        )
+    identity = identity_columns(by_id)
+    ranked = rows.append_column("arriving", pc.not_equal(rows["origin"], HELD))
+    rows = _sorted(ranked, (*identity, "arriving", "source_file", *EVENT_VALUES))
+    is_copy = places_among_equals(rows, identity) > 0
+    return rows.drop_columns("arriving").append_column("copy", pa.array(is_copy))
+
+
+def _sorted(rows: pa.Table, columns: tuple[str, ...]) -> pa.Table:
+    # The key settles most comparisons at once.
+    return rows.sort_by([(name, "ascending") for name in dict.fromkeys(("rough_key", *columns))])

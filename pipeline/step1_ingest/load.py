@@ -1,73 +1,114 @@
 """One load's rows, set against what the tables hold."""
 
-from contextlib import ExitStack
+from collections import Counter
 from datetime import datetime
+from functools import partial
+from pathlib import Path
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.project import Project
-from pipeline.step1_ingest.identity import VALUES, mark_copies, rough_key, shared_keys
-from pipeline.tables.declarations import COPIES, EVENTS, Table
+from pipeline.step1_ingest import identity
+from pipeline.tables.batches import Batches, regroup, with_constants, write
+from pipeline.tables.declarations import COPIES, EVENT_VALUES, EVENTS, INT, REJECTS, TEXT, Table
+from pipeline.tables.store import Files
 
-BROADCAST_KEYS = 2_000_000
-
-
-def cached(stack: ExitStack, frame: DataFrame) -> DataFrame:
-    stack.callback(frame.unpersist)
-    return frame.cache()
+PARSED_COLUMNS = (*EVENT_VALUES, "source_file", "event_id")
+COMPARED = pa.schema([EVENTS.schema.field(name) for name in (*PARSED_COLUMNS, "occurrence")])
 
 
 class Load:
-    def __init__(self, project: Project, number: int, changed: list[str]) -> None:
-        self.project, self.number, self.changed = project, number, changed
-        self.is_outdated = F.col("source_file").isin(changed)
+    def __init__(self, project: Project, number: int, changed: list[str], scratch: Path) -> None:
+        self.project, self.number, self.changed, self.scratch = project, number, changed, scratch
+        self.is_outdated = pc.field("source_file").isin(pa.array(changed, TEXT))
 
-    def _stored(self, table: Table) -> DataFrame:
-        return self.project.store.files(table).frame(self.project.spark)
-
-    def sort_out(
-        self, stack: ExitStack, accepted: DataFrame, times: list[datetime]
-    ) -> tuple[DataFrame, DataFrame | None]:
+    def sort_out(self, parsed: Files, times: list[datetime]) -> tuple[Files, Files]:
         """The events to add, with any old copy whose original has gone, and the new copies."""
         by_id = self.project.config.events.columns.id is not None
-        arrivals = accepted.select(
-            *VALUES,
-            "source_file",
-            "event_id",
-            F.lit(1).alias("occurrence"),
-            F.lit(True).alias("fresh"),
+        rows = self._to_compare(parsed, times, by_id).map(
+            partial(identity.with_rough_key, by_id=by_id)
         )
-        held = self._stored(EVENTS).where(~self.is_outdated)
-        if self.changed:
-            waiting = self._stored(COPIES).where(~self.is_outdated).drop("load")
-            arrivals = arrivals.unionByName(waiting.withColumn("fresh", F.lit(False)))
+        together = regroup(rows, lambda each: each["rough_key"].to_numpy())
+        marked = self._numbered(together.map(partial(identity.mark_copies, by_id=by_id)))
+        paths = write(marked.map(_in_table_order), self.scratch, ("copy", "load"))
+
+        def flagged(table: Table, flag: bool) -> Files:
+            root = self.scratch / f"copy={flag}"
+            return Files(table, root, [path for path in paths if root in path.parents])
+
+        return flagged(EVENTS, False), flagged(COPIES, True)
+
+    def rejects(self, parsed: Files, count: int) -> Files:
+        root, paths = self.scratch / REJECTS.name, []
+        if count:
+            columns = [name for name in REJECTS.columns if name != "load"]
+            rows = parsed.batches(self.project.spark, columns, pc.field("fate") == "rejected")
+            paths = write(self._numbered(rows), root, REJECTS.partition)
+        return Files(REJECTS, root, paths)
+
+    def count_by_file(self, files: Files) -> Counter[str]:
+        if not files.paths:
+            return Counter()
+        names = files.batches(self.project.spark, ["source_file"])
+        return sum(names.map(_count_by_file).collect(), Counter())
+
+    def commit(self, new: Files) -> None:
+        """Add the rows, and write the older loads of the changed files again without those."""
+        spark, store, table = self.project.spark, self.project.store, new.table
+        stored, paths = store.files(table), new.paths
+        outdated: list[int] = []
+        if self.changed and stored.paths:
+            loads = stored.batches(spark, ["load"], self.is_outdated)
+            outdated = sorted(
+                set(loads.flatMap(lambda rows: rows["load"].unique().to_pylist()).collect())
+            )
+        if outdated:
+            stays = pc.field("load").isin(outdated) & ~self.is_outdated
+            paths = paths + write(
+                stored.batches(spark, table.columns, stays), new.root, table.partition
+            )
+        if paths or outdated or store.version(table) < 0:
+            store.commit(Files(table, new.root, paths), [self.number, *outdated])
+
+    def _to_compare(self, parsed: Files, times: list[datetime], by_id: bool) -> Batches:
+        spark, store = self.project.spark, self.project.store
+        accepted = parsed.batches(spark, PARSED_COLUMNS, pc.field("fate") == "accepted")
+        rows = accepted.map(
+            partial(with_constants, occurrence=pa.scalar(1, INT), origin=identity.FRESH)
+        )
+        waiting, held, wanted = store.files(COPIES), store.files(EVENTS), ~self.is_outdated
+        if self.changed and waiting.paths:
+            copies = waiting.batches(spark, COMPARED.names, wanted)
+            rows += copies.map(partial(with_constants, origin=identity.WAITING))
         elif times and not by_id:
             # A copy has its original's time, so Parquet's statistics skip the rest of the log.
-            held = held.where(F.col("event_time").between(min(times), max(times)))
-        shared = cached(stack, shared_keys(arrivals, held, by_id))
-        if not (count := shared.count()):
-            return arrivals, None
-        shared = F.broadcast(shared) if count <= BROADCAST_KEYS else shared
-        is_shared = rough_key(by_id) == shared["rough_key"]
-        doubtful = (rows.join(shared, is_shared, "semi") for rows in (arrivals, held))
-        marked = cached(stack, mark_copies(next(doubtful), next(doubtful), by_id))
-        unique = arrivals.join(shared, is_shared, "anti")
-        return unique.unionByName(marked.where("NOT copy").drop("copy")), marked.where(
-            "copy AND fresh"
-        )
+            time = pc.field("event_time")
+            wanted &= (time >= min(times)) & (time <= max(times))
+        if held.may_hold(wanted):
+            rows += held.batches(spark, identity.identity_columns(by_id), wanted).map(_as_held)
+        return rows
 
-    def replace(self, table: Table, rows: DataFrame, count: int) -> None:
-        store = self.project.store
-        if not count and not self.changed:
-            if store.version(table) < 0:
-                store.write(table, table.schema.empty_table())
-            return
-        rows = rows.withColumn("load", F.lit(self.number)).select(*table.columns)
-        outdated: list[int] = []
-        if self.changed:
-            stored = self._stored(table)
-            loads = stored.where(self.is_outdated).select("load").distinct()
-            outdated = [row["load"] for row in loads.collect()]
-            rows = rows.unionByName(stored.where(F.col("load").isin(outdated) & ~self.is_outdated))
-        store.write(table, rows, [self.number, *outdated])
+    def _numbered(self, rows: Batches) -> Batches:
+        return rows.map(partial(with_constants, load=pa.scalar(self.number, INT)))
+
+
+def _as_held(rows: pa.Table) -> pa.Table:
+    """Only their identity has been read."""
+    absent = {
+        each.name: pa.scalar(None, each.type)
+        for each in COMPARED
+        if each.name not in rows.column_names
+    }
+    return with_constants(
+        with_constants(rows, **absent).select(COMPARED.names), origin=identity.HELD
+    )
+
+
+def _in_table_order(rows: pa.Table) -> pa.Table:
+    return rows.select([*EVENTS.columns, "copy"])
+
+
+def _count_by_file(rows: pa.Table) -> Counter[str]:
+    counts = rows["source_file"].value_counts().to_pylist()
+    return Counter({each["values"]: each["counts"] for each in counts})

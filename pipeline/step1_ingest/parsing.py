@@ -12,7 +12,7 @@ from pipeline.upkeep.erased import FIELD_ENDS, MALFORMED_ROW
 
 UNREADABLE_TIME = "unreadable time"
 ROUNDED_ID = r"^\d([.,]\d+)?E\+\d\d$"
-YEARS = (1900, 2200)
+FIRST_YEAR, LAST_YEAR = 1900, 2200
 # Digits that spell a date, not a count from 1970.
 PACKED_DATES = {
     r"^(19|20)\d{6}$": "yyyyMMdd",
@@ -94,13 +94,15 @@ def _reason(absent: set[str], clicks: Clicks) -> Column:
     rounded = (
         F.col(name).contains("E+") & F.col(name).rlike(ROUNDED_ID) for name in ("user", "item")
     )
+    first, past = (F.lit(f"{year}-01-01").cast("timestamp") for year in (FIRST_YEAR, LAST_YEAR + 1))
+    is_possible = (F.col("event_time") >= first) & (F.col("event_time") < past)
     reason = (
         F.when(F.col("malformed"), MALFORMED_ROW)
         .when(is_blank("item"), "missing item id")
         .when(reduce(Column.__or__, rounded), "id rounded by a spreadsheet")
         .when(is_blank("time"), "missing time")
         .when(F.col("event_time").isNull(), UNREADABLE_TIME)
-        .when(~F.year("event_time").between(*YEARS), "impossible time")
+        .when(~is_possible, "impossible time")
     )
     if "id" not in absent:
         reason = reason.when(is_blank("id"), "missing event id")

@@ -48,7 +48,9 @@ def alias_of(key: str) -> str:
 
 
 def is_blank(column: str) -> Column:
-    return F.col(column).isNull() | (F.btrim(column, F.lit(SPACES)) == "")
+    text = F.col(column)
+    # Text that starts with a visible character need not be trimmed.
+    return text.isNull() | ((text < "!") & (F.btrim(text, F.lit(SPACES)) == ""))
 
 
 def as_number(text: Column) -> Column:
@@ -108,7 +110,7 @@ def _uri() -> Column:
 
 def _with_raw(frame: DataFrame, fields: list[str], separator: str) -> DataFrame:
     text = [F.coalesce(_as_text(frame, name), F.lit("")) for name in fields]
-    is_filled = (F.trim(text[0]) > " ") | F.concat(*text).rlike(r"\S")
+    is_filled = (text[0] >= "!") | F.concat(*text).rlike(r"\S")
     # Spreadsheets leave rows of ,,,
     return frame.where(is_filled).withColumn(RAW, F.concat_ws(separator, *text))
 

@@ -37,6 +37,8 @@ _EVENT = {
     "occurrence": INT,
     "load": INT,
 }
+# What happened, apart from where it was read.
+EVENT_VALUES = ("user_id", "item_id", "event_time", "rating", "event_type", "event_order")
 _LIST = {
     "date": DATE,
     "model": TEXT,

@@ -1,21 +1,22 @@
 """Tables that follow `events` one load at a time, so that keeping them costs what is new."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pyarrow.compute as pc
 
 from pipeline.fingerprints import code_version, fingerprint
 from pipeline.project import Project
-from pipeline.tables.declarations import EVENTS, Table
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+from pipeline.tables.batches import Batches
+from pipeline.tables.declarations import EVENT_VALUES, EVENTS, Table
+from pipeline.tables.store import Rows
 
 
 def mirror(
     project: Project,
     table: Table,
     events_version: int,
-    transform: Callable[["DataFrame"], "DataFrame"],
+    transform: Callable[[Batches], Rows],
     settings: Any,
     force: bool = False,
 ) -> int:
@@ -29,6 +30,6 @@ def mirror(
     due = [int(load) for load in wanted | held if force or wanted.get(load) != held.get(load)]
     if not due:
         return store.version(table)
-    frame = events.frame(project.spark)
+    rows = events.batches(project.spark, (*EVENT_VALUES, "load"), pc.field("load").isin(due))
     note = {"events_version": events_version, "loads": wanted}
-    return store.write(table, transform(frame.where(frame.load.isin(due))), due, note)
+    return store.write(table, transform(rows), due, note)

@@ -3,14 +3,15 @@
 import fcntl
 import json
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import uuid4
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from deltalake import CommitProperties, DeltaTable
@@ -20,6 +21,7 @@ from filelock import FileLock
 
 from pipeline.errors import InputError
 from pipeline.spark import literal_path, spark_schema
+from pipeline.tables.batches import Batches, row_groups, scan, write
 from pipeline.tables.declarations import FORMAT, Table
 
 if TYPE_CHECKING:
@@ -69,6 +71,14 @@ class Files:
         )
         return reader.parquet(*map(literal_path, self.paths)).select(*self.table.columns)
 
+    def batches(
+        self, spark: "SparkSession", columns: Iterable[str], where: pc.Expression | None = None
+    ) -> Batches:
+        return scan(spark, self.dataset(), columns, where)
+
+    def may_hold(self, where: pc.Expression) -> bool:
+        return any(True for _ in row_groups(self.dataset(), where))
+
     def dataset(self) -> ds.Dataset:
         partition = pa.schema({name: self.table.columns[name] for name in self.table.partition})
         return ds.dataset(
@@ -82,6 +92,9 @@ class Files:
     def rows(self) -> list[dict[str, Any]]:
         """Everything in memory: for small tables."""
         return self.dataset().to_table().to_pylist()
+
+
+Rows: TypeAlias = "DataFrame | Batches | pa.Table | Files"
 
 
 class Store:
@@ -144,9 +157,7 @@ class Store:
         return Files(table, root, sorted(root / path for path in paths))
 
     @contextmanager
-    def staged(
-        self, table: Table, rows: "DataFrame | pa.Table | Files", copier: Copier = shutil.copyfile
-    ) -> Iterator[Files]:
+    def staged(self, table: Table, rows: Rows, copier: Copier = shutil.copyfile) -> Iterator[Files]:
         """Write files that no reader sees, and remove them again unless they are committed."""
         with self.scratch() as scratch:
             root = scratch / table.name
@@ -157,6 +168,9 @@ class Store:
                     copier(path, copy)
             elif isinstance(rows, pa.Table):
                 pq.write_to_dataset(rows.cast(table.schema), root, list(table.partition) or None)
+            elif hasattr(rows, "mapPartitions"):  # an isinstance would import Spark
+                yield Files(table, root, write(rows, root, table.partition))
+                return
             else:
                 writer = rows.select(*table.columns).write.partitionBy(*table.partition)
                 writer.parquet(str(root))
@@ -201,7 +215,7 @@ class Store:
     def write(
         self,
         table: Table,
-        rows: "DataFrame | pa.Table | Files",
+        rows: Rows,
         partitions: Partitions = None,
         note: dict[str, Any] | None = None,
     ) -> int:

@@ -1,9 +1,14 @@
 """The tables follow the source files."""
 
+from collections import Counter
+from datetime import date
+
+import numpy as np
 import pytest
 
 from pipeline import step1_ingest
 from pipeline.errors import InputError
+from pipeline.tables import batches
 from pipeline.tables.declarations import EVENTS, ROW_FATES, TABLES
 from pipeline.tables.store import Store
 from tests.pipeline.projects import COLUMNS, HEADER, make_project, nightrec, rows, table
@@ -81,6 +86,36 @@ def test_an_id_column_is_the_identity(tmp_path):
     }
     project = ingest(tmp_path, files, events={"columns": COLUMNS | {"id": "id"}})
     assert held(project) == [("a", "events/1")] * 2
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_overlapping_files_that_come_and_change_give_each_event_once(tmp_path, monkeypatch, by_id):
+    monkeypatch.setattr(batches, "TASK_ROWS", 10)
+    rng, logs = np.random.default_rng(0), {}
+    columns = COLUMNS | {"id": "item"} if by_id else COLUMNS
+    for names in ("ab", "c", "a", "bd"):
+        logs |= {name: [str(item) for item in rng.integers(0, 12, 20)] for name in names}
+        files = {f"events/{name}": events(*logs[name]) for name in names}
+        project = ingest(tmp_path, files, events={"columns": columns})
+        most = Counter()
+        for items in logs.values():
+            most |= Counter(set(items) if by_id else items)
+        wanted = sorted((item, n + 1) for item, count in most.items() for n in range(count))
+        assert rows(project, "events", "item_id", "occurrence") == wanted
+        assert all(item in logs[file[-1]] for item, file in held(project))
+
+
+def test_days_are_those_of_the_time_zone_across_a_clock_change(tmp_path):
+    times = ["03-30T22:59:59Z", "03-30T23:00:00Z", "03-31T21:59:59Z", "03-31T22:00:00Z"]
+    log = HEADER + "".join(
+        f"ann,a,2024-{time},{stars}\n" for time, stars in zip(times, "5155", strict=True)
+    )
+    project = ingest(tmp_path, {"events/1": log}, timezone="Europe/Berlin")
+    assert rows(project, "days", "date", "events", "clicks") == [
+        (date(2024, 3, 30), 1, 1),
+        (date(2024, 3, 31), 2, 1),
+        (date(2024, 4, 1), 1, 1),
+    ]
 
 
 def test_a_load_that_dies_after_its_events_is_redone_without_doubling(tmp_path, monkeypatch):

@@ -1,0 +1,114 @@
+"""Parquet files as Arrow tables of about a million rows, one for each Spark task.
+
+Spark SQL handles one row at a time wherever it shuffles or writes. For steps that only hash, sort
+and copy the log, whole columns are several times quicker. Spark still schedules, retries and
+shuffles.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+from uuid import uuid4
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
+from pipeline.spark import ship_code
+
+if TYPE_CHECKING:
+    from pyspark import RDD
+    from pyspark.sql import SparkSession
+
+Batches: TypeAlias = "RDD[pa.Table]"
+
+TASK_ROWS = 1_000_000
+ROW_GROUP_ROWS = 250_000  # the least that a filter on time can skip
+
+
+def scan(
+    spark: "SparkSession",
+    dataset: ds.Dataset,
+    columns: Iterable[str],
+    where: pc.Expression | None = None,
+) -> Batches:
+    """At least one batch, which may be empty. The driver reads only the files' footers."""
+    ship_code(spark)
+    tasks: list[list[ds.Fragment]] = [[]]
+    rows = 0
+    for group in row_groups(dataset, where):
+        count = group.row_groups[0].num_rows
+        if rows and rows + count > TASK_ROWS:
+            tasks.append([])
+            rows = 0
+        tasks[-1].append(group)
+        rows += count
+    parts = [
+        ds.FileSystemDataset(groups, dataset.schema, dataset.format, dataset.filesystem)
+        for groups in tasks
+    ]
+    read = partial(_read, columns=list(columns), where=where)
+    return spark.sparkContext.parallelize(parts, len(parts)).map(read)
+
+
+def row_groups(dataset: ds.Dataset, where: pc.Expression | None) -> Iterator[ds.Fragment]:
+    """Those whose partition and statistics do not rule out a wanted row."""
+    for file in dataset.get_fragments(where):
+        yield from file.split_by_row_group(where, dataset.schema)
+
+
+def regroup(batches: Batches, hashes_of: Callable[[pa.Table], np.ndarray]) -> Batches:
+    """As many batches as before, with rows of equal hash in the same one."""
+    count = batches.getNumPartitions()
+    if count == 1:
+        return batches
+    pieces = batches.flatMap(lambda rows: _split(rows, hashes_of(rows) % count))
+    return pieces.partitionBy(count, int).values().mapPartitions(_joined)
+
+
+def write(batches: Batches, root: Path, partition: tuple[str, ...]) -> list[Path]:
+    """Only the files of each task's successful attempt are named; others may lie beside them."""
+    return sorted(batches.flatMap(partial(_write, root=root, partition=partition)).collect())
+
+
+def with_constants(rows: pa.Table, **constants: pa.Scalar) -> pa.Table:
+    for name, value in constants.items():
+        rows = rows.append_column(name, pa.repeat(value, len(rows)))
+    return rows
+
+
+def _read(part: ds.Dataset, columns: list[str], where: pc.Expression | None) -> pa.Table:
+    return part.to_table(columns, where, use_threads=False).combine_chunks()
+
+
+def _split(rows: pa.Table, targets: np.ndarray) -> Iterator[tuple[int, pa.Table]]:
+    """Copies, since a slice would be pickled with all that it was cut from."""
+    targets = targets.astype(np.min_scalar_type(targets.max(initial=0)))  # sorts by radix
+    order, start = np.argsort(targets, kind="stable"), 0
+    for target, size in enumerate(np.bincount(targets)):
+        if size:
+            yield target, rows.take(order[start : start + size])
+        start += size
+
+
+def _joined(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    if found := list(pieces):
+        yield pa.concat_tables(found).combine_chunks()
+
+
+def _write(rows: pa.Table, root: Path, partition: tuple[str, ...]) -> Iterator[Path]:
+    if not len(rows):
+        return
+    if not partition:
+        root.mkdir(parents=True, exist_ok=True)
+        path = root / f"{uuid4().hex}.parquet"
+        pq.write_table(rows, path, ROW_GROUP_ROWS)
+        yield path
+        return
+    name, values = partition[0], rows[partition[0]].unique()
+    for value in values:
+        part = rows if len(values) == 1 else rows.filter(pc.equal(rows[name], value))
+        yield from _write(part.drop_columns(name), root / f"{name}={value}", partition[1:])
