@@ -12,7 +12,7 @@ from xxhash import xxh64_intdigest
 from pipeline.night import Night, Record
 from pipeline.tables.batches import regroup
 from pipeline.tables.declarations import CLICKS, SEQUENCES
-from pipeline.tables.equality import as_bytes, row_hashes
+from pipeline.tables.equality import row_hashes
 
 NEEDED = ("user_id", "item_id", "event_time", "clicked", "event_order")
 NUMBER = r"^\s*\+?(?P<number>-?(?:\d{1,40}\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)\s*$"
@@ -23,7 +23,7 @@ def to_sequences(clicks: pa.Table, day: date) -> pa.Table:
     """`clicks` holds all the events of its users."""
     users = clicks["user_id"].combine_chunks().dictionary_encode()
     codes, times = users.indices.to_numpy(), clicks["event_time"].cast(pa.int64()).to_numpy()
-    order = np.lexsort((times, codes))
+    order = _by_user_and_time(codes, times)
     starts_instant = np.ones(len(order) + 1, bool)
     starts_instant[1:-1] = (np.diff(codes[order]) != 0) | (np.diff(times[order]) != 0)
     tied = np.flatnonzero(~(starts_instant[:-1] & starts_instant[1:]))
@@ -45,6 +45,13 @@ def to_sequences(clicks: pa.Table, day: date) -> pa.Table:
     )
 
 
+def _by_user_and_time(users: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Two sorts of single numbers are several times quicker than one by two keys."""
+    by_time = np.argsort(times)
+    packed = users[by_time].astype(np.int64) << 32 | np.arange(len(times))
+    return by_time[np.sort(packed) & 0xFFFF_FFFF]
+
+
 def _order_within(instants: np.ndarray, events: pa.Table) -> np.ndarray:
     """By the order column, as a number where it is one, and then by a hash."""
     number = pc.struct_field(pc.extract_regex(events["event_order"], NUMBER), "number")
@@ -62,8 +69,9 @@ def _order_within(instants: np.ndarray, events: pa.Table) -> np.ndarray:
 def _tie_hashes(events: pa.Table) -> np.ndarray:
     """Spark SQL's `xxhash64(user_id, item_id, event_time)`: each hash seeds the next."""
     times = events["event_time"].cast(pa.int64()).to_numpy().astype("<i8").view("V8").tolist()
+    users, items = (events[name].cast(pa.binary()).to_numpy() for name in ("user_id", "item_id"))
     hashes = [TIE_SEED] * len(events)
-    for values in (as_bytes(events["user_id"]), as_bytes(events["item_id"]), times):
+    for values in (users, items, times):
         hashes = list(map(xxh64_intdigest, values, hashes))
     return np.array(hashes, np.uint64).view(np.int64)
 

@@ -81,7 +81,9 @@ class Load:
         if self.changed and waiting.paths:
             copies = waiting.batches(spark, COMPARED.names, wanted)
             rows += copies.map(partial(with_constants, origin=identity.WAITING))
-        elif times and not by_id:
+        elif not times:
+            return rows
+        elif not by_id:
             # A copy has its original's time, so Parquet's statistics skip the rest of the log.
             time = pc.field("event_time")
             wanted &= (time >= min(times)) & (time <= max(times))

@@ -36,11 +36,11 @@ def parse_time(text: Column, time_format: str) -> Column:
         )
     )
     # The two commonest forms come first, and need no regular expression.
-    seconds = F.when(F.octet_length(text).between(9, 10), text.try_cast("long"))
+    seconds = F.when(F.octet_length(text).isin(9, 10) & (text >= "1"), text.try_cast("long"))
     is_iso = (F.substring(text, 5, 1) == "-") & (F.substring(text, 8, 1) == "-")
     return F.coalesce(
+        F.timestamp_seconds(seconds),
         F.when(is_iso, text.try_cast("timestamp")),
-        F.when(seconds > 0, F.timestamp_seconds(seconds)),
         *(
             F.when(text.rlike(digits), F.try_to_timestamp(text, F.lit(pattern)))
             for digits, pattern in PACKED_DATES.items()

@@ -1,10 +1,11 @@
-"""Parquet files as Arrow tables of about a million rows, one for each Spark task.
+"""Parquet files as Arrow tables of up to two million rows, one for each Spark task.
 
 Spark SQL handles one row at a time wherever it shuffles or writes. For steps that only hash, sort
 and copy the log, whole columns are several times quicker. Spark still schedules, retries and
 shuffles.
 """
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -25,8 +26,18 @@ if TYPE_CHECKING:
 
 Batches: TypeAlias = "RDD[pa.Table]"
 
-TASK_ROWS = 1_000_000
+TASK_ROWS = 2_000_000
 ROW_GROUP_ROWS = 250_000  # the least that a filter on time can skip
+FAST_LEVEL = -3
+# For users and times, Parquet would fill a dictionary only to give it up.
+IN_DICTIONARIES = [
+    "item_id",
+    "item_ids.list.element",
+    "rating",
+    "event_type",
+    "source_file",
+    "occurrence",
+]
 
 
 def scan(
@@ -81,22 +92,37 @@ def with_constants(rows: pa.Table, **constants: pa.Scalar) -> pa.Table:
 
 
 def _read(part: ds.Dataset, columns: list[str], where: pc.Expression | None) -> pa.Table:
+    _spare_next_task()
     return part.to_table(columns, where, use_threads=False).combine_chunks()
 
 
-def _split(rows: pa.Table, targets: np.ndarray) -> Iterator[tuple[int, pa.Table]]:
-    """Copies, since a slice would be pickled with all that it was cut from."""
+def _split(rows: pa.Table, targets: np.ndarray) -> Iterator[tuple[int, bytes]]:
     targets = targets.astype(np.min_scalar_type(targets.max(initial=0)))  # sorts by radix
     order, start = np.argsort(targets, kind="stable"), 0
     for target, size in enumerate(np.bincount(targets)):
         if size:
-            yield target, rows.take(order[start : start + size])
+            yield target, _packed(rows.take(order[start : start + size]))
         start += size
 
 
-def _joined(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    if found := list(pieces):
+def _packed(rows: pa.Table) -> bytes:
+    """Each byte is copied several times on its way through the JVM, so even this pays."""
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", FAST_LEVEL), use_threads=False)
+    with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
+        writer.write(rows)
+    return sink.getvalue().to_pybytes()
+
+
+def _joined(pieces: Iterable[bytes]) -> Iterator[pa.Table]:
+    _spare_next_task()
+    if found := [pa.ipc.open_stream(piece).read_all() for piece in pieces]:
         yield pa.concat_tables(found).combine_chunks()
+
+
+def _spare_next_task() -> None:
+    """Before each task Python reads Spark's archives again, once for each entry of this cache."""
+    sys.path_importer_cache.clear()
 
 
 def _write(rows: pa.Table, root: Path, partition: tuple[str, ...]) -> Iterator[Path]:
@@ -105,7 +131,7 @@ def _write(rows: pa.Table, root: Path, partition: tuple[str, ...]) -> Iterator[P
     if not partition:
         root.mkdir(parents=True, exist_ok=True)
         path = root / f"{uuid4().hex}.parquet"
-        pq.write_table(rows, path, ROW_GROUP_ROWS)
+        pq.write_table(rows, path, ROW_GROUP_ROWS, use_dictionary=IN_DICTIONARIES)
         yield path
         return
     name, values = partition[0], rows[partition[0]].unique()

@@ -5,19 +5,17 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from xxhash import xxh3_64_intdigest
 
 NULL, ODD = np.uint64(0xA5A5_A5A5_A5A5_A5A5), np.uint64(0x9E37_79B9_7F4A_7C15)
+WORD = 8
+LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(WORD + 1)], np.uint64)
 
 
 def row_hashes(rows: pa.Table, columns: Iterable[str]) -> np.ndarray:
     """64 bits a row: equal for rows with equal values in `columns`, and rarely for others."""
     hashes = np.zeros(len(rows), np.uint64)
     for name in columns:
-        hashes ^= _as_bits(rows[name].combine_chunks())
-        for _ in range(2):
-            hashes *= ODD
-            hashes ^= hashes >> np.uint64(32)
+        hashes = _mixed(hashes ^ _as_bits(rows[name].combine_chunks()))
     return hashes
 
 
@@ -31,19 +29,33 @@ def places_among_equals(rows: pa.Table, columns: Iterable[str]) -> np.ndarray:
     return places - np.maximum.accumulate(np.where(repeats, 0, places))
 
 
-def as_bytes(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return texts.cast(pa.binary()).to_numpy(zero_copy_only=False)
+def _mixed(bits: np.ndarray) -> np.ndarray:
+    for _ in range(2):
+        bits *= ODD
+        bits ^= bits >> np.uint64(32)
+    return bits
 
 
 def _as_bits(column: pa.Array) -> np.ndarray | np.uint64:
     if column.null_count == len(column):
         return NULL
     if pa.types.is_string(column.type):
-        encoded = column.dictionary_encode()
-        distinct = np.fromiter(map(xxh3_64_intdigest, as_bytes(encoded.dictionary)), np.uint64)
-        bits = pa.array(distinct).take(encoded.indices)
-    elif pa.types.is_floating(column.type):
-        bits = pc.add(column, 0.0).view(pa.uint64())  # turns -0 into 0
-    else:
-        bits = column.view(pa.uint64())
-    return bits.fill_null(NULL).to_numpy()
+        return np.where(column.is_null().to_numpy(zero_copy_only=False), NULL, _text_hashes(column))
+    if pa.types.is_floating(column.type):
+        column = pc.add(column, 0.0)  # turns -0 into 0
+    return column.view(pa.uint64()).fill_null(NULL).to_numpy()
+
+
+def _text_hashes(texts: pa.StringArray) -> np.ndarray:
+    """Eight bytes of every text at a time; a library's hash would need a Python object for each."""
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1].astype(np.int64)
+    padded = data.to_pybytes() + bytes(WORD)
+    word_at = np.ndarray(len(data) + 1, "<u8", padded, strides=1)
+    starts, left = bounds[:-1], np.diff(bounds)
+    hashes, rows = _mixed(left.astype(np.uint64)), np.arange(len(texts))
+    while len(rows):
+        hashes[rows] = _mixed(hashes[rows] ^ (word_at[starts] & LOW_BYTES[np.minimum(left, WORD)]))
+        longer = np.flatnonzero(left > WORD)
+        rows, starts, left = rows[longer], starts[longer] + WORD, left[longer] - WORD
+    return hashes
