@@ -1,7 +1,8 @@
 """Each step's time and peak memory on a generated log, and a bare PySpark job beside them.
 
 Rows are millions of events. One process runs all the steps, as `nightrec run` does, after a small
-night's ingest has warmed its JVM; memory is that of the process with its JVM and workers.
+night's ingest has warmed its JVM; memory is that of the process with its JVM and workers. Settings
+are the defaults, but each stage of training is cut to one epoch of STEPS steps.
 """
 
 import threading
@@ -11,8 +12,10 @@ from datetime import date, timedelta
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -20,26 +23,26 @@ from pyarrow import csv
 from pyspark.sql import functions as F
 
 from models.data.histories import SECONDS_PER_DAY
-from models.data.vocabulary import Vocabulary
-from models.registry import MODELS, model_class
 from models.rules import ListRules
-from models.store import save_model
-from models.training.optimiser import Optimiser
-from models.training.stages import size_of
+from models.training.trainer import Metrics, Trainer
 from pipeline import step1_ingest
 from pipeline.config.loading import config_from
-from pipeline.lists.bundle import write_bundle
-from pipeline.lists.training_data import load_split
 from pipeline.memory import memory_in_use, release_memory
 from pipeline.modes import DATA_STEPS
 from pipeline.night import Night
 from pipeline.project import Project
+from pipeline.registry.comparison import Entrant, compare
 from pipeline.registry.releases import Release
+from pipeline.registry.tracking import Registry
+from pipeline.step7_promote import release_of
 from pipeline.step8_publish import write_lists
 
 ITEMS, USERS_PER_MILLION, DAYS, FILES = 27_000, 7000, 360, 12
 BOTS, BOT_SHARE = 3, 0.05
-LAST_DAY, ONE_MORE_DAY, STEPS, K = date(2024, 12, 30), 100_000, 50, 100
+LAST_DAY, STEPS, K = date(2024, 12, 30), 50, 100
+MORE_DAYS, EVENTS_A_DAY = 5, 100_000
+
+Work = Callable[[], Any]
 
 
 def generate(file: Path, events: int, users: int, first: date, days: int, seed: int) -> None:
@@ -67,50 +70,43 @@ def table(rows: list[str]) -> Iterator[list[object]]:
             work()
         _bare_job(warm_up)
         for millions in map(float, rows or ("2", "20")):
-            for step, work in _plan(Path(name), millions):
-                release_memory(warm_up)  # as a night does before each step
-                yield [f"{millions:g}", step, *_measured(work)]
+            for cells in _measure_night(Path(name), millions):
+                yield [f"{millions:g}", *cells]
 
 
-def _plan(folder: Path, millions: float) -> Iterator[tuple[str, Callable[[], Any]]]:
-    project, empty = _project(folder, f"{millions}"), _project(folder, f"{millions}-empty")
+def _measure_night(folder: Path, millions: float) -> Iterator[list[str]]:
+    project = _project(folder, f"{millions}")
     night = Night(project, LAST_DAY)
+
+    def row(label: str, work: Work) -> list[str]:
+        release_memory(project)  # as a night does before each step
+        return [label, *(f"{figure:.1f}" for figure in _measured(work))]
+
     _add_log(project, millions)
-    yield from _data_steps(night).items()
-    yield "bare PySpark job", partial(_bare_job, project)
-    trained: dict[str, Any] = {}
-    yield "reading the training arrays", lambda: trained.update(split=load_split(night))
-    for model in ("ssept", "purs"):
-        steps, events = _training(trained, model)
-        yield f"{STEPS} steps of {model} ({events:,} events each)", steps
-    bundles = _bundles(project, trained)
-    trained.clear()
-    del steps
-    release = Release(LAST_DAY, {"ssept": "1"})
-    yield (
-        f"top-{K} of ssept, with reasons and its gate",
-        partial(write_lists, night, release, bundles, ListRules(K, True)),
-    )
-    for label, each in (("on top", project), ("on an empty project", empty)):
-        users = int(millions * USERS_PER_MILLION)
-        generate(
-            each.config.resolve("events/more.csv"),
-            ONE_MORE_DAY,
-            users,
-            LAST_DAY + timedelta(1),
-            1,
-            FILES,
-        )
-        yield f"ingest of one more day, {label}", partial(step1_ingest.run, each)
+    for step, work in _data_steps(night).items():
+        yield row(step, work)
+    yield row("bare PySpark job", partial(_bare_job, project))
+    for model in project.config.model_settings:
+        rates: list[float] = []
+        yield row(f"train {model}", partial(_train_briefly, night, model, rates))
+        if rates:
+            yield [f"{model}, events a second", f"{median(rates):.0f}", ""]
+    yield row("evaluate", partial(night.run, "evaluate"))
+    yield row("promote, with a comparison", partial(_promote, night))
+    yield row(f"top-{K} of ssept, with reasons and its gate", partial(_score_ssept, night))
+    for step in ("publish", "report"):
+        yield row(step, partial(night.run, step))
+    for label, seconds in _more_days(project, folder, millions).items():
+        yield [f"ingest of one more day, {label}", f"{median(seconds):.1f}", ""]
 
 
-def _project(folder: Path, name: str) -> Project:
-    events = {
-        "path": "events",
-        "columns": {role: role for role in ("user", "item", "rating", "time")},
+def _project(folder: Path, name: str, **more: Any) -> Project:
+    columns = {role: role for role in ("user", "item", "rating", "time")}
+    content = {
+        "events": {"path": "events", "columns": columns},
+        "models": {"ssept": {"epochs": 1}, "purs": {"epochs": 1}},
     }
-    content = {"events": events, "publish": {"k": K, "serve": "ssept"}}
-    return Project(config_from(content, folder / name / "nightrec.yaml"))
+    return Project(config_from(content | more, folder / name / "nightrec.yaml"))
 
 
 def _add_log(project: Project, millions: float) -> None:
@@ -124,8 +120,8 @@ def _add_log(project: Project, millions: float) -> None:
         generate(project.config.resolve(f"events/{part}.csv"), events, users, first, days, part)
 
 
-def _data_steps(night: Night) -> dict[str, Callable[[], Any]]:
-    ingest: dict[str, Callable[[], Any]] = {"ingest": partial(step1_ingest.run, night.project)}
+def _data_steps(night: Night) -> dict[str, Work]:
+    ingest: dict[str, Work] = {"ingest": partial(step1_ingest.run, night.project)}
     return ingest | {step: partial(night.run, step) for step in DATA_STEPS}
 
 
@@ -147,39 +143,52 @@ def _bare_job(project: Project) -> None:
     )
 
 
-def _training(trained: dict[str, Any], name: str) -> tuple[Callable[[], None], int]:
-    split = trained["split"]
-    data = split.test.data.grown_from(Vocabulary(), Vocabulary())
-    config: Any = MODELS[name].config().sized_for(size_of(split.validation))
-    network: Any = model_class(name)(config, data.users, data.items)
-    trained[name], optimiser = network, Optimiser(network, config)
-    _, batches = network.batches(data.histories, True)(np.random.default_rng(0))
+def _train_briefly(night: Night, model: str, rates: list[float]) -> None:
+    whole_epoch = Trainer._train_epoch
 
-    def steps() -> None:
-        for batch in islice(batches, STEPS):
-            network.loss(batch).backward()
-            optimiser.step(config.learning_rate)
+    def few_steps(trainer: Trainer, steps: int, batches: Any, bar: Any) -> Metrics:
+        started = time.perf_counter()
+        metrics = whole_epoch(trainer, STEPS, islice(batches, STEPS), bar)
+        rates.append(STEPS * trainer.config.batch_events / (time.perf_counter() - started))
+        return metrics
 
-    return steps, config.batch_events
+    with patch.object(Trainer, "_train_epoch", few_steps):
+        night.run("train", model)
 
 
-def _bundles(project: Project, trained: dict[str, Any]) -> Path:
-    data, folder = trained["split"].test.data, project.config.resolve("trained")
-    popular: Any = model_class("popular")(MODELS["popular"].config(), data.users, data.items)
-    popular.count(data.histories)
-    models = {"ssept": trained["ssept"], "popular": popular}
-    for name, model in models.items():
-        save_model(name, model, folder / name / "served")
-    manifest = {
-        "model": "ssept",
-        "serendipity": 0,
-        "trained": {name: [name, name] for name in models},
-    }
-    write_bundle(folder / "bundles/ssept", manifest, {name: folder / name for name in models})
-    return folder / "bundles"
+def _promote(night: Night) -> None:
+    """A first night has no champion, so its release stands in for one."""
+    night.run("promote")
+    versions = release_of(night).versions
+    models = {"challenger": "blend", "champion": "blend", "popular": "popular"}
+    entrants = {label: Entrant(name, versions[name]) for label, name in models.items()}
+    compare(night.project, night.date, entrants)
 
 
-def _measured(work: Callable[[], Any]) -> list[str]:
+def _score_ssept(night: Night) -> None:
+    folder, version = night.config.file.parent, release_of(night).versions["ssept"]
+    project = _project(folder.parent, folder.name, publish={"k": K, "serve": "ssept"})
+    with project.store.scratch() as bundles:
+        Registry(project).fetch_bundle("ssept", version, bundles / "ssept")
+        release = Release(night.date, {"ssept": version})
+        write_lists(Night(project, night.date), release, bundles, ListRules(K, True))
+
+
+def _more_days(project: Project, folder: Path, millions: float) -> dict[str, list[float]]:
+    """Day after day on top of the log, and each of them into an empty project as well."""
+    seconds: dict[str, list[float]] = {"on top": [], "on an empty project": []}
+    users = int(millions * USERS_PER_MILLION)
+    for number in range(1, MORE_DAYS + 1):
+        day, empty = LAST_DAY + timedelta(number), _project(folder, f"{millions}-{number}")
+        for label, each in zip(seconds, (project, empty), strict=True):
+            file = each.config.resolve(f"events/{day}.csv")
+            generate(file, EVENTS_A_DAY, users, day, 1, FILES + number)
+            seconds[label].append(_measured(partial(step1_ingest.run, each))[0])
+    return seconds
+
+
+def _measured(work: Work) -> tuple[float, float]:
+    """Seconds, and peak GB."""
     peak, done = [memory_in_use()], threading.Event()
 
     def watch() -> None:
@@ -191,4 +200,4 @@ def _measured(work: Callable[[], Any]) -> list[str]:
     work()
     seconds = time.perf_counter() - started
     done.set()
-    return [f"{seconds:.1f}", f"{max(peak) / 1e9:.1f}"]
+    return seconds, max(peak) / 1e9

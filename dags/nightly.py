@@ -1,8 +1,9 @@
 """### One night of nightrec
 
-Source files to top-K tables for the logical date, in the project's time zone. Each task is a
-command that you can run yourself: `nightrec <task> --date <date>`. Clearing a task is always safe,
-as finished work is skipped. Until `publish` succeeds, `live` holds the last good night.
+Source files to top-K tables for the logical date, in the project's time zone. Each step is a
+command that you can run yourself, such as `nightrec train --model ssept --date <date>`. Clearing a
+task is always safe, as finished work is skipped. Until `publish` succeeds, `live` holds the last
+good night.
 
 | Failed task | What to do |
 |---|---|

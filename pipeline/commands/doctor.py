@@ -90,7 +90,7 @@ def _rules(config: Config) -> str:
 
 
 def _mlflow(config: Config) -> str:
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
     from pipeline.registry.tracking import Registry
 
     try:

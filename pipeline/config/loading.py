@@ -1,6 +1,7 @@
 """Reading the config file, with errors that name the key."""
 
 import os
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
@@ -70,11 +71,11 @@ def config_from(content: Any, file: Path) -> Config:
 def decoded(raw: bytes) -> str:
     """A small text file, however it was saved."""
     if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return raw.decode("utf-16")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252")
+        return raw.decode("utf-16", "replace")
+    for encoding in ("utf-8-sig", "cp1252"):
+        with suppress(UnicodeDecodeError):
+            return raw.decode(encoding)
+    return raw.decode("iso8859-1")
 
 
 def _explain(error: ErrorDetails) -> str:

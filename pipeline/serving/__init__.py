@@ -33,6 +33,10 @@ def export(
 ) -> int:
     """Returns the number of rows. In a store, `live` takes the default list along."""
     scheme = target.partition("://")[0].lower() if "://" in target else None
+    if name and not scheme:
+        raise InputError("--name is for PostgreSQL and Redis.\nLeave it out for a file.")
+    if spreadsheet_safe and scheme:
+        raise InputError("--spreadsheet-safe is for a file.\nLeave it out for a store.")
     if scheme is None:
         from pipeline.serving.files import write_file
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,7 +55,9 @@ def sniff_delimited(
     while len(names) > width and not names[-1]:
         names.pop()
     limits.check_columns(file.name, len(names))
-    quoted = len(separator) == 1 and any(b'"' in chunk for chunk in chunks_of(file))
+    header_line = lines[rows[0].line].rstrip("\r\n") if header else ""
+    quotes = accumulate(chunk.count(b'"') for chunk in chunks_of(file))
+    quoted = len(separator) == 1 and any(count > header_line.count('"') for count in quotes)
     spaced = all(cell.startswith(" ") for cell in rows[0].cells[1:])
     last_is_blank = not any(row.cells[-1].strip() for row in body if len(row.cells) == width)
     layout = Layout(
@@ -63,6 +65,7 @@ def sniff_delimited(
         tuple(names),
         separator=separator,
         header=header,
+        header_line=header_line,
         spaced=spaced,
         ends_in_separator=width == len(names) + 1 and last_is_blank,
         quoted=quoted,

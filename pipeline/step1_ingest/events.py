@@ -38,6 +38,8 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SCRATCH_OPTIONS = {
     "compression": "none",
     "parquet.enable.dictionary": "false",
+    "parquet.enable.dictionary#source_file": "true",
+    "parquet.enable.dictionary#fate": "true",
     "parquet.column.statistics.enabled": "false",
     "parquet.size.statistics.enabled": "false",
     "parquet.page.write-checksum.enabled": "false",

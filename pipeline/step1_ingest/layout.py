@@ -22,9 +22,10 @@ class Layout:
     json_paths: tuple[tuple[str, ...], ...] = ()
     separator: str = ""
     header: bool = True
+    header_line: str = ""
     spaced: bool = False  # a space follows each separator
     ends_in_separator: bool = False
-    quoted: bool = False
+    quoted: bool = False  # below the header
     quoted_newlines: bool = False
     origin: tuple[str, ...] = field(default=(), compare=False)  # how the file was saved, in words
     sheet: str = field(default="", compare=False)

@@ -130,11 +130,20 @@ def _read_csv(
     spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], _: Source
 ) -> DataFrame:
     spare = ["_spare"] * layout.ends_in_separator
+    read = _parse_lines if layout.quoted or layout.spaced else _split_lines
+    frame = read(spark, layout, paths, fields + spare)
+    if not spare:
+        return frame
+    is_too_long = ~is_blank(*spare)
+    return frame.withColumn(MALFORMED, F.coalesce(MALFORMED, F.when(is_too_long, F.col(RAW))))
+
+
+def _parse_lines(
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str]
+) -> DataFrame:
     frame = spark.read.csv(
         paths,
-        T.StructType(
-            [T.StructField(name, T.StringType()) for name in (*fields, *spare, MALFORMED)]
-        ),
+        T.StructType([T.StructField(name, T.StringType()) for name in (*fields, MALFORMED)]),
         sep=layout.separator.replace("\\", "\\\\"),
         header=layout.header,
         quote='"' if layout.quoted else "",
@@ -145,18 +154,26 @@ def _read_csv(
         columnNameOfCorruptRecord=MALFORMED,
     ).select("*", _uri())
     if layout.header:  # files that were joined into one repeat it
-        names = (
-            F.trim(field).eqNullSafe(name)
-            for field, name in list(zip(fields, layout.names, strict=True))[:4]
-            if name
-        )
-        frame = frame.where(~reduce(Column.__and__, names, F.lit(any(layout.names[:4]))))
-    frame = _with_raw(frame, fields + spare, layout.separator)
-    if spare:
-        frame = frame.withColumn(
-            MALFORMED, F.coalesce(MALFORMED, F.when(~is_blank(*spare), F.col(RAW)))
-        )
-    return frame
+        named = zip(fields, layout.names[:4], strict=False)
+        matches = (F.trim(field).eqNullSafe(name) for field, name in named if name)
+        frame = frame.where(~reduce(Column.__and__, matches, F.lit(any(layout.names[:4]))))
+    return _with_raw(frame, fields, layout.separator)
+
+
+def _split_lines(
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str]
+) -> DataFrame:
+    """Where no field is quoted, this is twice as fast as Spark's CSV parser."""
+    line, separator = F.col("value"), re.escape(layout.separator)
+    starts_filled = (line >= "!") & ~line.startswith(layout.separator)
+    is_filled = starts_filled | ~line.rlike(rf"^(?:\s|{separator})*+$")
+    lines = spark.read.text(paths, recursiveFileLookup=True).where(
+        is_filled & (line != layout.header_line)
+    )
+    split = lines.select(line.alias(RAW), F.split(line, separator).alias("cells"), _uri())
+    cells = (F.nullif(F.get("cells", n), F.lit("")).alias(name) for n, name in enumerate(fields))
+    malformed = F.when(F.size("cells") != len(fields), F.col(RAW)).alias(MALFORMED)
+    return split.select(*cells, malformed, RAW, URI)
 
 
 def _read_json(

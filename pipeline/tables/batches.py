@@ -117,7 +117,7 @@ def _packed(rows: pa.Table) -> bytes:
 def _joined(pieces: Iterable[bytes]) -> Iterator[pa.Table]:
     _spare_next_task()
     if found := [pa.ipc.open_stream(piece).read_all() for piece in pieces]:
-        yield pa.concat_tables(found).combine_chunks()
+        yield pa.concat_tables(found)
 
 
 def _spare_next_task() -> None:

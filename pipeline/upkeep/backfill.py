@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -20,6 +20,8 @@ from pipeline.project import Project
 from pipeline.step8_publish.choice import newest_release
 
 log = logging.getLogger(__name__)
+
+Failure = tuple[int, str]  # the exit status and the message
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def describe(project: Project, jobs: list[Job]) -> Iterator[str]:
 
 def backfill(project: Project, jobs: list[Job], parallel: int) -> None:
     """A failed day does not stop the others."""
-    failures: dict[date, tuple[int, str]] = {}
+    failures: dict[date, Failure] = {}
     with ExitStack() as stack:
         pool = None
         if parallel > 1:
@@ -67,7 +69,7 @@ def backfill(project: Project, jobs: list[Job], parallel: int) -> None:
         for scoring in (False, True):
             some = [job for job in jobs if (job.mode == "score") == scoring]
             if pool:
-                outcomes = pool.map(_run_apart, [project.config.file] * len(some), some)
+                outcomes = _run_in(pool, project.config.file, some)
             else:
                 outcomes = (_run(project, job) for job in some)
             failures |= {job.day: each for job, each in zip(some, outcomes, strict=True) if each}
@@ -79,7 +81,7 @@ def backfill(project: Project, jobs: list[Job], parallel: int) -> None:
         raise error
 
 
-def _run(project: Project, job: Job) -> tuple[int, str] | None:
+def _run(project: Project, job: Job) -> Failure | None:
     night = Night(
         project, job.day, job.force, backfill=True, mode=job.mode, allow_quiet=job.allow_quiet
     )
@@ -91,7 +93,20 @@ def _run(project: Project, job: Job) -> tuple[int, str] | None:
     return None
 
 
-def _run_apart(config_file: Path, job: Job) -> tuple[int, str] | None:
+def _run_in(
+    pool: ProcessPoolExecutor, config_file: Path, jobs: list[Job]
+) -> Iterator[Failure | None]:
+    finished = 0
+    try:
+        for outcome in pool.map(_run_apart, [config_file] * len(jobs), jobs):
+            finished += 1
+            yield outcome
+    except BrokenExecutor:
+        advice = "A worker was killed. If it ran out of memory, lower --parallel."
+        yield from [(1, advice)] * (len(jobs) - finished)
+
+
+def _run_apart(config_file: Path, job: Job) -> Failure | None:
     return _run(_project(config_file), job)
 
 

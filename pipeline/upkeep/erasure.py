@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from pipeline.files import read_json, replacing
 from pipeline.night import Night
 from pipeline.project import Project
-from pipeline.registry.releases import rollback_targets
+from pipeline.registry.releases import rollback_targets, servings
 from pipeline.serving import export_live
 from pipeline.step9_report import REPORT_ARTIFACT, without_users
 from pipeline.tables.declarations import ERASED, RECOMMENDATIONS, TABLES, Table
@@ -44,7 +44,8 @@ def erase(project: Project, user_ids: list[str]) -> Iterator[str]:
             rows = [{"user_hash": each, "erased_on": project.today()} for each in sorted(new)]
             rows += store.files(ERASED).rows()
             store.write(ERASED, pa.Table.from_pylist(rows, ERASED.schema))
-        targets = [each for each in rollback_targets(store) if lists_of(store, each)]
+        served = servings(store)[-1:] + rollback_targets(store)  # the live night is the next target
+        targets = [each for each in served if lists_of(store, each)]
         total = 0
         for table in TABLES.values():
             if table.user_columns:

@@ -281,3 +281,23 @@ def test_the_machines_zone_and_locale_change_nothing(tmp_path):
     machine = {"TZ": "Pacific/Auckland", "LC_ALL": "C", "JAVA_TOOL_OPTIONS": "-Duser.language=tr"}
     subprocess.run(command_line(project, "ingest"), env=os.environ | machine, check=True)
     assert read(project) == {"été.csv": [EXPECTED[0], ("zoë", "007", 1712656800, 4.5)]}
+
+
+def test_rows_are_split_alike_with_and_without_a_quote_in_the_file(tmp_path):
+    body = "ann,a,2024-03-09,5\r\n,,,\n\n ,\t,,\n,a,2024-03-09,5\nann,a,2024-03-09\nann,a,2024-03-09,5,\n"
+    body += HEADER + " é , b ,2024-03-09, 4\nann,,2024-03-09,5\nann,c,2024-03-09,5\n"
+    found = []
+    for name, last_user in (("plain", "bob"), ("quoted", '"bob"')):
+        project = make_project(
+            tmp_path / name, {"events/1": f"{HEADER}{body}{last_user},a,2024-03-09,1"}
+        )
+        assert nightrec(project, "ingest") == 0
+        found.append(
+            [
+                rows(project, "events", "user_id", "item_id", "rating"),
+                rows(project, "rejects", "reason", "raw"),
+                rows(project, "source_files", "read", "anonymous", "rejected", "kept"),
+            ]
+        )
+    assert found[0] == found[1]
+    assert found[0][-1] == [(8, 1, 3, 4)]
