@@ -1,4 +1,4 @@
-"""Parquet files as Arrow tables of up to two million rows, one for each Spark task.
+"""Parquet files as Arrow tables of about a million rows, one for each Spark task.
 
 Spark SQL handles one row at a time wherever it shuffles or writes. For steps that only hash, sort
 and copy the log, whole columns are several times quicker. Spark still schedules, retries and
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Batches: TypeAlias = "RDD[pa.Table]"
 
-TASK_ROWS = 2_000_000
+TASK_ROWS = 1_000_000
 ROW_GROUP_ROWS = 250_000  # the least that a filter on time can skip
 FAST_LEVEL = -3
 # For users and times, Parquet would fill a dictionary only to give it up.

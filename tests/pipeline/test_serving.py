@@ -94,6 +94,8 @@ def test_postgresql_keeps_grants_and_others_tables_and_the_password(tmp_path, po
             "SELECT has_table_privilege('web', 'shop_live', 'select')"
         ).fetchone() == (True,)
     assert nightrec(project, "export", "live", "--to", postgres, "--name", "mine") == 2
+    assert nightrec(project, "export", "live", "--to", postgres, "--spreadsheet-safe") == 2
+    assert nightrec(project, "export", "live", "--to", tmp_path / "a.csv", "--name", "a") == 2
     assert nightrec(project, "export", "live", "--to", f"{postgres}_missing") == 1
     assert PASSWORD not in capsys.readouterr().err
 
