@@ -161,20 +161,7 @@ class Store:
         """Write files that no reader sees, and remove them again unless they are committed."""
         with self.scratch() as scratch:
             root = scratch / table.name
-            if isinstance(rows, Files):
-                for path in rows.paths:
-                    copy = root / path.relative_to(rows.root)
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    copier(path, copy)
-            elif isinstance(rows, pa.Table):
-                pq.write_to_dataset(rows.cast(table.schema), root, list(table.partition) or None)
-            elif hasattr(rows, "mapPartitions"):  # an isinstance would import Spark
-                yield Files(table, root, write(rows, root, table.partition))
-                return
-            else:
-                writer = rows.select(*table.columns).write.partitionBy(*table.partition)
-                writer.parquet(str(root))
-            yield Files(table, root, sorted(root.rglob("*.parquet")))
+            yield Files(table, root, _write_files(table, rows, root, copier))
 
     def commit(
         self, staged: Files, partitions: Partitions = None, note: dict[str, Any] | None = None
@@ -273,6 +260,23 @@ class Store:
             True,
             json.dumps({"numRecords": rows}),
         )
+
+
+def _write_files(table: Table, rows: Rows, root: Path, copier: Copier) -> list[Path]:
+    if isinstance(rows, Files):
+        for path in rows.paths:
+            copy = root / path.relative_to(rows.root)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copier(path, copy)
+    elif isinstance(rows, pa.Table):
+        pq.write_to_dataset(rows.cast(table.schema), root, list(table.partition) or None)
+    else:
+        from pyspark import RDD
+
+        if isinstance(rows, RDD):
+            return write(rows, root, table.partition)
+        rows.select(*table.columns).write.partitionBy(*table.partition).parquet(str(root))
+    return sorted(root.rglob("*.parquet"))
 
 
 def _partition_of(path: Path, root: Path) -> dict[str, str]:

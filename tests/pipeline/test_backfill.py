@@ -1,5 +1,8 @@
 """Backfills by the command line. tests/dags/test_scheduler.py sets them beside Airflow's."""
 
+import os
+from functools import partial
+
 from tests.pipeline.projects import (
     HEADER,
     NO_NETWORK,
@@ -96,3 +99,13 @@ def test_a_failed_day_stops_no_other_and_sends_its_alert(tmp_path, capsys, hook)
         "events",
         0,
     ]
+
+
+def test_days_that_a_killed_worker_leaves_are_named(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("pipeline.upkeep.backfill.log_to_stderr", partial(os._exit, 9))
+    project = make_project(tmp_path, {"events/1": LOG})
+    days = "--from", "2024-03-08", "--to", "2024-03-09"
+    assert nightrec(project, "backfill", *days, "--mode", "data", "--parallel", 2) == 1
+    said = capsys.readouterr().err
+    assert "2024-03-09: A worker was killed" in said
+    assert "2 of 2 nights failed" in said

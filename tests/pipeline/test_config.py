@@ -5,7 +5,7 @@ import pytest
 
 from models.registry import MODELS
 from pipeline.config import Config, load_config
-from pipeline.config.loading import _section_in
+from pipeline.config.loading import _section_in, decoded
 from pipeline.config.secrets import with_secrets
 from pipeline.errors import InputError
 from pipeline.project import Project
@@ -111,3 +111,15 @@ def test_odd_spaces_are_named_and_ids_keep_their_zeros(tmp_path):
     ]
     with pytest.raises(InputError, match="use plain spaces"):
         load(tmp_path, MINIMAL + "publish:\n\tk: 3")
+
+
+@pytest.mark.parametrize(
+    ("saved", "text"),
+    [
+        (b"caf\xe9 \x80", "café €"),
+        (b"caf\xe9\x81", "café\x81"),
+        ("é".encode("utf-16") + b"x", "é\ufffd"),
+    ],
+)
+def test_a_small_file_is_read_whatever_its_bytes(saved, text):
+    assert decoded(saved) == text

@@ -1,0 +1,22 @@
+"""A night whose training is shared by two processes."""
+
+import pytest
+
+from tests.pipeline.projects import ONE_NETWORK, make_shop, nightrec, record, table
+
+pytestmark = pytest.mark.slow
+
+
+def test_two_ranks_train_every_stage_of_a_night(tmp_path):
+    models = {"ssept": ONE_NETWORK["ssept"] | {"epochs": 4}}
+    project = make_shop(tmp_path, models=models, training={"processes": 2})
+    assert nightrec(project, "run") == 0
+    stages = record(project, "2025-03-31", "train-ssept")["stages"]
+    assert [name for name, stage in stages.items() if stage["curve"]] == [
+        "fit",
+        "holdout",
+        "served",
+    ]
+    assert stages["served"]["curve"][-1]["loss"] < stages["fit"]["curve"][0]["loss"]
+    assert len(table(project, "live")) == 120 * 10
+    assert not list(project.store.staging.iterdir())
