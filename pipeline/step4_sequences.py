@@ -58,6 +58,7 @@ def _order_within(instants: np.ndarray, events: pa.Table) -> np.ndarray:
     keys = {
         "instant": instants,
         "number": number.cast(pa.float64()).fill_null(-np.inf),
+        "digits": pc.binary_length(number).fill_null(0),  # where a float cannot tell them apart
         "text": events["event_order"].fill_null(""),
         # Ordering an instant's events by item or by file would teach the model that order.
         "hash": _tie_hashes(events),

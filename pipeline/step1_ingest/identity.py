@@ -10,6 +10,7 @@ from pipeline.tables.equality import places_among_equals, row_hashes
 
 # A row's `origin`: in `events`, in `copies`, or just read.
 HELD, WAITING, FRESH = (pa.scalar(number, pa.int8()) for number in range(3))
+SECOND_BITS, ROWS_PER_SAMPLE = 34, 1000
 
 
 def identity_columns(by_id: bool) -> tuple[str, ...]:
@@ -18,8 +19,24 @@ def identity_columns(by_id: bool) -> tuple[str, ...]:
 
 def with_rough_key(rows: pa.Table, by_id: bool) -> pa.Table:
     """It is equal for an event and its copies, and rarely for others."""
-    keys = row_hashes(rows, ("event_id",) if by_id else EVENT_VALUES)
+    if by_id:
+        keys = row_hashes(rows, ["event_id"])
+    else:
+        keys = _led_by_time(rows, row_hashes(rows, EVENT_VALUES))
     return rows.append_column("rough_key", pa.array(keys))
+
+
+def sample_keys(rows: pa.Table) -> np.ndarray:
+    """Keys that are spread like those of events without ids. Only `event_time` is needed."""
+    rng = np.random.default_rng(0)
+    drawn = rows.take(rng.choice(len(rows), -(-len(rows) // ROWS_PER_SAMPLE)))
+    return _led_by_time(drawn, rng.integers(0, 2**64, len(drawn), np.uint64))
+
+
+def _led_by_time(rows: pa.Table, hashes: np.ndarray) -> np.ndarray:
+    """Ranges of such keys are ranges of time, and yet split a crowded instant."""
+    seconds = rows["event_time"].cast(pa.int64()).to_numpy() // 10**6 + 2**32  # none below 0
+    return seconds.astype(np.uint64) << (64 - SECOND_BITS) | hashes >> SECOND_BITS
 
 
 def mark_copies(rows: pa.Table, by_id: bool) -> pa.Table:

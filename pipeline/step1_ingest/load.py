@@ -1,16 +1,19 @@
 """One load's rows, set against what the tables hold."""
 
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.project import Project
 from pipeline.step1_ingest import identity
-from pipeline.tables.batches import Batches, regroup, with_constants, write
+from pipeline.tables.batches import Batches, merge_neighbours, regroup, with_constants, write
 from pipeline.tables.declarations import COPIES, EVENT_VALUES, EVENTS, INT, REJECTS, TEXT, Table
 from pipeline.tables.store import Files
 
@@ -18,20 +21,35 @@ PARSED_COLUMNS = (*EVENT_VALUES, "source_file", "event_id")
 COMPARED = pa.schema([EVENTS.schema.field(name) for name in (*PARSED_COLUMNS, "occurrence")])
 
 
+class Part(NamedTuple):
+    """Some of the rows among which copies are sought."""
+
+    origin: pa.Scalar
+    files: Files
+    columns: Iterable[str]
+    where: pc.Expression
+
+
 class Load:
     def __init__(self, project: Project, number: int, changed: list[str], scratch: Path) -> None:
         self.project, self.number, self.changed, self.scratch = project, number, changed, scratch
+        self.by_id = project.config.events.columns.id is not None
         self.is_outdated = pc.field("source_file").isin(pa.array(changed, TEXT))
 
     def sort_out(self, parsed: Files, times: list[datetime]) -> tuple[Files, Files]:
         """The events to add, with any old copy whose original has gone, and the new copies."""
-        by_id = self.project.config.events.columns.id is not None
-        rows = self._to_compare(parsed, times, by_id).map(
-            partial(identity.with_rough_key, by_id=by_id)
+        parts = self._to_compare(parsed, times)
+        keyed = [self._keyed(part) for part in parts]
+        together = self._by_key(self.project.spark.sparkContext.union(keyed), parts)
+        marked = together.map(partial(identity.mark_copies, by_id=self.by_id))
+        # The number of files follows what is new, not what it was set against.
+        count = sum(
+            rows.getNumPartitions()
+            for part, rows in zip(parts, keyed, strict=True)
+            if part.origin != identity.HELD
         )
-        together = regroup(rows, lambda each: each["rough_key"].to_numpy())
-        marked = self._numbered(together.map(partial(identity.mark_copies, by_id=by_id)))
-        paths = write(marked.map(_in_table_order), self.scratch, ("copy", "load"))
+        new = self._numbered(merge_neighbours(marked, count)).map(_in_table_order)
+        paths = write(new, self.scratch, ("copy", "load"))
 
         def flagged(table: Table, flag: bool) -> Files:
             root = self.scratch / f"copy={flag}"
@@ -71,40 +89,53 @@ class Load:
         if paths or outdated or store.version(table) < 0:
             store.commit(Files(table, new.root, paths), [self.number, *outdated])
 
-    def _to_compare(self, parsed: Files, times: list[datetime], by_id: bool) -> Batches:
-        spark, store = self.project.spark, self.project.store
-        accepted = parsed.batches(spark, PARSED_COLUMNS, pc.field("fate") == "accepted")
-        rows = accepted.map(
-            partial(with_constants, occurrence=pa.scalar(1, INT), origin=identity.FRESH)
-        )
-        waiting, held, wanted = store.files(COPIES), store.files(EVENTS), ~self.is_outdated
+    def _to_compare(self, parsed: Files, times: list[datetime]) -> list[Part]:
+        waiting, held = map(self.project.store.files, (COPIES, EVENTS))
+        parts = [Part(identity.FRESH, parsed, PARSED_COLUMNS, pc.field("fate") == "accepted")]
+        wanted, time = ~self.is_outdated, pc.field("event_time")
         if self.changed and waiting.paths:
-            copies = waiting.batches(spark, COMPARED.names, wanted)
-            rows += copies.map(partial(with_constants, origin=identity.WAITING))
+            parts.append(Part(identity.WAITING, waiting, COMPARED.names, wanted))
         elif not times:
-            return rows
-        elif not by_id:
+            return parts
+        elif not self.by_id:
             # A copy has its original's time, so Parquet's statistics skip the rest of the log.
-            time = pc.field("event_time")
             wanted &= (time >= min(times)) & (time <= max(times))
         if held.may_hold(wanted):
-            rows += held.batches(spark, identity.identity_columns(by_id), wanted).map(_as_held)
-        return rows
+            parts.append(Part(identity.HELD, held, identity.identity_columns(self.by_id), wanted))
+        return parts
+
+    def _keyed(self, part: Part) -> Batches:
+        rows = part.files.batches(self.project.spark, part.columns, part.where)
+        whole = rows.map(partial(_completed, origin=part.origin))
+        return whole.map(partial(identity.with_rough_key, by_id=self.by_id))
+
+    def _by_key(self, rows: Batches, parts: list[Part]) -> Batches:
+        """Without ids, each batch gets a range of time, which lets later loads skip its file."""
+        spark, count = self.project.spark, rows.getNumPartitions()
+        if self.by_id or count == 1:
+            return regroup(rows, _keys)
+        times = [part.files.batches(spark, ["event_time"], part.where) for part in parts]
+        sample = np.sort(
+            np.concatenate(spark.sparkContext.union(times).map(identity.sample_keys).collect())
+        )
+        bounds = sample[np.arange(1, count) * len(sample) // count] if len(sample) else sample
+        return regroup(rows, lambda each: np.searchsorted(bounds, _keys(each)))
 
     def _numbered(self, rows: Batches) -> Batches:
         return rows.map(partial(with_constants, load=pa.scalar(self.number, INT)))
 
 
-def _as_held(rows: pa.Table) -> pa.Table:
-    """Only their identity has been read."""
-    absent = {
-        each.name: pa.scalar(None, each.type)
-        for each in COMPARED
-        if each.name not in rows.column_names
+def _completed(rows: pa.Table, origin: pa.Scalar) -> pa.Table:
+    """Fresh rows have no occurrence yet, and of held ones only the identity has been read."""
+    blanks = {each.name: pa.scalar(None, each.type) for each in COMPARED} | {
+        "occurrence": pa.scalar(1, INT)
     }
-    return with_constants(
-        with_constants(rows, **absent).select(COMPARED.names), origin=identity.HELD
-    )
+    absent = {name: value for name, value in blanks.items() if name not in rows.column_names}
+    return with_constants(with_constants(rows, **absent).select(COMPARED.names), origin=origin)
+
+
+def _keys(rows: pa.Table) -> np.ndarray:
+    return rows["rough_key"].to_numpy()
 
 
 def _in_table_order(rows: pa.Table) -> pa.Table:

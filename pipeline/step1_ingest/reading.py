@@ -166,10 +166,9 @@ def _split_lines(
     """Where no field is quoted, this is twice as fast as Spark's CSV parser."""
     line, separator = F.col("value"), re.escape(layout.separator)
     starts_filled = (line >= "!") & ~line.startswith(layout.separator)
-    is_filled = starts_filled | ~line.rlike(rf"^(?:\s|{separator})*+$")
-    lines = spark.read.text(paths, recursiveFileLookup=True).where(
-        is_filled & (line != layout.header_line)
-    )
+    is_filled = starts_filled | ~line.rlike(rf"^(?:{separator}|[\x00-\x20])*+$")
+    is_header = F.trim(line) == layout.header_line.removeprefix("\ufeff").strip(" ")
+    lines = spark.read.text(paths, recursiveFileLookup=True).where(is_filled & ~is_header)
     split = lines.select(line.alias(RAW), F.split(line, separator).alias("cells"), _uri())
     cells = (F.nullif(F.get("cells", n), F.lit("")).alias(name) for n, name in enumerate(fields))
     malformed = F.when(F.size("cells") != len(fields), F.col(RAW)).alias(MALFORMED)

@@ -71,18 +71,44 @@ def row_groups(dataset: ds.Dataset, where: pc.Expression | None) -> Iterator[ds.
         yield from file.split_by_row_group(where, dataset.schema)
 
 
-def regroup(batches: Batches, hashes_of: Callable[[pa.Table], np.ndarray]) -> Batches:
-    """As many batches as before, with rows of equal hash in the same one."""
+def regroup(batches: Batches, number_of: Callable[[pa.Table], np.ndarray]) -> Batches:
+    """As many batches as before, with rows of equal number in the same one."""
     count = batches.getNumPartitions()
     if count == 1:
         return batches
-    pieces = batches.flatMap(lambda rows: _split(rows, hashes_of(rows) % count))
+    pieces = batches.flatMap(lambda rows: _split(rows, number_of(rows) % count))
+    return pieces.partitionBy(count, int).values().mapPartitions(_joined)
+
+
+def merge_neighbours(batches: Batches, count: int) -> Batches:
+    """At most `count` batches. Unlike `coalesce`, this leaves the work before it spread out."""
+    before = batches.getNumPartitions()
+    if before <= count:
+        return batches
+    pieces = batches.mapPartitionsWithIndex(
+        lambda index, tables: ((index * count // before, _packed(rows)) for rows in tables)
+    )
     return pieces.partitionBy(count, int).values().mapPartitions(_joined)
 
 
 def write(batches: Batches, root: Path, partition: tuple[str, ...]) -> list[Path]:
     """Only the files of each task's successful attempt are named; others may lie beside them."""
-    return sorted(batches.flatMap(partial(_write, root=root, partition=partition)).collect())
+    return sorted(batches.flatMap(partial(write_rows, root=root, partition=partition)).collect())
+
+
+def write_rows(rows: pa.Table, root: Path, partition: tuple[str, ...]) -> Iterator[Path]:
+    if not len(rows):
+        return
+    if not partition:
+        root.mkdir(parents=True, exist_ok=True)
+        path = root / f"{uuid4().hex}.parquet"
+        pq.write_table(rows, path, ROW_GROUP_ROWS, use_dictionary=IN_DICTIONARIES)
+        yield path
+        return
+    name, values = partition[0], rows[partition[0]].unique()
+    for value in values:
+        part = rows if len(values) == 1 else rows.filter(pc.equal(rows[name], value))
+        yield from write_rows(part.drop_columns(name), root / f"{name}={value}", partition[1:])
 
 
 def with_constants(rows: pa.Table, **constants: pa.Scalar) -> pa.Table:
@@ -123,18 +149,3 @@ def _joined(pieces: Iterable[bytes]) -> Iterator[pa.Table]:
 def _spare_next_task() -> None:
     """Before each task Python reads Spark's archives again, once for each entry of this cache."""
     sys.path_importer_cache.clear()
-
-
-def _write(rows: pa.Table, root: Path, partition: tuple[str, ...]) -> Iterator[Path]:
-    if not len(rows):
-        return
-    if not partition:
-        root.mkdir(parents=True, exist_ok=True)
-        path = root / f"{uuid4().hex}.parquet"
-        pq.write_table(rows, path, ROW_GROUP_ROWS, use_dictionary=IN_DICTIONARIES)
-        yield path
-        return
-    name, values = partition[0], rows[partition[0]].unique()
-    for value in values:
-        part = rows if len(values) == 1 else rows.filter(pc.equal(rows[name], value))
-        yield from _write(part.drop_columns(name), root / f"{name}={value}", partition[1:])

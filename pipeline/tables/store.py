@@ -21,7 +21,7 @@ from filelock import FileLock
 
 from pipeline.errors import InputError
 from pipeline.spark import literal_path, spark_schema
-from pipeline.tables.batches import Batches, row_groups, scan, write
+from pipeline.tables.batches import Batches, row_groups, scan, write, write_rows
 from pipeline.tables.declarations import FORMAT, Table
 
 if TYPE_CHECKING:
@@ -269,7 +269,7 @@ def _write_files(table: Table, rows: Rows, root: Path, copier: Copier) -> list[P
             copy.parent.mkdir(parents=True, exist_ok=True)
             copier(path, copy)
     elif isinstance(rows, pa.Table):
-        pq.write_to_dataset(rows.cast(table.schema), root, list(table.partition) or None)
+        return list(write_rows(rows.cast(table.schema), root, table.partition))
     else:
         from pyspark import RDD
 

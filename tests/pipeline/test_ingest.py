@@ -1,13 +1,15 @@
 """The tables follow the source files."""
 
 from collections import Counter
-from datetime import date
+from datetime import UTC, date, datetime
 
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 
 from pipeline import step1_ingest
 from pipeline.errors import InputError
+from pipeline.step1_ingest.events import SCRATCH_OPTIONS
 from pipeline.tables import batches
 from pipeline.tables.declarations import EVENTS, ROW_FATES, TABLES
 from pipeline.tables.store import Store
@@ -103,6 +105,26 @@ def test_overlapping_files_that_come_and_change_give_each_event_once(tmp_path, m
         wanted = sorted((item, n + 1) for item, count in most.items() for n in range(count))
         assert rows(project, "events", "item_id", "occurrence") == wanted
         assert all(item in logs[file[-1]] for item, file in held(project))
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_a_small_load_on_a_large_log_adds_one_file(tmp_path, monkeypatch, by_id):
+    def log(numbers):
+        return HEADER + "".join(f"ann,i{n},{1_700_000_000 + n},5\n" for n in numbers)
+
+    monkeypatch.setattr(batches, "TASK_ROWS", 1000)
+    monkeypatch.setitem(SCRATCH_OPTIONS, "parquet.block.row.count.limit", "1000")
+    settings = {"columns": COLUMNS | {"id": "item"} if by_id else COLUMNS}
+    ingest(
+        tmp_path, {"events/1": log(2 * np.random.default_rng(0).permutation(4000))}, events=settings
+    )
+    project = ingest(tmp_path, {"events/2": log(range(0, 8000, 25))}, events=settings)
+    stored = project.store.files(EVENTS)
+    assert {load: len(paths) for load, paths in stored.by_partition().items()} == {"1": 4, "2": 1}
+    assert rows(project, "source_files", "kept", "duplicates") == [(160, 160), (4000, 0)]
+    if not by_id:
+        first_second = pc.field("event_time") == datetime.fromtimestamp(1_700_000_000, UTC)
+        assert len(list(batches.row_groups(stored.dataset(), first_second))) == 1
 
 
 def test_days_are_those_of_the_time_zone_across_a_clock_change(tmp_path):

@@ -286,7 +286,10 @@ def test_the_machines_zone_and_locale_change_nothing(tmp_path):
 def test_rows_are_split_alike_with_and_without_a_quote_in_the_file(tmp_path):
     body = "ann,a,2024-03-09,5\r\n,,,\n\n ,\t,,\n,a,2024-03-09,5\n"
     body += "ann,a,2024-03-09\nann,a,2024-03-09,5,\n"
-    body += HEADER + " é , b ,2024-03-09, 4\nann,,2024-03-09,5\nann,c,2024-03-09,5\n"
+    body += (
+        HEADER.replace("\n", " \n")
+        + "\x1a\n é , b ,2024-03-09, 4\nann,,2024-03-09,5\nann,c,2024-03-09,5\n"
+    )
     found = []
     for name, last_user in (("plain", "bob"), ("quoted", '"bob"')):
         project = make_project(

@@ -38,7 +38,7 @@ def test_events_go_by_time_and_then_by_the_order_column():
 
 
 def test_order_values_are_numbers_where_they_can_be_however_long():
-    orders = ["a", "b", "-1", ".5", " 2 ", "+3", "1e1", f"{2**62}", f"{2**62 + 1}"]
+    orders = ["a", "b", "-1", ".5", " 2 ", "+3", "1e1", *(str(10**18 + n) for n in (-1, 0, 1))]
     assert (
         sequences([("ann", each, at(1), True, each) for each in orders[::-1]])["ann"][0] == orders
     )

@@ -7,7 +7,7 @@ import pytest
 from deltalake import DeltaTable
 
 from pipeline.errors import InputError
-from pipeline.tables.declarations import Table
+from pipeline.tables.declarations import DAYS, Table
 from pipeline.tables.store import Store
 
 TABLE = Table("t", "", {"date": pa.date32(), "id": pa.string()}, partition=("date",))
@@ -65,3 +65,10 @@ def test_a_table_from_a_newer_format_is_refused(tmp_path):
     alter.set_table_properties({"nightrec.format": "99"}, raise_if_not_exists=False)
     with pytest.raises(InputError, match="format 99"):
         store.files(TABLE)
+
+
+def test_years_of_daily_loads_are_written_at_once(tmp_path):
+    counts = dict.fromkeys(("events", "clicks", "digest"), 1) | {"date": date(2024, 3, 9)}
+    days = pa.Table.from_pylist([counts | {"load": n} for n in range(1100)], DAYS.schema)
+    Store(tmp_path).write(DAYS, days)
+    assert sorted(row["load"] for row in Store(tmp_path).files(DAYS).rows()) == list(range(1100))
