@@ -1,14 +1,16 @@
-"""Between two steps of one process, hand back the memory that the first has freed."""
+"""Hand back the memory that one piece of work has freed, before the next adds its own."""
 
 import ctypes
 import gc
 import platform
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import psutil
 import pyarrow as pa
 
-from pipeline.project import Project
+if TYPE_CHECKING:
+    from pipeline.project import Project
 
 # Below this, collecting costs more than the memory is worth.
 WORTH_BYTES = 3_000_000_000
@@ -23,13 +25,18 @@ def memory_in_use() -> int:
     return total
 
 
-def release_memory(project: Project) -> None:
-    """Training has the allocator keep its pages, and a JVM keeps its heap unless it is asked."""
+def release_memory(project: "Project") -> None:
+    """Between two steps. A JVM keeps its heap unless it is asked."""
     if memory_in_use() < WORTH_BYTES:
         return
     gc.collect()
+    release_freed_pages()
+    if project.has_spark and (jvm := project.spark.sparkContext._jvm):
+        jvm.System.gc()
+
+
+def release_freed_pages() -> None:
+    """Training and scoring have the allocator keep them."""
     pa.default_memory_pool().release_unused()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
-    if project.has_spark and (jvm := project.spark.sparkContext._jvm):
-        jvm.System.gc()

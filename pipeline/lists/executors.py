@@ -17,6 +17,7 @@ from models.rules import ListRules
 from models.training.device import prepare_process
 from pipeline.lists.arrow import reason_columns, to_dataset, to_rows
 from pipeline.lists.bundle import Bundle
+from pipeline.memory import release_freed_pages
 from pipeline.tables.declarations import RECOMMENDATIONS
 
 SCORED = pa.schema([each for each in RECOMMENDATIONS.schema if each.name != "date"])
@@ -46,6 +47,7 @@ class Scoring:
                     columns |= self._reasons(bundle, data, lists, memo)
                 arrays = [columns.get(each.name, pa.nulls(len(rows), each.type)) for each in SCORED]
                 yield pa.record_batch(arrays, schema=SCORED)
+        release_freed_pages()  # the worker idles while the gate fills the JVM
 
     def _reasons(
         self, bundle: Bundle, data: Dataset, lists: Lists, memo: dict[Model[Any], Lists]
