@@ -1,10 +1,12 @@
 """Each step's time and peak memory on a generated log, and a bare PySpark job beside them.
 
-Rows are millions of events. One process runs all the steps, as `nightrec run` does, after a small
-night's ingest has warmed its JVM; memory is that of the process with its JVM and workers. Settings
-are the defaults, but each stage of training is cut to one epoch of STEPS steps.
+Rows are millions of events, and the word `data` leaves out the steps after `sequences`. One process
+runs all the steps, as `nightrec run` does, after a small night's ingest has warmed its JVM; memory
+is that of the process with its JVM and workers. Settings are the defaults, but each stage of
+training is cut to one epoch of STEPS steps.
 """
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -69,24 +71,27 @@ def table(rows: list[str]) -> Iterator[list[object]]:
         for work in _data_steps(Night(warm_up, LAST_DAY)).values():
             work()
         _bare_job(warm_up)
-        for millions in map(float, rows or ("2", "20")):
-            for cells in _measure_night(Path(name), millions):
+        for millions in [float(row) for row in rows if row != "data"] or (2, 20):
+            for cells in _measure_night(Path(name), millions, "data" in rows):
                 yield [f"{millions:g}", *cells]
 
 
-def _measure_night(folder: Path, millions: float) -> Iterator[list[str]]:
+def _measure_night(folder: Path, millions: float, data_only: bool) -> Iterator[list[str]]:
     project = _project(folder, f"{millions}")
     night = Night(project, LAST_DAY)
-
-    def row(label: str, work: Work) -> list[str]:
-        release_memory(project)  # as a night does before each step
-        return [label, *(f"{figure:.1f}" for figure in _measured(work))]
-
     _add_log(project, millions)
     for step, work in _data_steps(night).items():
-        yield row(step, work)
-    yield row("bare PySpark job", partial(_bare_job, project))
-    for model in project.config.model_settings:
+        yield _row(project, step, work)
+    yield _row(project, "bare PySpark job", partial(_bare_job, project))
+    if not data_only:
+        yield from _measure_models(night)
+    for label, seconds in _more_days(project, folder, millions).items():
+        yield [f"ingest of one more day, {label}", f"{median(seconds):.1f}", ""]
+
+
+def _measure_models(night: Night) -> Iterator[list[str]]:
+    row = partial(_row, night.project)
+    for model in night.config.model_settings:
         rates: list[float] = []
         yield row(f"train {model}", partial(_train_briefly, night, model, rates))
         if rates:
@@ -96,8 +101,12 @@ def _measure_night(folder: Path, millions: float) -> Iterator[list[str]]:
     yield row(f"top-{K} of ssept, with reasons and its gate", partial(_score_ssept, night))
     for step in ("publish", "report"):
         yield row(step, partial(night.run, step))
-    for label, seconds in _more_days(project, folder, millions).items():
-        yield [f"ingest of one more day, {label}", f"{median(seconds):.1f}", ""]
+
+
+def _row(project: Project, label: str, work: Work) -> list[str]:
+    os.sync()  # so that no step pays for writing out the files of the one before
+    release_memory(project)  # as a night does before each step
+    return [label, *(f"{figure:.1f}" for figure in _measured(work))]
 
 
 def _project(folder: Path, name: str, **more: Any) -> Project:

@@ -5,6 +5,7 @@ and copy the log, whole columns are several times quicker. Spark still schedules
 shuffles.
 """
 
+import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -147,5 +148,7 @@ def _joined(pieces: Iterable[bytes]) -> Iterator[pa.Table]:
 
 
 def _spare_next_task() -> None:
-    """Before each task Python reads Spark's archives again, once for each entry of this cache."""
-    sys.path_importer_cache.clear()
+    """Between two tasks a worker would spend 0.2 s on what it has imported."""
+    sys.path_importer_cache.clear()  # each entry has it read one of Spark's archives again
+    if not gc.get_freeze_count():
+        gc.freeze()
