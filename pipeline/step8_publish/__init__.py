@@ -7,6 +7,7 @@ from typing import Any
 from models.rules import ListRules
 from pipeline.errors import NightrecError
 from pipeline.lists.rules import rules_fingerprint, todays_rules
+from pipeline.memory import release_memory
 from pipeline.night import Night, Record
 from pipeline.registry.releases import (
     WITHDRAW,
@@ -50,6 +51,7 @@ def run(night: Night) -> Record:
         except Exception:
             _withdraw(night, release)
             raise
+        release_memory(night.project)  # the gate has filled the JVM
         recalls = write_extras(night, release, bundles, rules)
     served = store.files(RECOMMENDATIONS, version).only(date=night.date, model=model)
     content = night.done("sequences")["content"]
