@@ -66,11 +66,7 @@ def _compared(rows: pa.Table, by_id: bool) -> pa.Table:
         rows = _sorted(rows, in_one_file)
         numbers = pa.array(places_among_equals(rows, in_one_file) + 1, pa.int32())
         occurrence = pc.if_else(pc.equal(rows["origin"], FRESH), numbers, rows["occurrence"])
-        rows = (
-            rows.drop_columns("occurrence")
-            .append_column("occurrence", occurrence)
-            .select(rows.column_names)
-        )
+        rows = rows.set_column(rows.column_names.index("occurrence"), "occurrence", occurrence)
     identity = identity_columns(by_id)
     ranked = rows.append_column("arriving", pc.not_equal(rows["origin"], HELD))
     rows = _sorted(ranked, (*identity, "arriving", "source_file", *EVENT_VALUES))

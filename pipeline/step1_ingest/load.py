@@ -78,14 +78,11 @@ class Load:
         outdated: list[int] = []
         if self.changed and stored.paths:
             loads = stored.batches(spark, ["load"], self.is_outdated)
-            outdated = sorted(
-                set(loads.flatMap(lambda rows: rows["load"].unique().to_pylist()).collect())
-            )
+            outdated = sorted(set(loads.flatMap(_load_numbers).collect()))
         if outdated:
             stays = pc.field("load").isin(outdated) & ~self.is_outdated
-            paths = paths + write(
-                stored.batches(spark, table.columns, stays), new.root, table.partition
-            )
+            rest = stored.batches(spark, table.columns, stays)
+            paths = paths + write(rest, new.root, table.partition)
         if paths or outdated or store.version(table) < 0:
             store.commit(Files(table, new.root, paths), [self.number, *outdated])
 
@@ -115,9 +112,8 @@ class Load:
         if self.by_id or count == 1:
             return regroup(rows, _keys)
         times = [part.files.batches(spark, ["event_time"], part.where) for part in parts]
-        sample = np.sort(
-            np.concatenate(spark.sparkContext.union(times).map(identity.sample_keys).collect())
-        )
+        drawn = spark.sparkContext.union(times).map(identity.sample_keys).collect()
+        sample = np.sort(np.concatenate(drawn))
         bounds = sample[np.arange(1, count) * len(sample) // count] if len(sample) else sample
         return regroup(rows, lambda each: np.searchsorted(bounds, _keys(each)))
 
@@ -127,15 +123,18 @@ class Load:
 
 def _completed(rows: pa.Table, origin: pa.Scalar) -> pa.Table:
     """Fresh rows have no occurrence yet, and of held ones only the identity has been read."""
-    blanks = {each.name: pa.scalar(None, each.type) for each in COMPARED} | {
-        "occurrence": pa.scalar(1, INT)
-    }
+    blanks = {each.name: pa.scalar(None, each.type) for each in COMPARED}
+    blanks["occurrence"] = pa.scalar(1, INT)
     absent = {name: value for name, value in blanks.items() if name not in rows.column_names}
     return with_constants(with_constants(rows, **absent).select(COMPARED.names), origin=origin)
 
 
 def _keys(rows: pa.Table) -> np.ndarray:
     return rows["rough_key"].to_numpy()
+
+
+def _load_numbers(rows: pa.Table) -> list[int]:
+    return rows["load"].unique().to_pylist()
 
 
 def _in_table_order(rows: pa.Table) -> pa.Table:

@@ -29,7 +29,7 @@ Batches: TypeAlias = "RDD[pa.Table]"
 
 TASK_ROWS = 1_000_000
 ROW_GROUP_ROWS = 250_000  # the least that a filter on time can skip
-FAST_LEVEL = -3
+ZSTD_LEVEL = -3  # fast
 # For users and times, Parquet would fill a dictionary only to give it up.
 IN_DICTIONARIES = [
     "item_id",
@@ -135,7 +135,7 @@ def _split(rows: pa.Table, targets: np.ndarray) -> Iterator[tuple[int, bytes]]:
 def _packed(rows: pa.Table) -> bytes:
     """Each byte is copied several times on its way through the JVM, so even this pays."""
     sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", FAST_LEVEL), use_threads=False)
+    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", ZSTD_LEVEL), use_threads=False)
     with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
         writer.write(rows)
     return sink.getvalue().to_pybytes()
