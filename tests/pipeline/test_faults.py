@@ -93,10 +93,7 @@ def ending_like(clean, project):
 
 @pytest.mark.parametrize(
     "step",
-    [
-        pytest.param(s, marks=pytest.mark.slow) if s in ("train", "publish") else s
-        for s in UNDER_WAY
-    ],
+    [pytest.param(s, marks=pytest.mark.slow) if s == "publish" else s for s in UNDER_WAY],
 )
 def test_kill_9(tmp_path, clean, step):
     project, (words, pattern) = after_one_night(tmp_path), UNDER_WAY[step]
