@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh64_intdigest
 
+from models.data.histories import offsets_of
 from pipeline.night import Night, Record
 from pipeline.tables.batches import regroup
 from pipeline.tables.declarations import CLICKS, SEQUENCES
@@ -29,7 +30,7 @@ def to_sequences(clicks: pa.Table, day: date) -> pa.Table:
     tied = np.flatnonzero(~(starts_instant[:-1] & starts_instant[1:]))
     instants = np.cumsum(starts_instant)[tied]
     order[tied] = order[tied][_order_within(instants, clicks.take(order[tied]))]
-    offsets = pa.array(np.append(0, np.cumsum(np.bincount(codes))), pa.int32())
+    offsets = pa.array(offsets_of(np.bincount(codes)), pa.int32())
 
     def lists(name: str) -> pa.Array:
         return pa.ListArray.from_arrays(offsets, clicks[name].take(order).combine_chunks())

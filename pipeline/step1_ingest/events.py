@@ -34,7 +34,7 @@ from pipeline.upkeep.erased import erased_hashes
 log = logging.getLogger(__name__)
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# Scratch files are read once and soon, so they are written the quickest way.
+# Scratch files last only for one load, so they are written the quickest way.
 SCRATCH_OPTIONS = {
     "compression": "none",
     "parquet.enable.dictionary": "false",
