@@ -1,0 +1,57 @@
+"""`python make_project.py FOLDER`, with the released code on the path: two nights of a small shop.
+
+`expected.json` records what the release itself answered.
+"""
+
+import io
+import json
+import sys
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+
+import mlflow
+import yaml
+from deltalake import DeltaTable
+
+MODELS = {"ssept": {"epochs": 2, "batch_events": 256, "item_width": 16}, "purs": {"epochs": 1}}
+
+
+def main(folder):
+    from pipeline.cli import cli
+    from pipeline.config import load_config
+    from pipeline.demo import SMALL_DATA_SPARK, shop
+
+    def nightrec(*arguments):
+        with redirect_stdout(io.StringIO()) as printed, suppress(SystemExit):
+            cli(["--config", str(file), *arguments])
+        return printed.getvalue()
+
+    shop.generate_shop(folder, users=60, days=30)
+    file, home = folder / "nightrec.yaml", folder / "warehouse"
+    settings = {"models": MODELS, "threads": 1, "spark": SMALL_DATA_SPARK}
+    file.write_text(yaml.safe_dump(shop.CONFIG | settings))
+    for day in ("2025-03-27", "2025-03-28"):
+        nightrec("run", "--date", day)
+
+    mlflow.set_tracking_uri(f"sqlite:///{home}/mlflow/mlflow.db")
+    histories = DeltaTable(home / "tables/sequences").to_pandas([("date", "=", "2025-03-27")])
+    for model in ("ssept", "purs", "popular", "blend"):
+        predicted = mlflow.pyfunc.load_model(f"models:/demo-{model}/1").predict(histories)
+        predicted.to_parquet(folder / f"predicted-{model}.parquet")
+    expected = {
+        "config": load_config(file).model_dump(mode="json"),
+        "status": json.loads(nightrec("status", "--json")),
+        "commands": {
+            name: {
+                flag: list(getattr(option.type, "choices", ()))
+                for option in command.params
+                for flag in option.opts + option.secondary_opts
+            }
+            for name, command in cli.commands.items()
+        },
+    }
+    (folder / "expected.json").write_text(json.dumps(expected))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

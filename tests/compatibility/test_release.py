@@ -1,0 +1,122 @@
+"""The two promises: what was written against a release, or stored by one, keeps working.
+
+The tests follow each other, as the project's nights do.
+"""
+
+import json
+import subprocess
+import sys
+from datetime import date
+
+import mlflow
+import pandas as pd
+import pytest
+
+from pipeline.cli import cli
+from pipeline.scheduling.embedded import EmbeddedAirflow
+from tests.pipeline.projects import LIST, client, nightrec, record, rows, status, table
+
+pytestmark = pytest.mark.slow
+FIRST, SECOND, THIRD, FOURTH = (f"2025-03-{day}" for day in range(27, 31))
+TASKS = """
+import json, runpy, sys
+from airflow.sdk import DAG
+found = (each for file in sys.argv[1:] for each in runpy.run_path(file).values())
+print(json.dumps({each.dag_id: each.task_ids for each in found if isinstance(each, DAG)}))
+"""
+
+
+@pytest.fixture(scope="module")
+def expected(released):
+    return json.loads(released.config.resolve("expected.json").read_text())
+
+
+def holds(now, before):
+    """Whether all that was there still is. Keys may have been added."""
+    if isinstance(before, dict):
+        return all(key in now and holds(now[key], value) for key, value in before.items())
+    return now == before
+
+
+def test_every_table_exports_as_the_release_wrote_it(released, tmp_path):
+    names = [path.name for path in (released.config.home_path / "tables").iterdir()]
+    assert len(names) == 15
+    for name in names:
+        assert nightrec(released, "export", name, "--to", tmp_path / "out.parquet") == 0
+        stored, exported = table(released, name), pd.read_parquet(tmp_path / "out.parquet")
+        one, other = (
+            sorted(map(str, frame[stored.columns].values.tolist())) for frame in (stored, exported)
+        )
+        assert one == other, name
+
+
+def test_the_config_and_the_status_read_as_before(released, expected, capsys):
+    assert holds(released.config.model_dump(mode="json"), expected["config"])
+    del expected["status"]["age_days"]
+    assert expected["status"]["live_date"] == SECOND
+    assert holds(status(released, capsys), expected["status"])
+
+
+def test_every_command_flag_and_choice_is_still_taken(expected):
+    for name, flags in expected["commands"].items():
+        options = cli.commands[name].params
+        taken = {flag: each.type for each in options for flag in each.opts + each.secondary_opts}
+        for flag, choices in flags.items():
+            assert set(choices) <= set(getattr(taken[flag], "choices", ())), (name, flag)
+
+
+@pytest.mark.parametrize("model", ["ssept", "purs", "popular", "blend"])
+def test_an_old_version_predicts_the_same_rows(released, model):
+    mlflow.set_tracking_uri(client(released).tracking_uri)
+    mlflow.set_registry_uri(client(released).tracking_uri)
+    histories = table(released, "sequences").astype({"date": str}).query("date == @FIRST")
+    predicted = mlflow.pyfunc.load_model(f"models:/demo-{model}/1").predict(histories)
+    before = pd.read_parquet(released.config.resolve(f"predicted-{model}.parquet"))
+    one, other = (
+        frame.sort_values(["user_id", "rank"], ignore_index=True) for frame in (predicted, before)
+    )
+    pd.testing.assert_frame_equal(one, other, atol=1e-4)
+
+
+def test_copies_of_the_released_dag_files_still_import(released):
+    files = sorted(released.config.resolve("dags").glob("[a-z]*.py"))
+    environment = EmbeddedAirflow(released.config).environment
+    printed = subprocess.check_output([sys.executable, "-c", TASKS, *files], env=environment)
+    dags = json.loads(printed.splitlines()[-1])
+    assert set(dags) == {"nightrec_nightly", "nightrec_prune", "nightrec_tune", "nightrec_study"}
+    assert {"ingest", "train_ssept", "publish_champion", "alert"} < set(dags["nightrec_nightly"])
+
+
+def test_the_public_names_run_the_next_night_and_it_starts_warm(released):
+    from pipeline.config import load_config
+    from pipeline.errors import GateError, InputError
+    from pipeline.night import run_night
+    from pipeline.project import Project
+
+    releases = rows(released, "releases", "release", "action", "date", "model", "model_version")
+    project = Project(load_config(released.config.file))
+    assert run_night(project, date.fromisoformat(THIRD)).date == date.fromisoformat(THIRD)
+
+    for model in ("ssept", "purs"):
+        assert record(project, THIRD, f"train-{model}")["lineage"]["start"].startswith("warm")
+    assert set(rows(project, "live", "date")) == {(date.fromisoformat(THIRD),)}
+    now = rows(project, "releases", "release", "action", "date", "model", "model_version")
+    assert set(releases) < set(now)
+    with pytest.raises(InputError):
+        load_config("no such file.yaml")
+    with pytest.raises(GateError):
+        run_night(project, date(2020, 1, 1))
+
+
+def test_a_rollback_to_an_old_night_whose_release_then_scores_while_pinned(released, capsys):
+    lists = rows(released, "recommendations", "date", *LIST)
+    assert nightrec(released, "rollback", "--to", FIRST) == 0
+    assert rows(released, "live", "date", *LIST) == [
+        row for row in lists if (str(row[0]), row[1]) == (FIRST, "blend")
+    ]
+
+    assert nightrec(released, "run", "--date", FOURTH) == 0
+    assert set(rows(released, "live", "date", "model_version")) == {
+        (date.fromisoformat(FOURTH), "1")
+    }
+    assert status(released, capsys)["pinned"]
