@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -10,11 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.config import ModelConfig, TrainingConfig
-from models.data.dataset import Entities
+from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories
-
-ConfigT = TypeVar("ConfigT", bound=ModelConfig)
-TrainingConfigT = TypeVar("TrainingConfigT", bound=TrainingConfig)
+from models.data.vocabulary import Vocabulary
+from models.errors import NotFiniteError
 
 HALF_LIFE_CLICKS = 10
 
@@ -22,26 +22,36 @@ HALF_LIFE_CLICKS = 10
 Scorer = Callable[[Histories, Tensor | None], Tensor]
 # The number of steps in an epoch, and its batches: named tuples of tensors.
 Epoch = tuple[int, Iterator[Any]]
+Epochs = Callable[[np.random.Generator], Epoch]
 
 
-class Pool(NamedTuple):
-    """Some users' best-scored items, best first; where they run out, the score is -inf."""
+def same_for_all(scores: Tensor) -> Scorer:
+    """The scorer that gives every user the same `scores` [items]."""
+    return lambda histories, items: (
+        scores.repeat(len(histories), 1) if items is None else scores[items]
+    )
 
-    rows: np.ndarray  # [B] the users' places in the data
+
+class Candidates(NamedTuple):
+    """Scored items for a batch of users; padding and excluded items score -inf."""
+
+    rows: np.ndarray  # [B] the users' rows in the data
     histories: Histories
     items: Tensor  # [B, P]
     scores: Tensor  # [B, P]
 
     @property
-    def real(self) -> Tensor:
+    def mask(self) -> Tensor:
         return self.scores > -torch.inf
 
 
-class Model(nn.Module, ABC, Generic[ConfigT]):
+class Model(nn.Module, ABC):
     # Whether an item with no event can be scored from a mean of other items' rows.
-    takes_newcomers: ClassVar[bool] = False
+    supports_cold_start: ClassVar[bool] = False
+    # How many of its best-scored items a model with a second pass needs to see.
+    rerank_depth = 0
 
-    def __init__(self, config: ConfigT, users: Entities, items: Entities) -> None:
+    def __init__(self, config: ModelConfig, users: Entities, items: Entities) -> None:
         super().__init__()
         self.config = config
         self.users = users
@@ -53,15 +63,32 @@ class Model(nn.Module, ABC, Generic[ConfigT]):
 
     @abstractmethod
     def scorer(self) -> Scorer:
-        """Do once what all batches share. Valid until the weights change."""
+        """A function that scores batches. It is valid until the weights change."""
 
     def can_score(self, histories: Histories) -> np.ndarray:
         """Which rows have enough to go on; the others get the fallback."""
         return histories.clicks.lengths > 0
 
+    def finite(self, scores: Tensor) -> Tensor:
+        if not scores.sum().isfinite():
+            raise NotFiniteError(f"{type(self).__name__} gave a score that is not finite.")
+        return scores
+
+    def rescored(self, candidates: Candidates, scores: Tensor) -> Candidates:
+        """The candidates with new scores; excluded items stay excluded."""
+        scores = self.finite(scores.where(candidates.mask, 0))
+        return candidates._replace(scores=scores.where(candidates.mask, -torch.inf))
+
     def settings(self) -> dict[str, Any]:
-        """What a run records of this model."""
+        """The settings to record with this model's metrics."""
         return self.config.model_dump(mode="json")
+
+    def restore(self, stored: dict[str, Tensor]) -> None:
+        self.load_state_dict(stored)
+
+    def recounted(self, data: Dataset) -> Self:
+        """The same learned weights, with any counts made anew on `data`."""
+        return self
 
     def grown(self, users: Entities, items: Entities) -> Self:
         """A copy for vocabularies that continue this model's; new rows start untrained."""
@@ -72,43 +99,53 @@ class Model(nn.Module, ABC, Generic[ConfigT]):
         return model
 
 
-class CountingModel(Model[ConfigT]):
+class CountingModel(Model):
     """A model that is computed in one pass."""
 
     @abstractmethod
     def count(self, histories: Histories) -> None: ...
 
+    def counted_on(self, data: Dataset) -> Self:
+        """A new model, counted on `data`, that knows just the items with an event there.
 
-class Network(Model[TrainingConfigT]):
+        Known items keep their order, which breaks ties. The rest are left to the cold start.
+        """
+        has_event = set(data.items.vocabulary.lookup(np.unique(data.histories.items)))
+        kept = Vocabulary(id_ for id_ in self.items.vocabulary.ids if id_ in has_event)
+        data = data.continuing(self.users, replace(self.items, vocabulary=kept))
+        model = type(self)(self.config, data.users, data.items)
+        model.count(data.histories)
+        return model.eval()
+
+
+class Network(Model):
     """A model that the trainer fits."""
 
+    config: TrainingConfig
     # Whether bfloat16 pays on a CPU that has it; it does for large matrix products only.
     cpu_bfloat16: ClassVar[bool] = False
 
     @abstractmethod
-    def batches(
-        self, histories: Histories, exclude_seen: bool
-    ) -> Callable[[np.random.Generator], Epoch]:
+    def batches(self, histories: Histories, exclude_seen: bool) -> Epochs:
         """Prepare the data once; the result draws one epoch from a generator."""
 
     @abstractmethod
     def loss(self, batch: Any) -> Tensor: ...
 
+    def forward(self, batch: Any) -> Tensor:  # what data-parallel training hooks into
+        return self.loss(batch)
+
 
 class Reranker(ABC):
     """A model whose list depends on which items stand beside each other."""
 
-    @property
     @abstractmethod
-    def pool_size(self) -> int: ...
-
-    @abstractmethod
-    def reranker(self) -> Callable[[Pool, int], Tensor]:
-        """As `scorer`. The result gives a pool new scores [B, P], for a list of K."""
+    def rerank(self, candidates: Candidates, k: int) -> Tensor:
+        """New scores [B, P] for a list of K."""
 
 
 class Embedding(ABC):
-    """A model that places items in a space, which gives neighbours, interests and reasons."""
+    """A model that embeds items, which gives neighbours, interests and reasons."""
 
     @abstractmethod
     def embeddings(self) -> Tensor:  # -> [items, D]
@@ -126,7 +163,7 @@ class ClickEstimator(ABC):
 
     @abstractmethod
     def click_logits(self, histories: Histories, first: np.ndarray, frozen: bool) -> np.ndarray:
-        """One logit for each row's events from its place `first` on.
+        """One logit for each row's events from its position `first` on.
 
         An event's history is what precedes it or, if `frozen`, only what precedes `first`.
         """

@@ -56,8 +56,8 @@ class ModelConfig(BaseModel):
         """Settle every setting that neither the user nor a preset gave."""
         return self.model_validate(self.defaults_for(size) | self.model_dump(exclude_unset=True))
 
-    def shortlist(self, others: Collection[str]) -> dict[str, int]:
-        """How many of which other models' best items this one scores; empty for all items."""
+    def retrieval(self, others: Collection[str], serendipity: bool = False) -> dict[str, int]:
+        """How many candidates to take from which other models; empty to score every item."""
         return {}
 
     def members(self, others: Collection[str]) -> list[str]:

@@ -21,33 +21,33 @@ def _squared_distances(left: Tensor, right: Tensor) -> Tensor:
     return torch.baddbmm(lengths, left, right.mT, alpha=-2)
 
 
-def modes(points: Tensor, real: Tensor) -> Tensor:
+def modes(points: Tensor, mask: Tensor) -> Tensor:
     """The mode of each point's cluster: [B, H, D], [B, H] -> [B, H, D].
 
     A mode is a weighted mean of the points. Gradient reaches the points, never the weights.
     """
     with torch.autocast(points.device.type, enabled=False):
         points = points.float()
-        return _mode_weights(points.detach(), real) @ points
+        return _mode_weights(points.detach(), mask) @ points
 
 
-def centroids(points: Tensor, real: Tensor) -> Tensor:
+def centroids(points: Tensor, mask: Tensor) -> Tensor:
     """As `modes`, where the whole history is one cluster."""
-    return (shares_of(real)[:, None] @ points.float()).float().expand_as(points)
+    return (shares_of(mask)[:, None] @ points.float()).float().expand_as(points)
 
 
-def shares_of(real: Tensor) -> Tensor:
-    """The weights of a mean over each row's real places."""
-    return real / real.sum(dim=-1, keepdim=True).clamp(min=1)
+def shares_of(mask: Tensor) -> Tensor:
+    """The weights of a mean over the positions in each row's `mask`."""
+    return mask / mask.sum(dim=-1, keepdim=True).clamp(min=1)
 
 
-def _mode_weights(points: Tensor, real: Tensor) -> Tensor:
-    pairs = real[:, :, None] & real[:, None]
+def _mode_weights(points: Tensor, mask: Tensor) -> Tensor:
+    pairs = mask[:, :, None] & mask[:, None]
     squared = _squared_distances(points, points).masked_fill(~pairs.triu(1), torch.nan)
     median = squared.flatten(1).nanmedian(dim=1).values.nan_to_num(1.0).clamp(min=1e-4)
     scaled = points / median.sqrt()[:, None, None]
     # Of -c|x - p|^2, the term in x alone cancels when the weights are normalised.
-    offsets = (-SHARPNESS * scaled.square().sum(-1)).masked_fill(~real, -1e30)[:, None]
+    offsets = (-SHARPNESS * scaled.square().sum(-1)).masked_fill(~mask, -1e30)[:, None]
     shifted = scaled
     for _ in range(MAX_SHIFTS):
         weights = torch.baddbmm(offsets, shifted, scaled.mT, alpha=2 * SHARPNESS).softmax(-1)
@@ -62,10 +62,10 @@ def _mode_weights(points: Tensor, real: Tensor) -> Tensor:
     return weights.gather(1, leaders[:, :, None].expand_as(weights))
 
 
-def unexpectedness(items: Tensor, point_modes: Tensor, real: Tensor) -> Tensor:
+def unexpectedness(items: Tensor, point_modes: Tensor, mask: Tensor) -> Tensor:
     """[B, N, D], [B, H, D], [B, H] -> [B, N]; 0 for a user with no points.
 
     The mean over points of the distance to their mode is the mean over clusters by size.
     """
     with torch.autocast(items.device.type, enabled=False):
-        return (distances(items.float(), point_modes) @ shares_of(real)[:, :, None])[:, :, 0]
+        return (distances(items.float(), point_modes) @ shares_of(mask)[:, :, None])[:, :, 0]

@@ -15,9 +15,9 @@ LARGE_TABLE = 4_000_000
 ITEMS_AT_ONCE = 1 << 16
 
 
-def table(rows: int, width: int, std: float, all_rows_used: bool = False) -> nn.Embedding:
-    sparse = rows * width > LARGE_TABLE and not all_rows_used
-    return nn.Embedding(rows, width, sparse=sparse, _weight=torch.randn(rows, width).mul_(std))
+def table(rows: int, dim: int, std: float, all_rows_used: bool = False) -> nn.Embedding:
+    sparse = rows * dim > LARGE_TABLE and not all_rows_used
+    return nn.Embedding(rows, dim, sparse=sparse, _weight=torch.randn(rows, dim).mul_(std))
 
 
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
@@ -33,17 +33,17 @@ def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
     return values * kept.to(values.dtype).mul_(256 / (256 - cut))
 
 
-def mlp(*widths: int) -> nn.Sequential:
+def mlp(*dims: int) -> nn.Sequential:
     layers: list[nn.Module] = []
-    for inputs, outputs in pairwise(widths):
+    for inputs, outputs in pairwise(dims):
         layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers[:-1])
 
 
-def standard_scores(values: Tensor, real: Tensor) -> Tensor:
-    """Each row's real values less their mean, over their spread; 0 elsewhere, and if all equal."""
-    count = real.sum(dim=-1, keepdim=True).clamp(min=1)
-    centred = torch.where(real, values - values.where(real, 0).sum(-1, keepdim=True) / count, 0)
+def standard_scores(values: Tensor, mask: Tensor) -> Tensor:
+    """Each row's values less their mean, over their spread; 0 outside `mask`, or if all equal."""
+    count = mask.sum(dim=-1, keepdim=True).clamp(min=1)
+    centred = torch.where(mask, values - values.where(mask, 0).sum(-1, keepdim=True) / count, 0)
     return centred / (centred.square().sum(-1, keepdim=True) / count).sqrt().clamp(min=1e-3)
 
 
@@ -55,10 +55,10 @@ class FeatureRows(nn.Module):
 
     def __init__(self, features: Features) -> None:
         super().__init__()
-        self.width = len(features.names)
+        self.dim = len(features.names)
         self.register_buffer("tokens", torch.tensor(features.tokens).long(), persistent=False)
         self.register_buffer("values", torch.tensor(features.values), persistent=False)
 
-    def forward(self, indexes: Tensor) -> Tensor:  # [...] -> [..., width]
-        rows = self.values.new_zeros(*indexes.shape, self.width)
+    def forward(self, indexes: Tensor) -> Tensor:  # [...] -> [..., dim]
+        rows = self.values.new_zeros(*indexes.shape, self.dim)
         return rows.scatter_add_(-1, self.tokens[indexes], self.values[indexes])

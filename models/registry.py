@@ -1,14 +1,15 @@
-"""Every model, by the name that configs and tables know it by."""
+"""Every model, by the name that configs and tables know it by. Importing this loads no PyTorch."""
 
-from importlib import import_module
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from models.baselines.config import AuralistConfig, DPPConfig, SPRConfig
-from models.blend.config import BlendConfig
-from models.clicks.config import ClickConfig
 from models.config import ModelConfig
+from models.ctr.config import CTRConfig
+from models.popular.config import FALLBACK as FALLBACK
 from models.popular.config import PopularConfig
 from models.purs.config import PURSConfig
+from models.ranking.config import BlendConfig
 from models.ssept.config import SSEPTConfig
 
 if TYPE_CHECKING:
@@ -17,32 +18,42 @@ if TYPE_CHECKING:
 
 class Entry(NamedTuple):
     config: type[ModelConfig]
-    model: str  # named, not imported, so that reading a config does not load PyTorch
+    model: Callable[[Any], "type[Model]"]  # picks the class, once `model_class` has imported it
 
 
 # In an order to train them in.
 MODELS = {
-    "ssept": Entry(SSEPTConfig, "models.ssept.model.SSEPT"),
-    "purs": Entry(PURSConfig, "models.purs.model.PURS"),
-    "din": Entry(ClickConfig, "models.baselines.din.DIN"),
-    "deepfm": Entry(ClickConfig, "models.baselines.deepfm.DeepFM"),
-    "wide_deep": Entry(ClickConfig, "models.baselines.wide_deep.WideDeep"),
-    "pnn": Entry(ClickConfig, "models.baselines.pnn.PNN"),
-    "spr": Entry(SPRConfig, "models.baselines.spr.SPR"),
-    "auralist": Entry(AuralistConfig, "models.baselines.auralist.Auralist"),
-    "dpp": Entry(DPPConfig, "models.baselines.dpp.DPP"),
-    "hom_lin": Entry(ClickConfig, "models.baselines.hom_lin.HOMLIN"),
-    "popular": Entry(PopularConfig, "models.popular.model.Popular"),
-    "blend": Entry(BlendConfig, "models.blend.model.Blend"),
+    "ssept": Entry(SSEPTConfig, lambda models: models.ssept.model.SSEPT),
+    "purs": Entry(PURSConfig, lambda models: models.purs.model.PURS),
+    "din": Entry(CTRConfig, lambda models: models.baselines.field_networks.DIN),
+    "deepfm": Entry(CTRConfig, lambda models: models.baselines.field_networks.DeepFM),
+    "wide_deep": Entry(CTRConfig, lambda models: models.baselines.field_networks.WideDeep),
+    "pnn": Entry(CTRConfig, lambda models: models.baselines.field_networks.PNN),
+    "spr": Entry(SPRConfig, lambda models: models.baselines.spr.SPR),
+    "auralist": Entry(AuralistConfig, lambda models: models.baselines.auralist.Auralist),
+    "dpp": Entry(DPPConfig, lambda models: models.baselines.dpp.DPP),
+    "hom_lin": Entry(CTRConfig, lambda models: models.baselines.hom_lin.HOMLIN),
+    "popular": Entry(PopularConfig, lambda models: models.popular.model.Popular),
+    "blend": Entry(BlendConfig, lambda models: models.ranking.ranker.Blend),
 }
-FALLBACK, BLEND = "popular", "blend"
+BLEND = "blend"
 TUNABLE = [name for name, entry in MODELS.items() if entry.config.search_space]
 
 
-def name_of(model: "Model[Any]") -> str:
-    return next(name for name in MODELS if model_class(name) is type(model))
+def model_class(name: str) -> "type[Model]":
+    import models.baselines.auralist
+    import models.baselines.dpp
+    import models.baselines.field_networks
+    import models.baselines.hom_lin
+    import models.baselines.spr
+    import models.popular.model
+    import models.purs.model
+    import models.ranking.ranker
+    import models.ssept.model
+
+    return MODELS[name].model(models)
 
 
-def model_class(name: str) -> "type[Model[Any]]":
-    module, _, attribute = MODELS[name].model.rpartition(".")
-    return getattr(import_module(module), attribute)
+def dependencies(name: str, config: ModelConfig, others: Collection[str]) -> list[str]:
+    """The model itself, and those of `others` that its list needs."""
+    return list(dict.fromkeys([name, FALLBACK, *config.retrieval(others), *config.members(others)]))

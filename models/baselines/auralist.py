@@ -1,16 +1,14 @@
 """Auralist (Zhang, Ó Séaghdha, Quercia and Jambor, WSDM 2012).
 
-B: users, P: items in the pool, H: past clicks, T: topics.
+B: users, P: candidates, H: past clicks, T: topics.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.base import ClickEstimator, CountingModel, Pool, Reranker, Scorer
+from models.base import Candidates, ClickEstimator, CountingModel, Reranker, Scorer
 from models.baselines.config import AuralistConfig
 from models.data.dataset import Entities
 from models.data.histories import Histories, offsets_of, ranges
@@ -20,14 +18,16 @@ from models.interests import shares_of
 CLICKS_AT_ONCE = 1 << 14
 
 
-class Auralist(CountingModel[AuralistConfig], Reranker, ClickEstimator):
+class Auralist(CountingModel, Reranker, ClickEstimator):
     """Scores by topic cosine to the history, then blends that rank with two others."""
 
+    config: AuralistConfig
     topics: Tensor  # [items, T] of unit length
     diversity: Tensor  # [items] topic entropy, less what popularity predicts
 
     def __init__(self, config: AuralistConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
+        self.rerank_depth = config.pool
         self.register_buffer("topics", torch.zeros(len(items), config.topics))
         self.register_buffer("diversity", torch.zeros(len(items)))
 
@@ -42,35 +42,27 @@ class Auralist(CountingModel[AuralistConfig], Reranker, ClickEstimator):
         self.diversity.copy_(torch.from_numpy(entropy - predicted))
 
     def _history(self, histories: Histories) -> tuple[Tensor, Tensor]:
-        items, real = histories.clicks.padded(self.config.max_length)
-        return self.topics[items], torch.from_numpy(real)
+        items, mask = histories.clicks.padded(self.config.max_length)
+        return self.topics[items], torch.from_numpy(mask)
 
     def scorer(self) -> Scorer:
         def score(histories: Histories, candidates: Tensor | None) -> Tensor:
             # The mean cosine ranks as the sum does, and compares across users.
-            history, real = self._history(histories)
-            taste = shares_of(real)[:, None] @ history
+            history, mask = self._history(histories)
+            taste = shares_of(mask)[:, None] @ history
             topics = self.topics if candidates is None else self.topics[candidates]
             return (taste @ topics.mT)[:, 0]
 
         return score
 
-    @property
-    def pool_size(self) -> int:
-        return self.config.pool
-
-    def reranker(self) -> Callable[[Pool, int], Tensor]:
+    def rerank(self, candidates: Candidates, k: int) -> Tensor:
         diverse, declustered = self.config.diversity_weight, self.config.declustering_weight
-
-        def rerank(pool: Pool, k: int) -> Tensor:
-            clustered = clustering(self.topics[pool.items], *self._history(pool.histories))
-            return -(
-                (1 - diverse - declustered) * _ranks(pool.scores, pool.real)
-                + diverse * _ranks(self.diversity[pool.items], pool.real)
-                + declustered * _ranks(-clustered, pool.real)
-            )
-
-        return rerank
+        clustered = clustering(self.topics[candidates.items], *self._history(candidates.histories))
+        return -(
+            (1 - diverse - declustered) * _ranks(candidates.scores, candidates.mask)
+            + diverse * _ranks(self.diversity[candidates.items], candidates.mask)
+            + declustered * _ranks(-clustered, candidates.mask)
+        )
 
     def click_logits(self, histories: Histories, first: np.ndarray, frozen: bool) -> np.ndarray:
         counts, starts = histories.lengths - first, histories.offsets[:-1]
@@ -103,20 +95,20 @@ def lda(clicks: Histories, item_count: int, config: AuralistConfig) -> Tensor:
     return by_item / by_item.sum(dim=1, keepdim=True)
 
 
-def clustering(items: Tensor, history: Tensor, real: Tensor) -> Tensor:
+def clustering(items: Tensor, history: Tensor, mask: Tensor) -> Tensor:
     """Each item's clustering coefficient among the history: [B, P, T], [B, H, T] -> [B, P].
 
     Two items are linked if they are more alike than the history's items are on average.
     """
-    pairs = real[:, :, None] & real[:, None] & ~torch.eye(real.shape[1], dtype=torch.bool)
+    pairs = mask[:, :, None] & mask[:, None] & ~torch.eye(mask.shape[1], dtype=torch.bool)
     alike = history @ history.mT
     usual = (alike.flatten(1) * shares_of(pairs.flatten(1))).sum(dim=1)[:, None, None]
-    neighbours = ((items @ history.mT > usual) & real[:, None]).float()
+    neighbours = ((items @ history.mT > usual) & mask[:, None]).float()
     linked = (neighbours @ ((alike > usual) & pairs).float() * neighbours).sum(dim=2)
     count = neighbours.sum(dim=2)
     return linked / (count * (count - 1)).clamp(min=1)
 
 
-def _ranks(values: Tensor, real: Tensor) -> Tensor:
-    order = values.masked_fill(~real, -torch.inf).argsort(dim=1, descending=True, stable=True)
+def _ranks(values: Tensor, mask: Tensor) -> Tensor:
+    order = values.masked_fill(~mask, -torch.inf).argsort(dim=1, descending=True, stable=True)
     return order.argsort(dim=1).float()

@@ -2,13 +2,13 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from models.clicks.config import ClickConfig
 from models.config import DataSize, ModelConfig, Probability, Range, SearchSpace, TrainingConfig
+from models.ctr.config import CTRConfig
 
 # How far a model trades accuracy away is the user's choice, and so in no search space.
 
 
-class DPPConfig(ClickConfig):
+class DPPConfig(CTRConfig):
     theta: Annotated[float, Field(ge=0, lt=1)] = 0.5
     pool: PositiveInt = 100
 

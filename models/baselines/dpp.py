@@ -1,33 +1,33 @@
 """Determinantal point process re-ranking (Chen, Zhang and Zhou, NeurIPS 2018).
 
-B: users, P: items in the pool, D: width.
+B: users, P: candidates, D: dim.
 """
-
-from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.base import Pool, Reranker
+from models.base import Candidates, Reranker
 from models.baselines.config import DPPConfig
-from models.baselines.deepfm import DeepFM
+from models.baselines.field_networks import DeepFM
+from models.data.dataset import Entities
 from models.layers import standard_scores
 
 SPENT = 1e-5  # an item with less residual than this adds nothing to the determinant
 
 
-class DPP(DeepFM[DPPConfig], Reranker):
+class DPP(DeepFM, Reranker):
     """DeepFM gives the relevance, and its item embeddings the similarity."""
 
-    @property
-    def pool_size(self) -> int:
-        return self.config.pool
+    config: DPPConfig
 
-    def reranker(self) -> Callable[[Pool, int], Tensor]:
-        return lambda pool, k: greedy_map(
-            pool.scores, self.item_fields.summed(pool.items), self.config.theta, k
-        )
+    def __init__(self, config: DPPConfig, users: Entities, items: Entities) -> None:
+        super().__init__(config, users, items)
+        self.rerank_depth = config.pool
+
+    def rerank(self, candidates: Candidates, k: int) -> Tensor:
+        vectors = self.item_fields.summed(candidates.items)
+        return greedy_map(candidates.scores, vectors, self.config.theta, k)
 
 
 def greedy_map(scores: Tensor, vectors: Tensor, theta: float, k: int) -> Tensor:

@@ -1,6 +1,6 @@
 """The inputs of DIN, DeepFM, Wide & Deep and PNN: all that PURS sees, as embedded fields.
 
-B: blocks, S: targets, C: candidates, K: recent events, D: width.
+B: blocks, S: targets, C: candidates, K: recent events, D: dim.
 """
 
 from typing import NamedTuple
@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.clicks.batches import PADDING, Past
-from models.clicks.network import OUTPUTS, ClickConfigT, ClickNetwork
-from models.clicks.parts import ID_STD, Labeller
+from models.ctr.batches import PADDING, Past
+from models.ctr.config import CTRConfig
+from models.ctr.network import OUTPUTS, CTRNetwork
+from models.ctr.parts import ID_STD, Labeller
 from models.data.dataset import Entities
 from models.data.vocabulary import UNKNOWN
 from models.interests import shares_of
@@ -23,11 +24,11 @@ USER_FIELDS, ITEM_FIELDS = 4, 2
 class Fields(nn.Module):
     """An entity's two fields, its id and its features, and their first-order weights."""
 
-    def __init__(self, entities: Entities, width: int) -> None:
+    def __init__(self, entities: Entities, dim: int) -> None:
         super().__init__()
-        self.ids = table(len(entities), width + OUTPUTS, ID_STD)
+        self.ids = table(len(entities), dim + OUTPUTS, ID_STD)
         self.features = FeatureRows(entities.features)
-        self.tokens = nn.Parameter(torch.randn(self.features.width, width + OUTPUTS) * ID_STD)
+        self.tokens = nn.Parameter(torch.randn(self.features.dim, dim + OUTPUTS) * ID_STD)
 
     def forward(self, indexes: Tensor) -> tuple[Tensor, Tensor]:
         """[...] -> vectors [..., 2, D] and weights [..., 2]; both are zero for UNKNOWN."""
@@ -54,8 +55,8 @@ class Context(NamedTuple):
     recent: Tensor  # [B, S, K, D]
 
 
-class FieldNetwork(ClickNetwork[ClickConfigT]):
-    def __init__(self, config: ClickConfigT, users: Entities, items: Entities) -> None:
+class FieldNetwork(CTRNetwork):
+    def __init__(self, config: CTRConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
         self.user_fields = Fields(users, config.width)
         self.item_fields = Fields(items, config.width)

@@ -1,6 +1,5 @@
 """Serendipitous Personalized Ranking (Lu, Chen, Zhang, Yang and Yu, WI-IAT 2012)."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.base import ClickEstimator, Epoch, Network, Scorer
+from models.base import ClickEstimator, Epoch, Epochs, Network, Scorer
 from models.baselines.config import SPRConfig
-from models.clicks.parts import ID_STD
+from models.ctr.parts import ID_STD
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
@@ -26,32 +25,33 @@ class Pairs(NamedTuple):
     weights: Tensor  # [N]
 
 
-class SPR(Network[SPRConfig], ClickEstimator):
+class SPR(Network, ClickEstimator):
     """Pairwise matrix factorisation, where beating a popular item counts for more.
 
     A user who is new since training is the mean of the items that they clicked.
     """
+
+    config: SPRConfig
 
     def __init__(self, config: SPRConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
         self.user_table = table(len(users), config.width, ID_STD)
         self.item_table = table(len(items), config.width + 1, ID_STD)  # the last is the bias
 
-    def batches(
-        self, histories: Histories, exclude_seen: bool
-    ) -> Callable[[np.random.Generator], Epoch]:
+    def batches(self, histories: Histories, exclude_seen: bool) -> Epochs:
+        config = self.config
         clicks, non_clicks = histories.clicks, histories.where(~histories.clicked)
         popularity = np.bincount(clicks.distinct().items, minlength=len(self.items))
-        worth = (popularity + 1.0) ** self.config.alpha
-        worth /= worth.mean() * self.config.batch_events
+        worth = (popularity + 1.0) ** config.alpha
+        worth /= worth.mean() * config.batch_events
 
         def pairs(events: np.ndarray, rng: np.random.Generator) -> Pairs:
             rows = clicks.rows[events]
             negatives = rng.integers(0, len(self.items), len(rows))
-            drawn = rng.random(len(rows)) < self.config.non_click_share
-            met = drawn & (non_clicks.lengths[rows] > 0)
-            places = rng.integers(non_clicks.offsets[rows[met]], non_clicks.offsets[rows[met] + 1])
-            negatives[met] = non_clicks.items[places]
+            drawn = rng.random(len(rows)) < config.non_click_share
+            drawn &= non_clicks.lengths[rows] > 0
+            starts, stops = non_clicks.offsets[rows[drawn]], non_clicks.offsets[rows[drawn] + 1]
+            negatives[drawn] = non_clicks.items[rng.integers(starts, stops)]
             return Pairs(
                 torch.from_numpy(clicks.users[rows]).long(),
                 torch.from_numpy(np.stack([clicks.items[events], negatives], axis=1)),
@@ -59,7 +59,7 @@ class SPR(Network[SPRConfig], ClickEstimator):
             )
 
         def epoch(rng: np.random.Generator) -> Epoch:
-            steps = -(-len(clicks.items) // self.config.batch_events)
+            steps = -(-len(clicks.items) // config.batch_events)
             groups = np.array_split(rng.permutation(len(clicks.items)), steps)
             return steps, (pairs(group, rng) for group in groups)
 
@@ -72,13 +72,13 @@ class SPR(Network[SPRConfig], ClickEstimator):
 
     def _users(self, histories: Histories) -> Tensor:
         users = torch.from_numpy(histories.users).long().to(self.device)
-        items, real = (
+        items, mask = (
             torch.from_numpy(part).to(self.device)
             for part in histories.clicks.padded(NEW_USER_CLICKS)
         )
         vectors, new = self.user_table(users.clamp(min=0)), users == UNKNOWN
         clicked = self.item_table(items[new])[..., :-1]
-        vectors[new] = (shares_of(real[new])[:, None] @ clicked)[:, 0]
+        vectors[new] = (shares_of(mask[new])[:, None] @ clicked)[:, 0]
         return F.pad(vectors, (0, 1), value=1)
 
     def scorer(self) -> Scorer:

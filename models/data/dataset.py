@@ -26,16 +26,18 @@ class Entities:
 
     def map_to(self, other: Vocabulary) -> np.ndarray:
         """For each index here, the index of the same id there."""
-        if other is self.vocabulary:
-            return np.arange(len(self), dtype=np.int32)
-        return other.indexes(self.vocabulary.ids)
+        return self.vocabulary.translate(np.arange(len(self), dtype=np.int32), other)
 
-    def grown_from(self, known: Vocabulary, used: np.ndarray) -> "Entities":
-        """The `known` ids in their order, then the `used` ones that are new."""
-        vocabulary = known.extended(self.vocabulary.lookup(np.unique(used)))
+    def continuing(self, known: "Entities", used: np.ndarray) -> "Entities":
+        """The `known` ids and feature names in their order, then the `used` ones that are new."""
+        vocabulary = known.vocabulary.extended(self.vocabulary.lookup(np.unique(used)))
         edges = self.map_to(vocabulary)[self.edges]
         features = self.features.take(self.vocabulary.indexes(vocabulary.ids))
+        features = features.continuing(known.features.names)
         return Entities(vocabulary, features, edges[(edges != UNKNOWN).all(axis=1)])
+
+
+NONE = Entities.plain([])
 
 
 @dataclass(frozen=True)
@@ -50,24 +52,17 @@ class Dataset:
     def take(self, rows: np.ndarray) -> "Dataset":
         return self.with_histories(self.histories.take(rows))
 
-    def histories_in(self, users: Vocabulary, items: Vocabulary) -> Histories:
-        return self.histories.reindexed(self.users.map_to(users), self.items.map_to(items))
+    def histories_in(self, users: Entities, items: Entities) -> Histories:
+        """The histories in other vocabularies, such as a model's."""
+        maps = self.users.map_to(users.vocabulary), self.items.map_to(items.vocabulary)
+        return self.histories.reindexed(*maps)
 
-    def continuing(self, users: Entities, items: Entities) -> "Dataset":
-        """As `grown_from`, where the features also keep their places."""
-        data = self.grown_from(users.vocabulary, items.vocabulary)
-        users, items = (
-            replace(new, features=new.features.continuing(old.features.names))
-            for new, old in ((data.users, users), (data.items, items))
-        )
-        return Dataset(users, items, data.histories)
-
-    def grown_from(self, users: Vocabulary, items: Vocabulary) -> "Dataset":
+    def continuing(self, users: Entities = NONE, items: Entities = NONE) -> "Dataset":
         """This data in vocabularies that continue the given ones and add only ids with events."""
         histories = self.histories
-        grown_users = self.users.grown_from(users, histories.users[histories.lengths > 0])
-        grown_items = self.items.grown_from(items, histories.items)
-        moved = self.histories_in(grown_users.vocabulary, grown_items.vocabulary)
+        users = self.users.continuing(users, histories.users[histories.lengths > 0])
+        items = self.items.continuing(items, histories.items)
+        moved = self.histories_in(users, items)
         # Rows follow the vocabulary, so that the order of the input cannot reach the weights.
         rows = np.flatnonzero(moved.lengths)
-        return Dataset(grown_users, grown_items, moved.take(rows[np.argsort(moved.users[rows])]))
+        return Dataset(users, items, moved.take(rows[np.argsort(moved.users[rows])]))

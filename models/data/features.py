@@ -51,11 +51,11 @@ def encode_features(columns: Mapping[str, Sequence[str | None]], rows: int) -> F
             bag.extend(pairs)
     names = sorted({name for bag in bags for name, _ in bag})
     token_of = {name: token for token, name in enumerate(names)}
-    width = max(map(len, bags), default=0)
-    tokens, values = np.zeros((rows, width), np.int32), np.zeros((rows, width), np.float32)
+    longest = max(map(len, bags), default=0)
+    tokens, values = np.zeros((rows, longest), np.int32), np.zeros((rows, longest), np.float32)
     for row, bag in enumerate(bags):
-        for place, (name, value) in enumerate(bag):
-            tokens[row, place], values[row, place] = token_of[name], value
+        for position, (name, value) in enumerate(bag):
+            tokens[row, position], values[row, position] = token_of[name], value
     return Features(names, tokens, values)
 
 

@@ -22,19 +22,19 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def padded_ranges(
-    starts: np.ndarray, lengths: np.ndarray, width: int
+    starts: np.ndarray, lengths: np.ndarray, columns: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The same ranges as rows of a matrix, padded with 0 on the right, and where they are real."""
-    steps = np.arange(width)
-    real = steps < lengths[..., None]
-    return np.where(real, starts[..., None] + steps, 0), real
+    """The same ranges as rows of a matrix, padded with 0 on the right, and their mask."""
+    steps = np.arange(columns)
+    mask = steps < lengths[..., None]
+    return np.where(mask, starts[..., None] + steps, 0), mask
 
 
 def contains(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
     if not len(sorted_keys):
         return np.zeros(keys.shape, bool)
-    places = np.minimum(np.searchsorted(sorted_keys, keys), len(sorted_keys) - 1)
-    return sorted_keys[places] == keys
+    positions = np.minimum(np.searchsorted(sorted_keys, keys), len(sorted_keys) - 1)
+    return sorted_keys[positions] == keys
 
 
 def pair_keys(rows: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ class Histories:
         return self._with_events(self.users[rows], lengths, ranges(self.offsets[rows], lengths))
 
     def between(self, first: np.ndarray | int, stop: np.ndarray) -> "Histories":
-        """Each row's events from its place `first` up to, not including, `stop`."""
+        """Each row's events from its position `first` up to, not including, `stop`."""
         lengths = stop - first
         return self._with_events(self.users, lengths, ranges(self.offsets[:-1] + first, lengths))
 
@@ -101,16 +101,16 @@ class Histories:
         return self.where(first)
 
     def padded(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's last `count` items as a matrix, padded with 0, and where they are real."""
+        """Each row's last `count` items as a matrix, padded with 0, and their mask."""
         lengths = np.minimum(self.lengths, count)
-        events, real = padded_ranges(self.offsets[1:] - lengths, lengths, count)
-        return np.append(self.items, 0)[np.where(real, events, -1)], real
+        events, mask = padded_ranges(self.offsets[1:] - lengths, lengths, count)
+        return np.append(self.items, 0)[np.where(mask, events, -1)], mask
 
     def fading(self, count: int, half_life: float) -> tuple[np.ndarray, np.ndarray]:
         """As `padded`, with weights that halve every `half_life` events back from the newest."""
-        items, real = self.padded(count)
-        back = real.sum(axis=1, keepdims=True) - 1 - np.arange(count)
-        return items, (real * np.exp2(-back / half_life)).astype(np.float32)
+        items, mask = self.padded(count)
+        back = mask.sum(axis=1, keepdims=True) - 1 - np.arange(count)
+        return items, (mask * np.exp2(-back / half_life)).astype(np.float32)
 
     def favourites(self, count: int) -> np.ndarray:
         """[rows, count]: the items with most events, the later on a tie, padded with UNKNOWN."""
@@ -118,8 +118,8 @@ class Histories:
         keys, since_last, events = np.unique(keys, return_index=True, return_counts=True)
         keys = keys[np.lexsort((since_last, -events, keys >> 32))]
         lengths = np.bincount(keys >> 32, minlength=len(self))
-        places, real = padded_ranges(offsets_of(lengths)[:-1], lengths, count)
-        return np.where(real, np.append(keys, 0)[places] & 0xFFFFFFFF, UNKNOWN).astype(np.int32)
+        positions, mask = padded_ranges(offsets_of(lengths)[:-1], lengths, count)
+        return np.where(mask, np.append(keys, 0)[positions] & 0xFFFFFFFF, UNKNOWN).astype(np.int32)
 
     def recency_weights(self, half_life_days: float | None) -> np.ndarray:
         """A weight for each event, with a mean of 1."""

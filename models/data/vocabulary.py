@@ -28,6 +28,12 @@ class Vocabulary:
     def lookup(self, indexes: np.ndarray) -> list[str]:
         return [self.ids[index] for index in indexes.tolist()]
 
+    def translate(self, indexes: np.ndarray, other: "Vocabulary") -> np.ndarray:
+        """The indexes of the same ids in `other`; UNKNOWN stays UNKNOWN."""
+        if other is self:
+            return indexes
+        return np.append(other.indexes(self.ids), np.int32(UNKNOWN))[indexes]
+
     def extended(self, ids: Iterable[str]) -> "Vocabulary":
         """Append the new ids, keeping every existing index.
 

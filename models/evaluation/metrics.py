@@ -7,34 +7,8 @@ def _ranks(hits: np.ndarray) -> np.ndarray:
     return np.arange(1, hits.shape[1] + 1)
 
 
-def _precisions(hits: np.ndarray) -> np.ndarray:
-    return hits.cumsum(axis=1) / _ranks(hits)
-
-
-def recall(hits: np.ndarray, relevant: np.ndarray) -> np.ndarray:
-    return hits.sum(axis=1) / relevant
-
-
-def precision(hits: np.ndarray) -> np.ndarray:
-    return hits.mean(axis=1)
-
-
 def hit_rate(hits: np.ndarray) -> np.ndarray:
     return hits.any(axis=1).astype(float)
-
-
-def reciprocal_rank(hits: np.ndarray) -> np.ndarray:
-    return (hits / _ranks(hits)).max(axis=1)
-
-
-def average_precision(hits: np.ndarray, relevant: np.ndarray) -> np.ndarray:
-    """As trec_eval's map_cut: the divisor is all relevant items, also where they exceed K."""
-    return (_precisions(hits) * hits).sum(axis=1) / relevant
-
-
-def mean_precision(hits: np.ndarray) -> np.ndarray:
-    """The mean of Precision@1 to Precision@K."""
-    return _precisions(hits).mean(axis=1)
 
 
 def graded_ndcg(gains: np.ndarray, ideal_gains: np.ndarray) -> np.ndarray:
@@ -49,14 +23,16 @@ def ndcg(hits: np.ndarray, relevant: np.ndarray) -> np.ndarray:
 
 
 def list_metrics(hits: np.ndarray, relevant: np.ndarray) -> dict[str, np.ndarray]:
+    """As trec_eval defines them; `mean_precision` is the mean of Precision@1 to Precision@K."""
+    precisions = hits.cumsum(axis=1) / _ranks(hits)
     per_user = {
         "ndcg": ndcg(hits, relevant),
-        "recall": recall(hits, relevant),
-        "precision": precision(hits),
+        "recall": hits.sum(axis=1) / relevant,
+        "precision": hits.mean(axis=1),
         "hr": hit_rate(hits),
-        "mrr": reciprocal_rank(hits),
-        "map": average_precision(hits, relevant),
-        "mean_precision": mean_precision(hits),
+        "mrr": (hits / _ranks(hits)).max(axis=1),
+        "map": (precisions * hits).sum(axis=1) / relevant,
+        "mean_precision": precisions.mean(axis=1),
     }
     return {f"{name}_at_{hits.shape[1]}": each for name, each in per_user.items()}
 
@@ -66,7 +42,7 @@ def means(per_user: dict[str, np.ndarray]) -> dict[str, float]:
     return {name: float(np.nanmean(v)) for name, v in per_user.items() if not np.isnan(v).all()}
 
 
-def merit(metrics: dict[str, float]) -> float:
+def objective(metrics: dict[str, float]) -> float:
     """What early stopping and tuning follow. Only a click estimate has an AUC."""
     return metrics.get("ndcg_at_10", 0) + metrics.get("auc", 0)
 

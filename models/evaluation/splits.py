@@ -1,4 +1,4 @@
-"""The three ways to hold events out. Each cuts every history in two places."""
+"""The three ways to hold events out. Each cuts every history in two positions."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +15,7 @@ WIDEST_SHARE, NARROW_ABOVE_SHARE = 0.25, 0.5
 
 @dataclass(frozen=True)
 class Window:
-    """Each history's events from its place `first` up to `stop` are held out."""
+    """Each history's events from its position `first` up to `stop` are held out."""
 
     data: Dataset
     first: np.ndarray
@@ -85,15 +85,15 @@ def by_time(data: Dataset, end_time: int, days: int, min_users: int, exclude_see
     """The last `days` before `end_time` are the test, and the `days` before them the validation."""
     windows, notes = {}, []
     for name in ("test", "validation"):
-        window, width = _time_window(data, end_time, days, min_users, exclude_seen)
-        if width != days:
-            change = "widened" if width > days else "narrowed"
-            why = "to find users" if width > days else "as the log is young"
-            notes.append(f"The {name} window was {change} from {days} to {width} days {why}.")
+        window, span = _time_window(data, end_time, days, min_users, exclude_seen)
+        if span != days:
+            change = "widened" if span > days else "narrowed"
+            why = "to find users" if span > days else "as the log is young"
+            notes.append(f"The {name} window was {change} from {days} to {span} days {why}.")
         if len(window.rows) < min_users:
             notes.append(f"The {name} window has only {len(window.rows)} users to measure.")
         windows[name] = window
-        end_time -= width * SECONDS_PER_DAY
+        end_time -= span * SECONDS_PER_DAY
     return Split(windows["validation"], windows["test"], notes)
 
 
@@ -103,16 +103,16 @@ def _time_window(
     histories = data.histories
     stop = histories.count(histories.times < end_time)
 
-    def of_width(width: int) -> Window:
-        start_time = end_time - width * SECONDS_PER_DAY
+    def lasting(span: int) -> Window:
+        start_time = end_time - span * SECONDS_PER_DAY
         first = histories.count(histories.times < start_time)
         return Window(data, first, stop, exclude_seen, start_time)
 
-    window = of_width(days)
+    window = lasting(days)
     if window.first.sum() < (1 - NARROW_ABOVE_SHARE) * stop.sum():
         return _time_window(data, end_time, days // 2, 0, exclude_seen)  # at 0 days it is empty
     while len(window.rows) < min_users:
-        wider = of_width(2 * days)
+        wider = lasting(2 * days)
         if wider.first.sum() < (1 - WIDEST_SHARE) * stop.sum():
             break
         window, days = wider, 2 * days

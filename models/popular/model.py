@@ -1,19 +1,22 @@
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from models.base import CountingModel, Scorer
-from models.data.dataset import Entities
+from models.base import CountingModel, Scorer, same_for_all
+from models.data.dataset import Dataset, Entities
 from models.data.histories import SECONDS_PER_DAY, Histories
 from models.popular.config import PopularConfig
 
 
-class Popular(CountingModel[PopularConfig]):
+class Popular(CountingModel):
     """Scores an item by the users who clicked it in the last `days` of the log.
 
     The share of all users who ever clicked it, a number below 1, orders the items that tie.
     """
 
+    config: PopularConfig
     scores: Tensor
 
     def __init__(self, config: PopularConfig, users: Entities, items: Entities) -> None:
@@ -29,13 +32,11 @@ class Popular(CountingModel[PopularConfig]):
         )
         self.scores.copy_(torch.from_numpy(lately + ever / (len(histories) + 1)))
 
+    def recounted(self, data: Dataset) -> Self:
+        return self.counted_on(data)
+
     def can_score(self, histories: Histories) -> np.ndarray:
         return np.ones(len(histories), bool)
 
     def scorer(self) -> Scorer:
-        def score(histories: Histories, candidates: Tensor | None) -> Tensor:
-            if candidates is None:
-                return self.scores.repeat(len(histories), 1)
-            return self.scores[candidates]
-
-        return score
+        return same_for_all(self.scores)

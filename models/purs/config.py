@@ -2,7 +2,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import NonNegativeFloat
 
-from models.clicks.config import ClickConfig
+from models.ctr.config import CTRConfig
 
 # The paper's five, in its order.
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -14,7 +14,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 }
 
 
-class PURSConfig(ClickConfig):
+class PURSConfig(CTRConfig):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": {
             "width": 32,

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.base import Embedding
-from models.clicks.batches import PADDING, Batch, Past
-from models.clicks.network import OUTPUTS, ClickNetwork
-from models.clicks.parts import Head, Labeller, LocalActivation, as_outputs
+from models.ctr.batches import PADDING, Batch, Past
+from models.ctr.network import OUTPUTS, CTRNetwork
+from models.ctr.parts import Head, Labeller, LocalActivation, as_outputs
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.interests import centroids, modes, unexpectedness
@@ -35,23 +35,24 @@ class UserState(NamedTuple):
     is_liked: Tensor  # [B, H]
 
 
-class PURS(ClickNetwork[PURSConfig], Embedding):
+class PURS(CTRNetwork, Embedding):
     """utility = b_u + b_i + r + f(unexp) * factor"""
 
-    takes_newcomers = True
+    supports_cold_start = True
+    config: PURSConfig
 
     def __init__(self, config: PURSConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
-        width = config.width
-        self.embed_user = Embedder(users, width)
-        self.embed_item = Embedder(items, width)
-        self.label = Labeller(width)
-        self.encode_history = HistoryEncoder(width)
-        self.taste = nn.Linear(3 * width, width)
-        self.click = Head(3 * width, 2 * width, width, OUTPUTS)
+        dim = config.width
+        self.embed_user = Embedder(users, dim)
+        self.embed_item = Embedder(items, dim)
+        self.label = Labeller(dim)
+        self.encode_history = HistoryEncoder(dim)
+        self.taste = nn.Linear(3 * dim, dim)
+        self.click = Head(3 * dim, 2 * dim, dim, OUTPUTS)
         if config.unexpectedness and config.factor:
-            self.attend = LocalActivation(width)
-            self.factor = Head(width, 2 * width, width, outputs=1)
+            self.attend = LocalActivation(dim)
+            self.factor = Head(dim, 2 * dim, dim, outputs=1)
 
     def embeddings(self) -> Tensor:
         every = torch.arange(len(self.items), device=self.device)

@@ -1,6 +1,5 @@
 """Click histories as batches of windows of similar length. B: users, L: positions."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,40 +26,40 @@ class Windows(NamedTuple):
 
 class Batch(NamedTuple):
     windows: Windows
-    places: Tensor  # [N] the positions with a target, in the flattened windows
+    positions: Tensor  # [N] those with a target, in the flattened windows
     targets: Tensor  # [N]
     weights: Tensor  # [N]
     negatives: Tensor | None = None  # [M] shared, or [N, M] for binary cross-entropy
     log_inclusion: Tensor | None = None  # [M]
-    barred: Tensor | None = None  # what must not count against a target; its form is the loss's
+    excluded: Tensor | None = None  # what must not count against a target; its form is the loss's
 
 
-def padded_widths(lengths: np.ndarray) -> np.ndarray:
+def padded_lengths(lengths: np.ndarray) -> np.ndarray:
     """Round lengths up by at most a quarter, which leaves few distinct shapes."""
     step = 2 ** np.maximum(np.log2(np.maximum(lengths, 1)).astype(np.int64) - 2, 0)
     return -(-lengths // step) * step
 
 
 def similar_length_groups(lengths: np.ndarray, limit: int, events: int) -> list[np.ndarray]:
-    """Split rows into groups of one padded width and about `events` positions."""
-    widths = np.minimum(padded_widths(lengths), limit)
+    """Split rows into groups of one padded length and about `events` positions."""
+    padded = np.minimum(padded_lengths(lengths), limit)
     groups: list[np.ndarray] = []
-    for width in np.unique(widths):
-        rows = np.flatnonzero(widths == width)
-        groups += np.array_split(rows, min(max(round(len(rows) * width / events), 1), len(rows)))
+    for length in np.unique(padded):
+        rows = np.flatnonzero(padded == length)
+        groups += np.array_split(rows, min(max(round(len(rows) * length / events), 1), len(rows)))
     return groups
 
 
 def cut_windows(
     clicks: Histories, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray, limit: int
 ) -> tuple[Windows, np.ndarray, np.ndarray]:
-    """The windows, and for each position its event and whether it is real."""
-    events, real = padded_ranges(starts, lengths, min(padded_widths(lengths).max(), limit))
+    """The windows, and for each position its event and its mask."""
+    events, mask = padded_ranges(starts, lengths, min(padded_lengths(lengths).max(), limit))
     seconds = clicks.times[events] - clicks.times[events - 1]
     gaps = np.log2(np.maximum(seconds, 0) + 1).clip(max=GAP_BUCKETS - 2).astype(np.int64) + 1
     gaps[events == clicks.offsets[rows, None]] = 0
     arrays = clicks.users[rows], clicks.items[events], gaps, lengths
-    return Windows(*(_long(array) for array in arrays)), events, real
+    return Windows(*(_long(array) for array in arrays)), events, mask
 
 
 class Batcher:
@@ -83,7 +82,7 @@ class Batcher:
         proposal = np.sqrt(np.bincount(self.clicks.items, minlength=len(items)) + 1.0)
         self.proposal = proposal / proposal.sum()
         self.cumulative_proposal = np.cumsum(self.proposal)
-        self.place_of_negative = np.zeros(len(items), np.int64)
+        self.negative_position = np.zeros(len(items), np.int64)
 
     def __call__(self, rng: np.random.Generator) -> Epoch:
         config, clicks = self.config, self.clicks
@@ -96,23 +95,18 @@ class Batcher:
         starts = np.where(earlier, rng.integers(0, np.maximum(last_start, 1)), last_start)
         starts += clicks.offsets[rows]
         groups = similar_length_groups(lengths, config.max_length, config.batch_events)
-
-        def batches() -> Iterator[Batch]:
-            for number in rng.permutation(len(groups)):
-                group = groups[number]
-                yield self._batch(rows[group], starts[group], lengths[group], rng)
-
-        return len(groups), batches()
+        groups = [groups[number] for number in rng.permutation(len(groups))]
+        return len(groups), (self._batch(rows[g], starts[g], lengths[g], rng) for g in groups)
 
     def _batch(
         self, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray, rng: np.random.Generator
     ) -> Batch:
         config = self.config
-        windows, events, real = cut_windows(self.clicks, rows, starts, lengths, config.max_length)
+        windows, events, mask = cut_windows(self.clicks, rows, starts, lengths, config.max_length)
         items = windows.items.numpy()
         count = int(lengths.sum())
-        places = np.resize(np.flatnonzero(real), -(-count // TARGET_STEP) * TARGET_STEP)
-        following = events.ravel()[places] + 1
+        positions = np.resize(np.flatnonzero(mask), -(-count // TARGET_STEP) * TARGET_STEP)
+        following = events.ravel()[positions] + 1
         targets = self.replace_items(self.clicks.items[following], config.replace_output, rng)
         # One divisor for all batches, or events in small batches would count for more.
         weights = self.event_weights[following] / config.batch_events
@@ -121,13 +115,17 @@ class Batcher:
             users=_long(self.replace_users(windows.users.numpy(), config.replace_user, rng)),
             items=_long(self.replace_items(items, config.replace_input, rng)),
         )
-        batch = Batch(windows, _long(places), _long(targets), torch.from_numpy(weights))
+        batch = Batch(windows, _long(positions), _long(targets), torch.from_numpy(weights))
         if self.loss == "bce":
-            negatives = rng.integers(0, self.item_count, (len(places), config.negatives))
-            barred = self.clicks.has(rows[places // items.shape[1], None], negatives)
-            return batch._replace(negatives=_long(negatives), barred=torch.from_numpy(barred))
+            negatives = rng.integers(0, self.item_count, (len(positions), config.negatives))
+            excluded = self.clicks.has(rows[positions // items.shape[1], None], negatives)
+            return batch._replace(negatives=_long(negatives), excluded=torch.from_numpy(excluded))
         if self.loss == "softmax":
-            return batch._replace(barred=_long(_so_far(items, places))) if self.mask_seen else batch
+            return (
+                batch._replace(excluded=_long(_so_far(items, positions)))
+                if self.mask_seen
+                else batch
+            )
         return self._with_shared_negatives(batch, items, rng)
 
     def _with_shared_negatives(
@@ -140,22 +138,22 @@ class Batcher:
         log_inclusion = np.log(np.minimum(self.proposal[drawn] * draws, 1))
         first = np.diff(drawn, prepend=-1) > 0
         log_inclusion[~first] = 1e4  # an item drawn twice counts once
-        self.place_of_negative[drawn[first]] = np.flatnonzero(first) + 1
-        barred = self.place_of_negative[batch.targets.numpy(), None]
+        self.negative_position[drawn[first]] = np.flatnonzero(first) + 1
+        excluded = self.negative_position[batch.targets.numpy(), None]
         if self.mask_seen:
-            seen = _so_far(self.place_of_negative[items], batch.places.numpy())
-            barred = np.concatenate([barred, seen], axis=1)
-        self.place_of_negative[drawn] = 0
+            seen = _so_far(self.negative_position[items], batch.positions.numpy())
+            excluded = np.concatenate([excluded, seen], axis=1)
+        self.negative_position[drawn] = 0
         return batch._replace(
             negatives=_long(np.concatenate([[0], drawn])),
             log_inclusion=torch.from_numpy(np.concatenate([[0], log_inclusion])).float(),
-            barred=_long(barred),
+            excluded=_long(excluded),
         )
 
 
-def _so_far(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """[N, L]: each place's row of `values` up to that place, padded with the row's first value."""
-    rows, steps = np.divmod(places, values.shape[1])
+def _so_far(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """[N, L]: the row of `values` up to each position, padded with the row's first value."""
+    rows, steps = np.divmod(positions, values.shape[1])
     return np.where(np.arange(values.shape[1]) <= steps[:, None], values[rows], values[rows, :1])
 
 

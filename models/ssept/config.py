@@ -102,9 +102,9 @@ class SSEPTConfig(TrainingConfig):
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
-        width = self.item_width + self.user_width
-        if width % self.heads:
-            raise ValueError(f"heads ({self.heads}) must divide item_width + user_width ({width})")
+        dim = self.item_width + self.user_width
+        if dim % self.heads:
+            raise ValueError(f"heads ({self.heads}) must divide item_width + user_width ({dim})")
         return self
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The three losses, each a weighted sum over N positions. D: width, M: negatives."""
+"""The three losses, each a weighted sum over N positions. D: dim, M: negatives."""
 
 from typing import Any
 
@@ -12,10 +12,10 @@ MIN_CHUNK_ROWS = 128
 
 
 def softmax_loss(
-    states: Tensor, items: Tensor, targets: Tensor, weights: Tensor, barred: Tensor | None = None
+    states: Tensor, items: Tensor, targets: Tensor, weights: Tensor, excluded: Tensor | None = None
 ) -> Tensor:
-    """Cross-entropy over all `items` [I, D], less each position's `barred` [N, any] ones."""
-    return _ChunkedSoftmax.apply(states, items, targets, weights, barred)
+    """Cross-entropy over all `items` [I, D], less each position's `excluded` [N, any] ones."""
+    return _ChunkedSoftmax.apply(states, items, targets, weights, excluded)
 
 
 class _ChunkedSoftmax(torch.autograd.Function):
@@ -28,7 +28,7 @@ class _ChunkedSoftmax(torch.autograd.Function):
         items: Tensor,
         targets: Tensor,
         weights: Tensor,
-        barred: Tensor | None,
+        excluded: Tensor | None,
     ) -> Tensor:
         kind = states.device.type
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else items.dtype
@@ -42,9 +42,9 @@ class _ChunkedSoftmax(torch.autograd.Function):
                 chunk = slice(start, start + rows)
                 target = targets[chunk, None]
                 logits = inputs[chunk] @ outputs.T
-                if barred is not None:
+                if excluded is not None:
                     kept = logits.gather(1, target)
-                    logits.scatter_(1, barred[chunk], -torch.inf).scatter_(1, target, kept)
+                    logits.scatter_(1, excluded[chunk], -torch.inf).scatter_(1, target, kept)
                 errors = logits.softmax(dim=1)
                 likelihood = errors.gather(1, target)
                 errors.scatter_(1, target, likelihood - 1)
@@ -65,16 +65,16 @@ def sampled_softmax_loss(
     positives: Tensor,
     negatives: Tensor,
     log_inclusion: Tensor,
-    barred: Tensor,
+    excluded: Tensor,
     weights: Tensor,
 ) -> Tensor:
     """Softmax against `negatives` [M, D] that all positions share, with the log-Q correction.
 
     Dividing by each negative's chance of being drawn makes their sum an unbiased estimate of the
-    sum over the catalogue. `barred` [N, any] holds the places of negatives that do not count for
-    a position; place 0 is a dummy that never counts, and pads `barred`.
+    sum over the catalogue. `excluded` [N, any] indexes the negatives that do not count for a
+    position; index 0 is a dummy that never counts, and pads `excluded`.
     """
-    logits = F.linear(states, negatives, -log_inclusion).scatter_(1, barred, -torch.inf)
+    logits = F.linear(states, negatives, -log_inclusion).scatter_(1, excluded, -torch.inf)
     logits[:, 0] = (states * positives).sum(dim=1)
     return -(logits.log_softmax(dim=1)[:, 0] * weights).sum()
 

@@ -8,6 +8,7 @@ from models.base import Embedding, Network, Scorer
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
+from models.device import to_device
 from models.layers import ITEMS_AT_ONCE, FeatureRows, dropout, table
 from models.ssept.batches import (
     GAP_BUCKETS,
@@ -20,7 +21,6 @@ from models.ssept.batches import (
 from models.ssept.config import SSEPTConfig
 from models.ssept.losses import bce_loss, sampled_softmax_loss, softmax_loss
 from models.ssept.network import Transformer
-from models.training.device import to_device
 
 INITIAL_STD = 0.02
 # Inputs start large enough not to be drowned by the first block, while scores start near zero.
@@ -28,26 +28,27 @@ INPUT_SCALE = 8
 SCORING_EVENTS = {"cpu": 4096, "cuda": 1 << 17}
 
 
-class SSEPT(Network[SSEPTConfig], Embedding):
+class SSEPT(Network, Embedding):
     """Reads a user's last `max_length` clicks. A user new since training gets the mean user."""
 
-    cpu_bfloat16 = takes_newcomers = True
+    cpu_bfloat16 = supports_cold_start = True
+    config: SSEPTConfig
     has_learned: Tensor
 
     def __init__(self, config: SSEPTConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
-        width = config.item_width + config.user_width
+        dim = config.item_width + config.user_width
         self.loss_kind = config.loss_for(len(items))
         self.item_table = table(
             len(items), config.item_width, INITIAL_STD, all_rows_used=self.loss_kind == "softmax"
         )
         self.user_table = table(len(users), config.user_width, INITIAL_STD)
-        self.positions = table(config.max_length, width, INITIAL_STD)
-        self.gaps = table(GAP_BUCKETS, width, INITIAL_STD) if config.time_gaps else None
+        self.positions = table(config.max_length, dim, INITIAL_STD)
+        self.gaps = table(GAP_BUCKETS, dim, INITIAL_STD) if config.time_gaps else None
         self.features = FeatureRows(items.features)
         self.feature_weights = (
-            nn.Parameter(torch.zeros(self.features.width, config.item_width))
-            if config.item_features and self.features.width
+            nn.Parameter(torch.zeros(self.features.dim, config.item_width))
+            if config.item_features and self.features.dim
             else None
         )
         self.transformer = Transformer(config)
@@ -87,25 +88,25 @@ class SSEPT(Network[SSEPTConfig], Embedding):
 
     def loss(self, batch: Batch) -> Tensor:
         users = self.user_table(batch.windows.users)
-        states = self.encode(batch.windows, users).flatten(0, 1).index_select(0, batch.places)
+        states = self.encode(batch.windows, users).flatten(0, 1).index_select(0, batch.positions)
         # The user half of a score is the same for every item, so a softmax has no use for it.
         wanted, own = states.split([self.config.item_width, self.config.user_width], dim=1)
         if self.loss_kind == "softmax":
             items = self.embeddings()
-            return softmax_loss(wanted, items, batch.targets, batch.weights, batch.barred)
+            return softmax_loss(wanted, items, batch.targets, batch.weights, batch.excluded)
         assert batch.negatives is not None
-        assert batch.barred is not None
+        assert batch.excluded is not None
         positives, negatives = self.item_vectors(batch.targets), self.item_vectors(batch.negatives)
         if batch.log_inclusion is not None:
             return sampled_softmax_loss(
-                wanted, positives, negatives, batch.log_inclusion, batch.barred, batch.weights
+                wanted, positives, negatives, batch.log_inclusion, batch.excluded, batch.weights
             )
         # Plain indexing would sum its gradient in an order that differs from run to run.
-        owners = users.index_select(0, batch.places // batch.windows.items.shape[1])
+        owners = users.index_select(0, batch.positions // batch.windows.items.shape[1])
         user_half = (own * owners).sum(dim=1)
         positive = (wanted * positives).sum(dim=1) + user_half
         negative = (wanted[:, None] * negatives).sum(dim=2) + user_half[:, None]
-        return bce_loss(positive, negative, ~batch.barred, batch.weights)
+        return bce_loss(positive, negative, ~batch.excluded, batch.weights)
 
     def can_score(self, histories: Histories) -> np.ndarray:
         """Nobody, if no user had a second click to learn from: the weights are still random."""
@@ -123,15 +124,15 @@ class SSEPT(Network[SSEPTConfig], Embedding):
         return score
 
     def _wanted_next(self, clicks: Histories, mean_user: Tensor) -> Tensor:
-        limit, width, device = self.config.max_length, self.config.item_width, mean_user.device
+        limit, dim, device = self.config.max_length, self.config.item_width, mean_user.device
         lengths = np.minimum(clicks.lengths, limit)
         starts = clicks.offsets[1:] - lengths
-        wanted = mean_user.new_empty(len(clicks), width)
+        wanted = mean_user.new_empty(len(clicks), dim)
         for rows in similar_length_groups(lengths, limit, SCORING_EVENTS[device.type]):
             windows = cut_windows(clicks, rows, starts[rows], lengths[rows], limit)[0]
             windows = to_device(windows, device)
             users = self._user_vectors(windows.users, mean_user)
-            wanted[rows] = self.encode(windows, users, last_only=True)[:, 0, :width]
+            wanted[rows] = self.encode(windows, users, last_only=True)[:, 0, :dim]
         return wanted
 
     def _user_vectors(self, users: Tensor, mean_user: Tensor) -> Tensor:
@@ -149,7 +150,7 @@ class SSEPT(Network[SSEPTConfig], Embedding):
         found = (vectors[items] - vectors.mean(dim=0)) @ terms[..., : self.config.item_width].mT
         # A history that is longer than the window has its oldest clicks left out.
         left_out = torch.from_numpy(clicks.lengths - lengths)
-        places = torch.arange(clicks.lengths.max()) - left_out[:, None]
-        inside = places.clamp(0, found.shape[2] - 1)
+        positions = torch.arange(clicks.lengths.max()) - left_out[:, None]
+        inside = positions.clamp(0, found.shape[2] - 1)
         picked = found.gather(2, inside[:, None].expand(-1, items.shape[1], -1))
-        return picked * (places >= 0)[:, None]
+        return picked * (positions >= 0)[:, None]

@@ -1,4 +1,4 @@
-"""The causal transformer. B: users, L: positions, D: width, H: heads."""
+"""The causal transformer. B: users, L: positions, D: dim, H: heads."""
 
 from typing import cast
 
@@ -13,15 +13,15 @@ from models.ssept.config import SSEPTConfig
 class Block(nn.Module):
     def __init__(self, config: SSEPTConfig) -> None:
         super().__init__()
-        width = config.item_width + config.user_width
+        dim = config.item_width + config.user_width
         self.heads = config.heads
         self.rate = config.dropout
-        self.attention_norm = nn.LayerNorm(width)
-        self.query = nn.Linear(width, width, bias=False)
-        self.key_value = nn.Linear(width, 2 * width, bias=False)
-        self.forward_norm = nn.LayerNorm(width)
-        self.expand = nn.Linear(width, width)
-        self.contract = nn.Linear(width, width)
+        self.attention_norm = nn.LayerNorm(dim)
+        self.query = nn.Linear(dim, dim, bias=False)
+        self.key_value = nn.Linear(dim, 2 * dim, bias=False)
+        self.forward_norm = nn.LayerNorm(dim)
+        self.expand = nn.Linear(dim, dim)
+        self.contract = nn.Linear(dim, dim)
 
     def forward(self, states: Tensor, bias: Tensor, only: Tensor | None) -> Tensor:
         """[B, L, D] -> [B, L, D], or [B, 1, D] for just the position `only` [B] of each row."""

@@ -49,15 +49,15 @@ class _Groups:
             edges = np.unique(np.sort(entities.edges, axis=1), axis=0)
             nodes, groups = edges.ravel(), np.arange(edges.size) // 2
         else:
-            nodes, places = np.nonzero(entities.features.values == 1)
-            groups = entities.features.tokens[nodes, places]
+            nodes, positions = np.nonzero(entities.features.values == 1)
+            groups = entities.features.tokens[nodes, positions]
         self.by_group = np.unique(pair_keys(groups, nodes))
         groups, self.members = self.by_group >> 32, self.by_group & 0xFFFFFFFF
         sizes = np.bincount(groups)
         self.group_offsets = offsets_of(sizes)
         # A slot is one node's membership of one group; a node's slots lie together.
-        self.slot_place = np.argsort(self.members, kind="stable")
-        self.slot_group = groups[self.slot_place]
+        self.slot_position = np.argsort(self.members, kind="stable")
+        self.slot_group = groups[self.slot_position]
         self.node_offsets = offsets_of(np.bincount(self.members, minlength=len(entities)))
         self.peer_offsets = offsets_of(sizes[self.slot_group] - 1)
         self.node_peers = self.peer_offsets[self.node_offsets]
@@ -68,8 +68,8 @@ class _Groups:
     def draw_peer(self, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         peer = rng.integers(self.node_peers[nodes], self.node_peers[nodes + 1])
         slots = np.searchsorted(self.peer_offsets, peer, side="right") - 1
-        places = self.group_offsets[self.slot_group[slots]] + peer - self.peer_offsets[slots]
-        return self.members[places + (places >= self.slot_place[slots])]
+        positions = self.group_offsets[self.slot_group[slots]] + peer - self.peer_offsets[slots]
+        return self.members[positions + (positions >= self.slot_position[slots])]
 
     def shared(self, nodes: np.ndarray, others: np.ndarray) -> np.ndarray:
         counts = self.node_offsets[nodes + 1] - self.node_offsets[nodes]

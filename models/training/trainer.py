@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from models.base import Network
+from models.base import Epochs, Network
 from models.config import TrainingConfig
 from models.data.histories import Histories
+from models.device import has_bfloat16, to_device
 from models.errors import NotFiniteError
-from models.evaluation.metrics import merit
+from models.evaluation.metrics import objective
 from models.training.checkpoint import Weights, load_checkpoint, save_checkpoint
-from models.training.device import has_bfloat16, to_device
+from models.training.distributed import from_all_ranks, rank, shard, with_mean_gradient, world_size
 from models.training.optimiser import Optimiser
 
 WARMUP_STEPS = 30
@@ -28,15 +30,13 @@ Metrics = dict[str, float]
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingOptions:
     """How to train, apart from the model's own settings."""
 
     seed: int = 0
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     exclude_seen: bool = True
     checkpoints: Path | None = None  # a folder that belongs to this data and config alone
-    processes: int = 1
-    scratch: Path | None = None  # for the shards of several processes; None: a temporary folder
     show_progress: bool = False
     on_epoch: Callable[[str, Metrics], None] = lambda stage, metrics: None
 
@@ -51,75 +51,88 @@ class Progress:
 
 
 class Trainer:
-    """Trains one stage. With `validate` it stops early and keeps the best epoch's weights."""
+    """Trains one stage. With `validate` it stops early and keeps the best epoch's weights.
+
+    In a process group each rank trains on its shard of the users. All take the same steps with
+    the same mean gradient, so their weights stay equal; rank 0 validates, reports and saves.
+    """
 
     def __init__(
         self,
-        network: Network[Any],
+        network: Network,
         config: TrainingConfig,
-        run: Run,
+        options: TrainingOptions,
         stage: str,
         validate: Callable[[], Metrics] | None = None,
     ) -> None:
-        self.network = network.to(run.device)
-        self.config, self.run, self.stage, self.validate = config, run, stage, validate
+        self.network = network.to(options.device)
+        self.config, self.options, self.stage, self.validate = config, options, stage, validate
         self.optimiser = Optimiser(network, config)
         self.progress = Progress()
         self.weights: Weights = network.state_dict()
         self.average: Weights = {}
         self.best: Weights = {}
-        self.checkpoint = run.checkpoints and run.checkpoints / f"{stage}.safetensors"
-        pays = run.device.type == "cuda" or network.cpu_bfloat16
+        self.checkpoint = options.checkpoints and options.checkpoints / f"{stage}.safetensors"
+        pays = options.device.type == "cuda" or network.cpu_bfloat16
         self.bfloat16 = config.precision == "bfloat16" or (
-            config.precision == "auto" and pays and has_bfloat16(run.device)
+            config.precision == "auto" and pays and has_bfloat16(options.device)
         )
 
     def train(self, histories: Histories) -> Progress:
-        draw_epoch = self.network.batches(histories, self.run.exclude_seen)
+        draw_epoch = self._batches(histories)
         self.average = _copy(self.weights) if self.config.averaging else {}
         self._resume()
+        self.loss_of = with_mean_gradient(self.network, self.options.device)
         progress = self.progress
         with tqdm(
             desc=f"{type(self.network).__name__} {self.stage}",
             total=self.config.epochs,
             initial=len(progress.curve),
             bar_format="{desc}: {bar:24} epoch {n:.1f}/{total} [{elapsed}{postfix}]",
-            disable=None if self.run.show_progress else True,
+            disable=None if self.options.show_progress and not rank() else True,
         ) as bar:
             while not self._finished():
                 # Seeding each epoch afresh is what lets a resumed training end in the same weights.
                 rng = np.random.default_rng(self._epoch_seed())
                 torch.manual_seed(int(rng.integers(1 << 62)))
                 metrics = self._train_epoch(*draw_epoch(rng), bar)
-                metrics |= self._judge_epoch()
+                metrics |= self._validate_epoch()
                 progress.curve.append(metrics)
-                self._save()
                 bar.set_postfix({name: f"{value:.4g}" for name, value in metrics.items()})
-                self.run.on_epoch(self.stage, metrics)
+                if not rank():
+                    self._save()
+                    self.options.on_epoch(self.stage, metrics)
         self.network.load_state_dict(self.best or self.average or self.weights)
         self.network.eval()
         return progress
 
+    def _batches(self, histories: Histories) -> Epochs:
+        """Prepare this rank's share of the users, and of each batch."""
+        network, whole = self.network, self.network.config
+        if (ranks := world_size()) > 1:
+            histories = shard(histories, rank(), ranks)
+            share = max(whole.batch_events // ranks, 1)
+            network.config = whole.model_copy(update={"batch_events": share})
+        draw_epoch = network.batches(histories, self.options.exclude_seen)
+        network.config = whole
+        return draw_epoch
+
     def _epoch_seed(self) -> list[int]:
-        return [self.run.seed, len(self.progress.curve), *self.stage.encode()]
-
-    def _loss(self, batch: Any) -> torch.Tensor:
-        return self.network.loss(batch)
-
-    def _mean_loss(self, total: torch.Tensor, steps: int) -> float:
-        return total.item() / max(steps, 1)
+        seed = [self.options.seed, len(self.progress.curve), *self.stage.encode()]
+        return [*seed, rank() + 1] if world_size() > 1 else seed
 
     def _finished(self) -> bool:
         done = len(self.progress.curve)
         return done >= self.config.epochs or done - self.progress.best_epoch >= self.config.patience
 
     def _train_epoch(self, steps: int, batches: Any, bar: "tqdm[Any]") -> Metrics:
-        started, device = time.perf_counter(), self.run.device
+        started, device = time.perf_counter(), self.options.device
+        steps = min(from_all_ranks(steps))
         self.network.train()
         total = torch.zeros((), device=device)  # read once an epoch: reading waits for the GPU
-        for step, batch in enumerate(batches, start=1):
+        for step, batch in enumerate(islice(batches, steps), start=1):
             with torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16):
-                loss = self._loss(to_device(batch, device))
+                loss = self.loss_of(to_device(batch, device))
             loss.backward()
             total += loss.detach()
             self.progress.steps += 1
@@ -128,7 +141,7 @@ class Trainer:
                 self.optimiser.decay_large_tables()
                 self._update_average()
             bar.update(len(self.progress.curve) + step / steps - bar.n)
-        mean_loss = self._mean_loss(total, steps)
+        mean_loss = sum(from_all_ranks(total.item())) / world_size() / max(steps, 1)
         if not math.isfinite(mean_loss):
             raise NotFiniteError(
                 f"{type(self.network).__name__}: the loss became {mean_loss} in epoch "
@@ -149,7 +162,7 @@ class Trainer:
         for name, average in self.average.items():
             average.lerp_(self.weights[name], share)
 
-    def _judge_epoch(self) -> Metrics:
+    def _validate_epoch(self) -> Metrics:
         progress = self.progress
         epoch = len(progress.curve) + 1
         if self.validate is None:
@@ -158,8 +171,8 @@ class Trainer:
         current = _copy(self.weights) if self.average else {}
         self.network.load_state_dict(self.average or self.weights)
         self.network.eval()
-        metrics = self.validate()
-        score = merit(metrics)
+        metrics = from_all_ranks(None if rank() else self.validate())[0]
+        score = objective(metrics)
         if score >= progress.best_score:
             progress.best_epoch, progress.best_score = epoch, score
             self.best = _copy(self.weights)

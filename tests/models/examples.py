@@ -3,11 +3,21 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from models.data.dataset import Dataset, Entities
 from models.data.features import encode_features
 from models.data.histories import SECONDS_PER_DAY, Histories, offsets_of
 from models.data.vocabulary import Vocabulary
+from models.evaluation.evaluator import Evaluator
+from models.popular.config import PopularConfig
+from models.popular.model import Popular
+from models.ranking.candidates import CandidateSelector
+from models.ranking.recommender import Recommender
+from models.ranking.rules import ItemRules, Policy
+
+SMALL_SSEPT = {"epochs": 8, "item_width": 24, "user_width": 8, "batch_events": 64}
+SMALL_CTR = {"epochs": 5, "batch_events": 128, "max_length": 8, "block": 4, "candidates": "all"}
 
 
 def dataset(histories, items=None):
@@ -48,6 +58,23 @@ def rings(users=200, seed=0):
     )
 
 
+def fixed(**scores):
+    """A model that gives every user these scores."""
+    model = Popular(PopularConfig(), Entities.plain([]), Entities.plain(list(scores)))
+    model.scores.copy_(torch.tensor(list(scores.values())))
+    return model
+
+
+def rank(model, data, k, exclude_seen=True, rules=None, **others):
+    policy = Policy(k, exclude_seen, rules or ItemRules())
+    return Recommender(others | {"model": model}, policy).lists(data, ["model"])["model"]
+
+
+def measure(model, window):
+    recommender = Recommender({"model": model}, Policy(10, window.exclude_seen))
+    return Evaluator(window).list_metrics(recommender, ["model"], surprise=False)["model"]
+
+
 def listed(lists):
     return [" ".join(lists.vocabulary.lookup(row[row >= 0])) for row in lists.items]
 
@@ -55,3 +82,13 @@ def listed(lists):
 def spelled(data, histories):
     rows = np.split(histories.items, histories.offsets[1:-1])
     return [" ".join(data.items.vocabulary.lookup(row)) for row in rows]
+
+
+def all_candidates(blend, data):
+    selector = CandidateSelector({"blend": blend}, Policy(1, exclude_seen=False))
+    (candidates,) = selector.select("blend", data, 1, {})
+    return candidates
+
+
+def blend_lists(models, data, policy):
+    return listed(Recommender(models, policy).lists(data, ["blend"])["blend"])

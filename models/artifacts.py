@@ -1,0 +1,84 @@
+"""A trained model as data: JSON and safetensors in one folder, and nothing that runs."""
+
+import json
+from pathlib import Path
+
+from safetensors import numpy as numpy_files
+from safetensors import torch as torch_files
+from torch import Tensor
+
+from models.base import Model
+from models.data.dataset import Entities
+from models.data.features import Features
+from models.data.vocabulary import Vocabulary
+from models.errors import ModelError
+from models.registry import BLEND, MODELS, model_class
+
+FORMAT = 2
+# Format 1 stored a blend's weights as one vector in this order, and its counts under these keys.
+FORMAT_1_WEIGHTS = (
+    *("ssept", "purs", "popular"),
+    *("trend_2", "trend_14", "trend_365", "click_share", "age_taste", "missed"),
+    *("together_ever", "together_lately", "feature_taste"),
+    *("repeat", "repeat_count", "repeat_visits", "repeat_share"),
+    *("repeat_7", "repeat_30", "repeat_120"),
+)
+FORMAT_1_KEYS = {
+    "tastes.lifts": "counts.cooccurrence.lifts",
+    "tastes.places": "counts.cooccurrence.indexes",
+    "tastes.mean_features": "counts.content.mean",
+    "tastes.lengths": "counts.content.norms",
+    "repeats.share": "counts.repeats.share",
+}
+
+
+def save_model(name: str, model: Model, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    # Every setting is written out, so a later change of a default leaves this model as it is.
+    description = {"format": FORMAT, "model": name, "config": model.config.model_dump(mode="json")}
+    (folder / "model.json").write_text(json.dumps(description, indent=2))
+    weights = {key: tensor.cpu() for key, tensor in model.state_dict().items()}
+    torch_files.save_file(weights, folder / "weights.safetensors")
+    for side, entities in (("users", model.users), ("items", model.items)):
+        features = entities.features
+        names = {"ids": entities.vocabulary.ids, "features": features.names}
+        (folder / f"{side}.json").write_text(json.dumps(names))
+        arrays = {"tokens": features.tokens, "values": features.values}
+        numpy_files.save_file(arrays, folder / f"{side}.safetensors")
+
+
+def load_model(folder: Path) -> Model:
+    description = json.loads((folder / "model.json").read_text())
+    if description["format"] > FORMAT:
+        raise ModelError(
+            f"{folder}: model format {description['format']} is newer than this nightrec reads "
+            f"({FORMAT}).\nUpgrade nightrec."
+        )
+    name = description["model"]
+    config = MODELS[name].config.model_validate(description["config"])
+    model = model_class(name)(config, _entities(folder, "users"), _entities(folder, "items"))
+    tensors = torch_files.load_file(folder / "weights.safetensors")
+    is_old_blend = name == BLEND and description["format"] == 1
+    model.restore(_blend_from_format_1(tensors) if is_old_blend else tensors)
+    return model.eval()
+
+
+def _blend_from_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    weights = zip(FORMAT_1_WEIGHTS, tensors.pop("weights"), strict=True)
+    counts = {
+        FORMAT_1_KEYS.get(key, key.replace("trends.", "counts.popularity.")): tensor
+        for key, tensor in tensors.items()
+    }
+    return counts | {f"weights.{name}": weight for name, weight in weights}
+
+
+def ids_of(folder: Path, side: str) -> list[str]:
+    """A stored model's `users` or `items`, without its weights."""
+    return json.loads((folder / f"{side}.json").read_text())["ids"]
+
+
+def _entities(folder: Path, side: str) -> Entities:
+    names = json.loads((folder / f"{side}.json").read_text())
+    arrays = numpy_files.load_file(folder / f"{side}.safetensors")
+    features = Features(names["features"], arrays["tokens"], arrays["values"])
+    return Entities(Vocabulary(names["ids"]), features)

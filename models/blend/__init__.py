@@ -1,1 +1,0 @@
-"""The served list: the other models, trends and repeats, weighted on the validation window."""

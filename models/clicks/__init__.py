@@ -1,1 +1,0 @@
-"""What PURS shares with the baselines that also learn from clicks and non-clicks."""

@@ -1,0 +1,1 @@
+"""Click-through rate models: what PURS shares with the baselines that learn from non-clicks."""

@@ -1,0 +1,129 @@
+"""Histories cut into blocks of targets that share what came before the block.
+
+B: blocks, S: targets in a block, H: events before the block, K: events before a target.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.base import Epoch
+from models.ctr.config import CTRConfig
+from models.data.histories import Histories, offsets_of, padded_ranges, ranges
+from models.data.vocabulary import UNKNOWN
+
+PADDING, NON_CLICK, CLICK = 0, 1, 2
+
+
+class Past(NamedTuple):
+    """All that a network knows of a history. No target, and nothing after one, is in here."""
+
+    users: Tensor  # [B]
+    items: Tensor  # [B, H] the events before the block
+    labels: Tensor  # [B, H]
+    liked: Tensor  # [B, H] the clicks before the block
+    is_liked: Tensor  # [B, H]
+    recent_items: Tensor  # [B, S, K] the events before each target
+    recent_labels: Tensor  # [B, S, K]
+
+
+class Batch(NamedTuple):
+    past: Past
+    candidates: Tensor  # [B, S, 1 + negatives] the target, then sampled items
+    labels: Tensor  # [B, S] PADDING where the block has ended
+    weights: Tensor  # [B, S] 0 there
+    excluded: Tensor  # [B, S, 1 + negatives] sampled items that the user has interacted with
+    has_non_clicks: Tensor  # [] whether the log has any
+
+
+class Blocks(NamedTuple):
+    rows: np.ndarray
+    starts: np.ndarray  # the first target's event
+    lengths: np.ndarray
+
+    def take(self, some: np.ndarray) -> "Blocks":
+        return Blocks(self.rows[some], self.starts[some], self.lengths[some])
+
+
+def cut_blocks(histories: Histories, first: np.ndarray, size: int) -> Blocks:
+    """Cover each row from its position `first` on; a negative position shortens the first block."""
+    counts = -(-(histories.lengths - first) // size)
+    rows = np.repeat(np.arange(len(histories)), counts)
+    positions = first[rows] + ranges(np.zeros_like(counts), counts) * size
+    stops = np.minimum(positions + size, histories.lengths[rows])
+    positions = positions.clip(min=0)
+    return Blocks(rows, histories.offsets[rows] + positions, stops - positions)
+
+
+class PastReader:
+    def __init__(self, config: CTRConfig, histories: Histories) -> None:
+        self.config = config
+        self.histories = histories
+        self.labels = np.where(histories.clicked, CLICK, NON_CLICK)
+        self.clicks_before = offsets_of(histories.clicked)
+        # The extra entry lets padding be read from a log that has no click.
+        self.liked = np.append(histories.clicks.items, 0)
+
+    def __call__(self, rows: np.ndarray, block_starts: np.ndarray, targets: np.ndarray) -> Past:
+        """The past of the events `block_starts` [B] and `targets` [B, S], which it ends before."""
+        histories, length = self.histories, self.config.max_length
+        origins = histories.offsets[rows]
+        events, mask = _last(origins, block_starts, length)
+        before = self.clicks_before
+        clicks, is_liked = _last(before[origins], before[block_starts], length)
+        recent, is_recent = _last(origins[:, None], targets, self.config.recent)
+        return Past(
+            torch.from_numpy(histories.users[rows]).long(),
+            _items(histories.items[events], mask),
+            torch.from_numpy(self.labels[events] * mask),
+            _items(self.liked[clicks], is_liked),
+            torch.from_numpy(is_liked),
+            _items(histories.items[recent], is_recent),
+            torch.from_numpy(self.labels[recent] * is_recent),
+        )
+
+
+def _last(origins: np.ndarray, stops: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    lengths = (stops - origins).clip(0, count)
+    return padded_ranges(stops - lengths, lengths, count)
+
+
+def _items(items: np.ndarray, mask: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.where(mask, items, UNKNOWN)).long()
+
+
+class Batcher:
+    def __init__(self, config: CTRConfig, item_count: int, histories: Histories) -> None:
+        self.config = config
+        self.item_count = item_count
+        self.histories = histories
+        self.read_past = PastReader(config, histories)
+        self.weights = histories.recency_weights(config.recency_days) / config.batch_events
+        self.has_non_clicks = torch.tensor(not histories.clicked.all())
+
+    def __call__(self, rng: np.random.Generator) -> Epoch:
+        size = self.config.block
+        # The cuts move every epoch, so that each target is sometimes first in its block.
+        blocks = cut_blocks(self.histories, -rng.integers(0, size, len(self.histories)), size)
+        order = rng.permutation(len(blocks.rows))
+        order = order[np.argsort(blocks.lengths[order], kind="stable")]
+        number = np.cumsum(blocks.lengths[order]) // self.config.batch_events
+        groups = np.split(order, np.flatnonzero(np.diff(number)) + 1)
+        shuffled = rng.permutation(len(groups))
+        return len(groups), (self._batch(blocks.take(groups[n]), rng) for n in shuffled)
+
+    def _batch(self, blocks: Blocks, rng: np.random.Generator) -> Batch:
+        targets, mask = padded_ranges(blocks.starts, blocks.lengths, blocks.lengths.max())
+        candidates = rng.integers(0, self.item_count, (*targets.shape, 1 + self.config.negatives))
+        excluded = self.histories.has(blocks.rows[:, None, None], candidates)
+        candidates[..., 0], excluded[..., 0] = self.histories.items[targets], False
+        return Batch(
+            self.read_past(blocks.rows, blocks.starts, targets),
+            torch.from_numpy(candidates),
+            torch.from_numpy(self.read_past.labels[targets] * mask),
+            torch.from_numpy(self.weights[targets] * mask),
+            torch.from_numpy(excluded),
+            self.has_non_clicks,
+        )

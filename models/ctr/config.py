@@ -1,0 +1,38 @@
+from collections.abc import Collection
+from typing import Any, ClassVar, Literal
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from models.config import DataSize, DropoutRate, Range, SearchSpace, TrainingConfig
+
+
+class CTRConfig(TrainingConfig):
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": Range(0.001, 0.02, log=True),
+        "weight_decay": Range(0.1, 10, log=True, relative=True),
+        "dropout": Range(0.0, 0.5),
+        "width": (16, 32, 48),
+    }
+
+    patience: PositiveInt = 2
+    batch_events: PositiveInt = 1024
+    learning_rate: PositiveFloat = 0.005
+
+    width: PositiveInt = 32
+    max_length: PositiveInt = 24
+    recent: PositiveInt = 10
+    block: PositiveInt = 16
+    dropout: DropoutRate = 0.2
+    negatives: NonNegativeInt = 4
+    recency_days: PositiveFloat | None = None
+    candidates: PositiveInt | Literal["all"] = 300
+
+    def defaults_for(self, size: DataSize) -> dict[str, Any]:
+        return {
+            "epochs": min(max(5_000_000 // size.clicks, 2), 10),
+            "weight_decay": min(self.decay_over(6, size.clicks / self.batch_events), 0.1),
+            "recency_days": 14 if size.split_by_time else None,
+        }
+
+    def retrieval(self, others: Collection[str], serendipity: bool = False) -> dict[str, int]:
+        return {"ssept": self.candidates} if self.candidates != "all" and "ssept" in others else {}

@@ -1,0 +1,1 @@
+"""The features of a user and a candidate that the blend weighs."""

@@ -1,0 +1,51 @@
+"""Other models' scores as features. B: users, P: candidates."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.base import Candidates, Model
+from models.data.histories import Histories
+from models.data.vocabulary import UNKNOWN
+from models.interests import shares_of
+from models.popular.model import Popular
+from models.purs.model import PURS
+
+
+class Member:
+    """A model that is asked in a blend's vocabularies. Its answers are centred for each user.
+
+    An item that the member does not know gets 0, the mean of the user's other candidates.
+    """
+
+    def __init__(self, blend: Model, model: Model) -> None:
+        self.model = model.cpu().eval()
+        self.user_map = np.append(blend.users.map_to(model.users.vocabulary), UNKNOWN)
+        self.item_map = blend.items.map_to(model.items.vocabulary)
+
+    def scores(self, candidates: Candidates) -> Tensor:
+        """Log-odds. Their spread is kept, so that weights hold for any number of candidates."""
+        score = self.model.scorer()
+        if isinstance(self.model, Popular):
+            return self._ask(lambda histories, items: score(histories, items).log1p(), candidates)
+        return self._ask(score, candidates)
+
+    def unexp(self, candidates: Candidates) -> Tensor:
+        assert isinstance(self.model, PURS)
+        return self._ask(self.model.unexp_of, candidates)
+
+    def _ask(self, scorer: Callable[[Histories, Tensor], Tensor], candidates: Candidates) -> Tensor:
+        histories = candidates.histories.reindexed(self.user_map, self.item_map)
+        items = torch.from_numpy(self.item_map).long()[candidates.items]
+        rows = np.flatnonzero(self.model.can_score(histories))
+        scores = torch.zeros_like(candidates.scores)
+        if len(rows):
+            scores[rows] = scorer(histories.take(rows), items[rows].clamp(min=0))
+        known = candidates.mask & (items != UNKNOWN)
+        return (scores - (scores * shares_of(known)).sum(dim=1, keepdim=True)) * known
+
+
+def members_of(blend: Model, models: Mapping[str, Model]) -> dict[str, Member]:
+    return {name: Member(blend, models[name]) for name in blend.config.members(models)}

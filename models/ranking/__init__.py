@@ -1,0 +1,1 @@
+"""From scores to lists. Start at `recommender.py`, which joins the other modules."""

@@ -1,0 +1,31 @@
+from collections.abc import Collection, Mapping
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from models.config import ModelConfig
+from models.purs.config import PURSConfig
+
+MEMBERS = ("ssept", "purs", "popular")
+
+
+class BlendConfig(ModelConfig):
+    candidates: PositiveInt = 100
+    trending: PositiveInt = 50
+    repeats: NonNegativeInt = 100
+    surprises: PositiveInt = 1000
+
+    def retrieval(self, others: Collection[str], serendipity: bool = False) -> dict[str, int]:
+        # What is far from a user's interests is not among their likeliest few.
+        count = max(self.candidates, self.surprises) if serendipity else self.candidates
+        if "ssept" in others:
+            return {"ssept": count, "popular": self.trending}
+        return {"popular": count + self.trending} if "popular" in others else {}
+
+    def members(self, others: Collection[str]) -> list[str]:
+        return [name for name in MEMBERS if name in others]
+
+
+def supports_serendipity(configs: Mapping[str, ModelConfig]) -> bool:
+    """Whether a blend of these models can apply serendipity, which needs PURS's unexpectedness."""
+    purs = configs.get("purs")
+    return isinstance(purs, PURSConfig) and purs.unexpectedness

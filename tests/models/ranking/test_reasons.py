@@ -1,0 +1,26 @@
+from models.ranking.reasons import REASONS, explain, interests_of
+from models.ranking.rules import ItemRules
+from tests.models.examples import dataset, fixed, listed, rank
+
+
+def test_reasons(ssept):
+    data = dataset({"ann": "r2i7 r3i2 r1i1 r1i2"})
+    rules = ItemRules(allowed=frozenset(["r1i3", "r1i1", "r0i4"]))
+    lists = rank(ssept, data, 3, exclude_seen=False, rules=rules)
+    found = explain(
+        "ssept", {"ssept": ssept}, data, {"ssept": lists, "popular": rank(fixed(r0i4=1), data, 1)}
+    )
+    position = {id_: n for n, id_ in enumerate(listed(lists)[0].split())}
+    kinds = {id_: REASONS[found.kinds[0, n]] for id_, n in position.items()}
+    assert kinds == {"r1i3": "history", "r1i1": "bought_before", "r0i4": "trending"}
+    assert found.vocabulary.ids[found.items[0, position["r1i3"], 0]] == "r1i2"
+    assert found.unexpectedness[0, position["r0i4"]] > found.unexpectedness[0, position["r1i3"]]
+
+
+def test_interests_follow_the_rings(ssept):
+    ids = ["r1i1", "r2i6", "r1i2", "r2i7", "r1i3", "r2i8", "r1i4"]
+    groups = interests_of(ssept, ssept.items.vocabulary.indexes(ids))
+    assert [{ssept.items.vocabulary.ids[i][:2] for i in group} for group in groups] == [
+        {"r1"},
+        {"r2"},
+    ]

@@ -1,0 +1,182 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from models.config import DataSize
+from models.data.dataset import Entities
+from models.data.features import encode_features
+from models.data.vocabulary import Vocabulary
+from models.layers import dropout
+from models.ssept.batches import Windows
+from models.ssept.config import SSEPTConfig
+from models.ssept.losses import bce_loss, sampled_softmax_loss, softmax_loss
+from models.ssept.model import SSEPT
+from models.ssept.replacement import Replacer
+from models.training.optimiser import Optimiser
+from tests.models.examples import dataset, rings
+
+NO_NOISE = {"replace_user": 0, "replace_input": 0, "replace_output": 0}
+
+
+def build(data, **settings):
+    torch.manual_seed(0)
+    return SSEPT(SSEPTConfig(**settings), data.users, data.items).eval()
+
+
+def epoch(model, data, seed=0):
+    return list(model.batches(data.histories, True)(np.random.default_rng(seed))[1])
+
+
+def encode(model, items, length, last_only=False):
+    items = torch.tensor([items])
+    windows = Windows(torch.tensor([0]), items, torch.zeros_like(items), torch.tensor([length]))
+    return model.encode(windows, model.user_table(windows.users), last_only)[0]
+
+
+def test_a_state_sees_neither_later_items_nor_padding():
+    model = build(rings(), heads=2)
+    states = encode(model, [1, 2, 3, 4], 4)
+    changed = encode(model, [1, 2, 9, 4], 4)
+    torch.testing.assert_close(changed[:2], states[:2])
+    assert not torch.allclose(changed[3], states[3])
+    torch.testing.assert_close(encode(model, [1, 2, 3, 4, 7, 7], 4)[:4], states)
+    torch.testing.assert_close(encode(model, [1, 2, 3, 4, 7, 7], 4, last_only=True), states[3:])
+
+
+def test_each_click_but_the_first_is_a_target_once_and_padding_weighs_nothing():
+    data = dataset({"ann": "a b -x c d", "bob": "e f", "cy": "a"})
+    pairs = []
+    for batch in epoch(build(data, **NO_NOISE), data):
+        counted = batch.weights > 0
+        inputs = batch.windows.items.flatten()[batch.positions[counted]]
+        spell = data.items.vocabulary.lookup
+        pairs += map("".join, zip(spell(inputs), spell(batch.targets[counted]), strict=True))
+    assert sorted(pairs) == ["ab", "bc", "cd", "ef"]
+
+
+def test_long_histories_train_on_earlier_windows_with_the_given_probability():
+    data = dataset({f"u{user}": "a b c d e f g" for user in range(3000)})
+    model = build(data, max_length=2, window_probability=0.4, **NO_NOISE)
+    starts = torch.cat([batch.windows.items[:, 0] for batch in epoch(model, data)])
+    np.testing.assert_allclose(np.bincount(starts) / 3000, [0.1, 0.1, 0.1, 0.1, 0.6], atol=0.025)
+
+
+def test_a_time_gap_looks_back_and_never_at_the_target():
+    data = dataset({"ann": "a b c"})
+    data.histories.times[:] = [100, 107, 10**9]
+    (batch,) = epoch(build(data, time_gaps=True), data)
+    assert batch.windows.gaps.tolist() == [[0, 4]]
+
+
+def test_recent_targets_weigh_more():
+    data = dataset({"ann": "a b c"})
+    (batch,) = epoch(build(data, recency_days=1), data)
+    assert batch.weights[0] / batch.weights[1] == pytest.approx(0.1 + 0.9 / 2)
+
+
+@pytest.mark.parametrize("barring", [False, True])
+def test_the_chunked_softmax_is_cross_entropy(monkeypatch, barring):
+    monkeypatch.setattr("models.ssept.losses.CHUNK_LOGITS", {"cpu": 1})
+    torch.manual_seed(0)
+    states, items = torch.randn(300, 8, requires_grad=True), torch.randn(20, 8, requires_grad=True)
+    targets, weights, excluded = (
+        torch.randint(20, (300,)),
+        torch.rand(300),
+        torch.randint(20, (300, 3)),
+    )
+    mask = torch.zeros(300, 20).scatter(1, excluded, -torch.inf if barring else 0)
+    logits = states @ items.T + mask.scatter(1, targets[:, None], 0)
+    plain = (F.cross_entropy(logits, targets, reduction="none") * weights).sum()
+    chunked = softmax_loss(states, items, targets, weights, excluded if barring else None)
+    torch.testing.assert_close(chunked, plain)
+    gradients = [torch.autograd.grad(2 * loss, [states, items]) for loss in (chunked, plain)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_corrected_negatives_estimate_the_sum_over_the_catalogue():
+    data = dataset({f"u{n}": f"a {'b' if n % 4 else 'cdefgh'[n % 6]}" for n in range(40)})
+    model = build(data, loss="sampled_softmax", negatives=3, **NO_NOISE)
+    torch.manual_seed(0)
+    items, state = torch.randn(len(data.items), 4) / 2, torch.randn(1, 4)
+    estimates, exact = [], []
+    for seed in range(400):
+        (batch,) = epoch(model, data, seed)
+        target = batch.targets[:1]
+        parts = items[target], items[batch.negatives], batch.log_inclusion, batch.excluded[:1]
+        loss = sampled_softmax_loss(state, *parts, torch.ones(1))
+        estimates.append((loss + state @ items[target[0]]).exp().item())
+        exact.append((state @ items[1:].T).exp().sum().item())  # all but `a`, which was seen
+    assert np.mean(estimates) == pytest.approx(np.mean(exact), rel=0.04)
+
+
+def test_binary_cross_entropy_counts_the_positive_once():
+    usable = torch.tensor([[True, True, False]])
+    loss = bce_loss(torch.zeros(1), torch.zeros(1, 3), usable, torch.ones(1))
+    assert loss.item() == pytest.approx(3 * np.log(2))
+
+
+def shares(entities, ratio, probability):
+    drawn = Replacer(entities, ratio)(np.zeros(60_000, int), probability, np.random.default_rng(0))
+    return np.bincount(drawn, minlength=len(entities)) / len(drawn)
+
+
+def test_sse_replaces_with_one_of_the_others_uniformly():
+    np.testing.assert_allclose(
+        shares(Entities.plain(list("abcd")), 1, 0.6), [0.4, 0.2, 0.2, 0.2], atol=0.01
+    )
+
+
+def test_sse_graph_makes_a_neighbour_ratio_times_as_likely():
+    # `b` shares two genres with `a`, and is still only one neighbour.
+    features = encode_features({"genre": ["x|y", "x|y", "y", "z", None]}, 5)
+    expected = np.array([0, 4, 4, 1, 1]) / 10
+    by_features = Entities(Vocabulary("abcde"), features)
+    np.testing.assert_allclose(shares(by_features, 4, 1), expected, atol=0.01)
+    by_edges = Entities(Vocabulary("abcde"), features, np.array([[0, 4], [4, 0], [3, 0], [1, 2]]))
+    np.testing.assert_allclose(shares(by_edges, 4, 1), expected[[0, 3, 4, 1, 2]], atol=0.01)
+
+
+def test_the_three_replacement_probabilities_act_apart():
+    data = dataset({"ann": "a b", "bob": "a b"}, items="a b")
+    for name in NO_NOISE:
+        (batch,), (plain,) = (epoch(build(data, **NO_NOISE | {name: p}), data) for p in (1, 0))
+        assert {
+            "replace_user": not batch.windows.users.equal(plain.windows.users),
+            "replace_input": not batch.windows.items.equal(plain.windows.items),
+            "replace_output": not batch.targets.equal(plain.targets),
+        } == {each: each == name for each in NO_NOISE}
+
+
+def test_a_step_on_large_tables_touches_only_the_rows_in_use(monkeypatch):
+    monkeypatch.setattr("models.layers.LARGE_TABLE", 100)
+    data = dataset({"ann": "i1 i2 i3"}, items=" ".join(f"i{n}" for n in range(500)))
+    model = build(data, loss="sampled_softmax", negatives=4, weight_decay=0.5, **NO_NOISE)
+    before = model.item_table.weight.detach().clone()
+    model.loss(epoch(model, data)[0]).backward()
+    assert model.item_table.weight.grad.is_sparse
+    Optimiser(model, model.config).step(0.01)
+    assert 3 <= (model.item_table.weight != before).any(dim=1).sum() <= 8
+
+
+def test_presets_and_sized_defaults_yield_to_the_user():
+    size = DataSize(users=6000, items=3000, clicks=10**6)
+    paper = SSEPTConfig(preset="paper", blocks=3).sized_for(size)
+    assert (paper.item_width, paper.user_width, paper.blocks, paper.loss) == (50, 50, 3, "bce")
+    assert (paper.replace_user, paper.replace_input, paper.negatives) == (0.92, 0.1, 1)
+    sasrec = SSEPTConfig(preset="sasrec").sized_for(size)
+    assert (sasrec.user_width, sasrec.replace_input, sasrec.window_probability) == (0, 0, 0)
+    decays = [SSEPTConfig(batch_events=batch).sized_for(size).weight_decay for batch in (128, 2048)]
+    assert decays[1] / decays[0] == pytest.approx(16, rel=0.01)
+    assert SSEPTConfig(item_width=16).sized_for(size).item_width == 16
+    assert [SSEPTConfig().loss_for(items) for items in (3000, 10**6)] == [
+        "softmax",
+        "sampled_softmax",
+    ]
+
+
+def test_dropout_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(333, 301), 0.3, training=True)
+    assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.01)
