@@ -29,15 +29,15 @@ from models.rules import ListRules
 from models.training.trainer import Metrics, Trainer
 from pipeline import step1_ingest
 from pipeline.config.loading import config_from
-from pipeline.memory import memory_in_use, release_memory
+from pipeline.runtime.memory import memory_in_use, release_memory
 from pipeline.modes import DATA_STEPS
 from pipeline.night import Night
 from pipeline.project import Project
-from pipeline.registry.comparison import Entrant, compare
-from pipeline.registry.releases import Release
-from pipeline.registry.tracking import Registry
-from pipeline.step7_promote import release_of
-from pipeline.step8_publish import write_lists
+from pipeline.releases.comparison import Entrant, compare
+from pipeline.releases.ledger import Release
+from pipeline.releases.registry import Registry
+from pipeline.steps.promote import release_of
+from pipeline.steps.publish import write_lists
 
 ITEMS, USERS_PER_MILLION, DAYS, FILES = 27_000, 7000, 360, 12
 BOTS, BOT_SHARE = 3, 0.05
@@ -177,7 +177,7 @@ def _promote(night: Night) -> None:
 def _score_ssept(night: Night) -> None:
     folder, version = night.config.file.parent, release_of(night).versions["ssept"]
     project = _project(folder.parent, folder.name, publish={"k": K, "serve": "ssept"})
-    with project.store.scratch() as bundles:
+    with project.storage.scratch() as bundles:
         Registry(project).fetch_bundle("ssept", version, bundles / "ssept")
         release = Release(night.date, {"ssept": version})
         write_lists(Night(project, night.date), release, bundles, ListRules(K, True))

@@ -15,7 +15,7 @@ from models.registry import MODELS
 from models.store import load_model, save_model
 from models.training.stages import train_stages
 from models.training.trainer import Run
-from pipeline.fingerprints import code_version
+from pipeline.runs.fingerprints import code_version
 
 LISTS = ("ssept", "purs", "popular", "blend")
 DAYS, MIN_USERS = 7, 50

@@ -15,7 +15,7 @@ from models.reasons import LATEST_CLICKS, NAMED_ITEMS, explain
 from models.registry import MODELS
 from models.training.stages import fit
 from models.training.trainer import Run
-from pipeline.experiments.intervals import interval, mean_figure
+from pipeline.scoring.intervals import interval, mean_figure
 
 K = 10
 

@@ -15,7 +15,7 @@ import yaml
 from benchmarks.datasets import KEPT, data_folder
 from models.purs.config import ABLATIONS
 from pipeline.config import load_config
-from pipeline.demo.movielens import MOVIELENS
+from pipeline.onboarding.demo.movielens import MOVIELENS
 from pipeline.experiments.setting import Setting
 from pipeline.experiments.study import study
 from pipeline.experiments.summary import TABLE

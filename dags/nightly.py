@@ -24,22 +24,16 @@ A task that fails on bad input or a gate is not retried. A backfill never touche
 import pendulum
 from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param, chain
 
-from models.registry import BLEND
 from pipeline.config import load_config
-from pipeline.modes import BACKFILL_MODES
+from pipeline.project import Project
+from pipeline.runs.context import BACKFILL_MODES, FULL
 from pipeline.scheduling import WAIT_TASK
-from pipeline.scheduling.guards import CHAMPION_TASK, Alert, IfLive, PublishChampion, WaitForInput
-from pipeline.scheduling.operators import SparkStep, Step
-from pipeline.scheduling.wiring import data_tasks, task_policy, training_place
+from pipeline.scheduling.guards import CHAMPION_TASK, Alert, IfLive, WaitForInput
+from pipeline.scheduling.wiring import night_tasks, task_policy
+from pipeline.tables.declarations import LIVE
 
 config = load_config()
-live = Asset(f"nightrec_{config.name}_live", (config.home_path / "tables" / "live").as_uri())
-
-
-def train(name: str) -> Step:
-    place = training_place(config) if name in config.networks else {}
-    return Step(task_id=f"train_{name}", config=config, command=["train", "--model", name], **place)
-
+live = Asset(f"nightrec_{config.name}_live", Project(config).tables.path(LIVE).as_uri())
 
 with DAG(
     "nightrec_nightly",
@@ -49,37 +43,15 @@ with DAG(
     catchup=False,
     max_active_runs=1,
     params={
-        "mode": Param("full", enum=["full", *BACKFILL_MODES]),
+        "mode": Param(FULL, enum=[FULL, *BACKFILL_MODES]),
         "allow_quiet": Param(False, type="boolean"),
     },
     default_args=task_policy(config),
     doc_md=__doc__,
     tags={"nightrec"},
 ) as dag:
-    ingest, *_, sequences = data_tasks(config)
-    promote = Step(task_id="promote", config=config, command=["promote"])
-    # It also runs where the mode has skipped the training.
-    publish = SparkStep(
-        task_id="publish", config=config, command=["publish"], trigger_rule="none_failed"
-    )
-    champion = PublishChampion(task_id=CHAMPION_TASK, config=config)
+    tasks = night_tasks(config)  # the steps and their order: pipeline/steps/graph.py
     announce = IfLive(task_id="announce", config=config, outlets=[live])
-    report = Step(task_id="report", config=config, command=["report"])
-    alert = Alert(task_id="alert", config=config)
-
-    chain(WaitForInput(task_id=WAIT_TASK, config=config), ingest)
-    chain(
-        sequences,
-        [train(name) for name in config.model_settings if name != BLEND],
-        train(BLEND),
-        Step(task_id="evaluate", config=config, command=["evaluate"]),
-        promote,
-        [publish, champion],
-        announce,
-    )
-    chain(publish, report)
-    if config.serving:
-        export = IfLive(task_id="export", config=config, command=["export", "live"])
-        chain([announce, report], export, alert)
-    else:
-        chain([announce, report], alert)
+    chain(WaitForInput(task_id=WAIT_TASK, config=config), tasks["ingest"])
+    chain([tasks["publish"], tasks[CHAMPION_TASK]], announce)
+    chain(dag.leaves, Alert(task_id="alert", config=config))

@@ -1,7 +1,12 @@
-"""The nightly pipeline. `night.py` runs the steps, which are numbered in their order."""
+"""The nightly pipeline. `steps/graph.py` gives a night's steps, and `night.py` runs them."""
 
 import locale
 import os
+from pathlib import Path
+
+import models  # noqa: F401 (before an old model version can put its own copy first on the path)
+
+__path__.append(str(Path(__file__).with_name("compat")))
 
 # Under the C locale a JVM cannot open a file whose name is not ASCII.
 if locale.setlocale(locale.LC_CTYPE) in ("C", "POSIX"):

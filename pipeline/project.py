@@ -1,15 +1,16 @@
-"""A config with its tables and, once something asks for it, its Spark session."""
+"""A config with its storage, locks and tables, and a Spark session that starts on first use."""
 
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.config import Config
 from pipeline.errors import InputError
-from pipeline.spark import start_spark
+from pipeline.runtime.locks import FileLocks, Locks
+from pipeline.runtime.spark import start_spark
+from pipeline.runtime.storage import LocalStorage, Storage
 from pipeline.tables.declarations import DAYS, LIVE, Table
-from pipeline.tables.store import Store
+from pipeline.tables.delta import Tables
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -18,15 +19,17 @@ if TYPE_CHECKING:
 class Project:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.store = Store(config.home_path)
+        self.storage: Storage = LocalStorage(config.home_path)
+        self.locks: Locks = FileLocks(self.storage.path("locks"))
+        self.tables = Tables(self.storage, self.locks)
 
     @cached_property
     def spark(self) -> "SparkSession":
         return start_spark(self.config)
 
     @property
-    def has_spark(self) -> bool:
-        return "spark" in vars(self)
+    def started_spark(self) -> "SparkSession | None":
+        return vars(self).get("spark")
 
     def today(self) -> date:
         return datetime.now(self.config.zone).date()
@@ -39,7 +42,7 @@ class Project:
         return self.start_of(day + timedelta(days=1))
 
     def live_date(self) -> date | None:
-        recorded = self.store.note(LIVE).get("date")
+        recorded = self.tables.note(LIVE).get("date")
         return date.fromisoformat(recorded) if recorded else None
 
     def refuse_future(self, day: date | None) -> None:
@@ -51,7 +54,7 @@ class Project:
     def latest_day(self) -> date:
         """The latest day before today that has an event."""
         today = self.today()
-        days = [row["date"] for row in self.store.files(DAYS).rows() if row["date"] < today]
+        days = [row["date"] for row in self.tables.files(DAYS).rows() if row["date"] < today]
         if not days:
             raise InputError(
                 f"No event before today ({today}) has been ingested from "
@@ -62,12 +65,8 @@ class Project:
 
     def days_in(self, table: Table) -> list[date]:
         """The nights that a table holds, oldest first."""
-        return sorted(map(date.fromisoformat, self.store.files(table).by_partition()))
-
-    def folder_of(self, day: date) -> Path:
-        return self.store.home / "nights" / str(day)
+        return sorted(map(date.fromisoformat, self.tables.files(table).by_partition()))
 
     def recorded_days(self) -> list[date]:
-        """The nights that have a folder of records."""
-        folders = self.store.home.glob("nights/????-??-??")
-        return sorted(date.fromisoformat(folder.name) for folder in folders)
+        """The nights that have a folder of records, oldest first."""
+        return [date.fromisoformat(key[-10:]) for key in self.storage.find("nights/????-??-??")]

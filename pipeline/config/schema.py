@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from models.config import ModelConfig, Probability, TrainingConfig
-from models.purs.config import PURSConfig
+from models.ranking.config import supports_serendipity
 from models.registry import BLEND, FALLBACK, MODELS
 from pipeline.config.gates import Gates
 from pipeline.config.sections import Id, Section
@@ -148,8 +148,7 @@ class Config(Section):
                 f'publish.serve is "{self.publish.serve}", which is not under models '
                 f"(found: {', '.join(self.model_settings)})"
             )
-        purs = self.model_settings.get("purs")
-        if self.publish.serendipity and not (isinstance(purs, PURSConfig) and purs.unexpectedness):
+        if self.publish.serendipity and not supports_serendipity(self.model_settings):
             raise ValueError("publish.serendipity needs purs under models, with unexpectedness on")
         return self
 

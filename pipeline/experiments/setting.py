@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from models.config import ModelConfig
+from models.device import choose_device, prepare_process
 from models.evaluation.splits import Split
 from models.registry import MODELS
-from models.training.device import choose_device, prepare_process
-from models.training.trainer import Run
-from pipeline.fingerprints import fingerprint
-from pipeline.lists.training_data import load_split, snapshots_content
-from pipeline.night import Night
+from models.training.trainer import TrainingOptions
+from pipeline.runs.context import Night
+from pipeline.runs.fingerprints import fingerprint
+from pipeline.runs.results import Sequenced
+from pipeline.scoring.training_data import load_split, snapshots_content
+from pipeline.steps.train import Train
 
 
 class Setting:
@@ -19,7 +21,8 @@ class Setting:
         self.night, self.config = night, night.config
         prepare_process(self.config.thread_count)
         self.data = (
-            night.done("sequences")["fingerprint"],
+            night.result(Sequenced).fingerprint,
+            Train.version,
             snapshots_content(night.project),
             self.config.training.max_user_events,
             self.config.evaluation.model_dump(),
@@ -36,17 +39,17 @@ class Setting:
         return self.config.model_settings.get(model) or MODELS[model].config()
 
     def key(self, *parts: Any) -> str:
-        """Changes with the data, the split, the code and the parts."""
+        """A digest of the data, the split, the version of `train`, and the parts."""
         return fingerprint(self.data, parts)
 
     def folder(self, name: str) -> Path:
-        folder = self.night.folder / name
+        folder = self.night.project.storage.path(self.night.key(name))
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
-    def run(self, seed: int, **more: Any) -> Run:
+    def options(self, seed: int, **more: Any) -> TrainingOptions:
         device, exclude_seen = choose_device(self.config.device), self.config.publish.exclude_seen
-        return Run(seed, device, exclude_seen, show_progress=True, **more)
+        return TrainingOptions(seed, device, exclude_seen, show_progress=True, **more)
 
 
 def changed(settings: ModelConfig, changes: dict[str, Any]) -> ModelConfig:

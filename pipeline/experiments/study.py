@@ -1,28 +1,27 @@
 """Models and ablations over seeds on one split. Each result is kept, so a study resumes."""
 
 import logging
-import shutil
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import mlflow
 
+from models.artifacts import load_model, save_model
 from models.base import Model, Reranker
 from models.config import ModelConfig
-from models.evaluation.measure import Judge
+from models.evaluation.evaluator import Evaluator
 from models.evaluation.metrics import click_shares, coverage
-from models.lineup import needed_by, ranker_for
 from models.purs.config import ABLATIONS
-from models.registry import FALLBACK
-from models.store import load_model, save_model
+from models.ranking.recommender import Recommender
+from models.registry import FALLBACK, dependencies
 from models.training.stages import train_stages
 from pipeline.errors import InputError
-from pipeline.experiments.intervals import Figure, auc_figure, mean_figure
 from pipeline.experiments.setting import Setting, changed
 from pipeline.experiments.summary import Result, write_summary
-from pipeline.files import read_json, write_json
-from pipeline.registry.tracking import Registry
+from pipeline.releases.registry import Registry
+from pipeline.scoring.intervals import Figure, auc_figure, mean_figure
+from pipeline.scoring.policy import evaluation_policy
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +41,7 @@ def study(setting: Setting, models: list[str], ablations: list[str], seeds: int)
         for label, variant in variants.items()
     }
     date, key = setting.night.date, setting.key(variants, first, seeds, setting.config.publish)
-    folder = setting.config.home_path / "reports" / f"{date}-study-{key}"
+    folder = setting.night.project.storage.path(f"reports/{date}-study-{key}")
     write_summary(folder, results, setting.config.evaluation.k)
     with Registry(setting.night.project).open_run(f"{date} study"):
         mlflow.log_params({"models": models, "ablations": ablations, "seeds": seeds})
@@ -52,30 +51,36 @@ def study(setting: Setting, models: list[str], ablations: list[str], seeds: int)
 
 
 class _Cells:
-    """A model leans on another, as PURS does on SSE-PT's shortlist, only if both are studied."""
+    """Trains and measures. A model takes another's candidates only if both are studied."""
 
     def __init__(self, setting: Setting, models: list[str]) -> None:
-        self.setting, self.folder = setting, setting.folder("study")
+        self.setting, self.night, self.storage = (
+            setting,
+            setting.night,
+            setting.night.project.storage,
+        )
         self.others = {*models, FALLBACK}
-        self.judge = Judge(setting.split.test, setting.config.evaluation.max_users)
+        self.evaluator = Evaluator(setting.split.test, setting.config.evaluation.max_users)
 
     def result(self, label: str, name: str, config: ModelConfig, seed: int) -> Result:
         through_purs = "purs" in config.members(self.others)
         serendipity = self.setting.config.publish.serendipity if through_purs else 0
-        leaned_on = needed_by(name, config, self.others)[1:]
-        needed = {name: config} | {each: self.setting.settings_of(each) for each in leaned_on}
+        others = dependencies(name, config, self.others)[1:]
+        needed = {name: config} | {each: self.setting.settings_of(each) for each in others}
         keys = [self._key(*each, seed) for each in needed.items()]
-        file = self.folder / f"{self.setting.key(keys, serendipity)}.json"
-        with self.setting.night.project.store.lock(f"study-{file.stem}"):
-            if not file.exists():
+        digest = self.setting.key(keys, serendipity)
+        file = self.night.key("study", f"{digest}.json")
+        with self.night.project.locks.hold(f"study-{digest}"):
+            if not self.storage.find(file):
                 log.info("study: %s, seed %s", label, seed)
                 folders = {each: self._trained(each, given, seed) for each, given in needed.items()}
-                models = {each: load_model(path / "holdout") for each, path in folders.items()}
+                models = {each: self._stage(key, "holdout") for each, key in folders.items()}
                 figures = self._measure(name, models, serendipity)
                 base_auc = isinstance(models[name], Reranker)
                 content = {"figures": figures, "base_auc": base_auc}
-                write_json(file, read_json(folders[name] / "training.json") | content)
-        stored = read_json(file)
+                training = self.storage.read_json(f"{folders[name]}/training.json")
+                self.storage.write_json(file, training | content)
+        stored = self.storage.read_json(file)
         figures = {metric: Figure(*each) for metric, each in stored["figures"].items()}
         return Result(figures, stored["curve"], stored["base_auc"])
 
@@ -84,33 +89,41 @@ class _Cells:
         keys = [self._key(each, self.setting.settings_of(each), seed) for each in members]
         return self.setting.key(name, config.model_dump(exclude_unset=True), seed, keys)
 
-    def _trained(self, name: str, config: ModelConfig, seed: int) -> Path:
-        folder = self.folder / f"{name}-{self._key(name, config, seed)}"
-        with self.setting.night.project.store.lock(f"study-{folder.name}"):
-            if not (folder / "training.json").exists():
+    def _trained(self, name: str, config: ModelConfig, seed: int) -> str:
+        """The key of the folder that holds the model's stages, which are trained if need be."""
+        digest = self._key(name, config, seed)
+        key = self.night.key("study", f"{name}-{digest}")
+        with self.night.project.locks.hold(f"study-{name}-{digest}"):
+            if not self.storage.find(f"{key}/training.json"):
+                folder = self.storage.path(key)
                 members = {each: self._fitted(each, seed) for each in config.members(self.others)}
-                run = self.setting.run(seed, checkpoints=folder / "checkpoints")
-                all_stages = train_stages(name, config, self.setting.split, run, members)
+                options = self.setting.options(seed, checkpoints=folder / "checkpoints")
+                all_stages = train_stages(name, config, self.setting.split, options, members)
                 stages = list(islice(all_stages, 2))  # a study serves nothing
                 for stage in stages:
                     save_model(name, stage.model, folder / stage.name)
-                write_json(folder / "training.json", {"format": FORMAT, "curve": stages[0].curve})
-                shutil.rmtree(folder / "checkpoints", ignore_errors=True)
-        return folder
+                self.storage.write_json(
+                    f"{key}/training.json", {"format": FORMAT, "curve": stages[0].curve}
+                )
+                self.storage.delete(f"{key}/checkpoints")
+        return key
 
-    def _fitted(self, name: str, seed: int) -> Model[Any]:
-        return load_model(self._trained(name, self.setting.settings_of(name), seed) / "fit")
+    def _stage(self, key: str, stage: str) -> Model:
+        return load_model(self.storage.path(f"{key}/{stage}"))
+
+    def _fitted(self, name: str, seed: int) -> Model:
+        return self._stage(self._trained(name, self.setting.settings_of(name), seed), "fit")
 
     def _measure(
-        self, name: str, models: dict[str, Model[Any]], serendipity: float
+        self, name: str, models: dict[str, Model], serendipity: float
     ) -> dict[str, Figure]:
-        judge, k = self.judge, self.setting.config.evaluation.k
-        ranker = ranker_for(name, models, judge.window.exclude_seen, serendipity=serendipity)
-        items = judge.ranked(ranker, k)
-        per_user = judge.per_user(items, surprise=True)
+        evaluator, k = self.evaluator, self.setting.config.evaluation.k
+        policy = replace(evaluation_policy(self.setting.config), serendipity=serendipity)
+        items = evaluator.ranked(Recommender(models, policy), [name])[name]
+        per_user = evaluator.per_user(items, surprise=True)
         figures = {metric: mean_figure(each) for metric, each in per_user.items()}
-        figures[f"coverage_at_{k}"] = Figure(coverage(items, len(ranker.model.items)), [])
-        if estimates := judge.estimates(ranker.model):
+        figures[f"coverage_at_{k}"] = Figure(coverage(items, len(models[name].items)), [])
+        if estimates := evaluator.estimates(models[name]):
             figures["auc"] = auc_figure(estimates)
             figures["click_share_at_10"] = mean_figure(click_shares(10, *estimates))
         return figures

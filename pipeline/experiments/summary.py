@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure as Plot
 
-from pipeline.experiments.intervals import LEVEL, Figure, differs, interval
-from pipeline.files import replacing
+from pipeline.runtime.storage import replacing
+from pipeline.scoring.intervals import LEVEL, Figure, differs, interval
 
 TABLE, FIGURES, CURVES, PLOT = "study.md", "figures.csv", "curves.csv", "study.png"
 MARKERS = "osD^v<>PXph*"

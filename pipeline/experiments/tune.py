@@ -14,12 +14,12 @@ from optuna.trial import TrialState
 from models.base import Network
 from models.config import ModelConfig, Range
 from models.errors import NotFiniteError
-from models.evaluation.metrics import merit
+from models.evaluation.metrics import objective
 from models.registry import BLEND, FALLBACK
 from models.training.stages import fit, size_of, validator
 from pipeline.errors import InputError
 from pipeline.experiments.setting import Setting, changed
-from pipeline.registry.tracking import Registry
+from pipeline.releases.registry import Registry
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def tune(setting: Setting, model: str, trials: int) -> dict[str, Any]:
     if not len(setting.split.validation.rows):
         raise InputError("The validation window has no user to measure.\nRaise evaluation.days.")
     key = setting.key(model, base.model_dump(exclude_unset=True), setting.config.seed)
-    with setting.night.project.store.lock(f"tune-{key}"):
+    with setting.night.project.locks.hold(f"tune-{key}"):
         search = _Search(setting, model, base, key)
         search.run(trials)
         if not search.study.get_trials(states=[TrialState.COMPLETE]):
@@ -120,14 +120,14 @@ class _Search:
         values: list[float] = []
 
         def report(stage: str, metrics: dict[str, float]) -> None:
-            values.append(merit(metrics))
+            values.append(objective(metrics))
             mlflow.log_metrics(metrics, step=len(values))
             trial.report(values[-1], len(values))
             if trial.should_prune():
                 raise optuna.TrialPruned
 
-        run = self.setting.run(self.setting.config.seed, on_epoch=report)
-        model = fit(self.model, config, self.window, run).model
+        options = self.setting.options(self.setting.config.seed, on_epoch=report)
+        model = fit(self.model, config, self.window, options).model
         if isinstance(model, Network):
             return max(values)
-        return merit(validator(model, self.window, run)())
+        return objective(validator(model, self.window, options)())

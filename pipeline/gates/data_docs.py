@@ -1,7 +1,5 @@
 """The gates' results as a Data Docs site, with one page for each night and gate."""
 
-import shutil
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ from great_expectations.data_context.types.resource_identifiers import (
     ValidationResultIdentifier,
 )
 
-from pipeline.night import Night
+from pipeline.runs.context import Night
 
 FOLDER = "data_docs"
 
@@ -37,18 +35,17 @@ def add_to_data_docs(night: Night, gate: str, results: list[ExpectationValidatio
     outcome = ExpectationSuiteValidationResult(
         passed == len(results), results, gate, statistics=statistics, meta=meta
     )
-    folder = night.config.home_path.absolute() / FOLDER
-    with night.project.store.lock(FOLDER):
+    folder = night.project.storage.path(FOLDER)
+    with night.project.locks.hold(FOLDER):
         context = gx.get_context(project_config=_settings(folder), mode="ephemeral")
         context.validation_results_store.set(key, outcome)
         context.build_data_docs(resource_identifiers=[key])
 
 
-def remove_from_data_docs(home: Path, day: date) -> None:
-    """The index follows at the next gate."""
-    for pattern in (f"results/*/{day}", f"validations/*/{day}"):
-        for folder in (home / FOLDER).glob(pattern):
-            shutil.rmtree(folder)
+def remove_from_data_docs(night: Night) -> None:
+    """Delete a night's pages. The index follows at the next gate."""
+    for key in night.project.storage.find(f"{FOLDER}/*/*/{night.date}"):
+        night.project.storage.delete(key)
 
 
 def _settings(folder: Path) -> Any:

@@ -1,6 +1,6 @@
 """The input gate: are the events up to the night's end fit to learn from?"""
 
-from datetime import date, timedelta
+from datetime import timedelta
 from functools import reduce
 from typing import Any
 
@@ -11,16 +11,17 @@ from great_expectations.expectations import (
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pipeline.days import Days
 from pipeline.gates.runner import Check, Figure, Result, check_figures, own_checks, run_checks
-from pipeline.night import Night
-from pipeline.tables.declarations import EVENTS, ITEMS, LIVE, SOURCE_FILES
+from pipeline.releases.ledger import read_ledger
+from pipeline.runs.context import Night
+from pipeline.sources.days import Days
+from pipeline.tables.declarations import EVENTS, ITEMS, SOURCE_FILES
 
 REQUIRED = ("user_id", "item_id", "event_time")
 # Below these counts a day's figure is mostly chance.
 MIN_USUAL_EVENTS, MIN_EVENTS_FOR_A_RATE = 20, 50
 WEEK = 7
-WAVED = "allow-quiet.json"  # in the night's folder, so that a rerun needs no flag
+ALLOW_QUIET = "allow-quiet.json"  # in the night's folder, so that a rerun needs no flag
 WAVE = "If the day really was quiet, run again with --allow-quiet."
 
 
@@ -97,7 +98,9 @@ def _freshness(night: Night, days: Days, files: list[dict[str, Any]]) -> Figure:
         newest = max(files, key=lambda file: file["last_time"], default={"source_file": "no file"})
         cause = _empty_files(night) or f"No file for {night.date} has arrived in events.path. "
         advice = f"{cause}The last event is of {so_far[-1]}, in {newest['source_file']}. {WAVE}"
-    action = "wave" if (night.folder / WAVED).exists() else gates.actions.freshness
+    action = (
+        "wave" if night.project.storage.find(night.key(ALLOW_QUIET)) else gates.actions.freshness
+    )
     return Figure("days missed", action, missed, advice, at_most=gates.max_missed_days)
 
 
@@ -110,7 +113,9 @@ def _volume(night: Night, days: Days, files: list[dict[str, Any]]) -> Figure:
         f"{usual:,.0f}. The export may have been cut short. {WAVE}"
     )
     action = (
-        "wave" if (night.folder / WAVED).exists() else _unless_first(night, gates.actions.volume)
+        "wave"
+        if night.project.storage.find(night.key(ALLOW_QUIET))
+        else _unless_first(night, gates.actions.volume)
     )
     share = count / usual if count and usual >= MIN_USUAL_EVENTS else None
     return Figure("share of the usual volume", action, share, advice, gates.min_volume_share)
@@ -138,7 +143,7 @@ def _click_rate(night: Night, days: Days) -> Figure:
 def _catalogue(night: Night, recent: DataFrame) -> Figure:
     config, share, advice = night.config, None, ""
     if config.items:
-        items = night.project.store.files(ITEMS).frame(night.project.spark)
+        items = night.project.tables.files(ITEMS).frame(night.project.spark)
         missing = F.isnull("available").cast("int")
         share = recent.join(items, "item_id", "left").agg(F.avg(missing)).collect()[0][0]
         advice = f"That share of the week's events is on items that {config.items.label} lacks."
@@ -148,7 +153,7 @@ def _catalogue(night: Night, recent: DataFrame) -> Figure:
 
 def _unless_first(night: Night, action: str) -> str:
     """Until an earlier night has gone live, there is nothing better to keep serving."""
-    served = (date.fromisoformat(note["date"]) for note in night.project.store.notes(LIVE))
+    served = (each.date for each in read_ledger(night.project).servings)
     return action if any(day < night.date for day in served) else "warn"
 
 
@@ -158,7 +163,7 @@ def _of_day(night: Night, files: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _empty_files(night: Night) -> str:
     """Says so if a file with no event is named for the night, or came with the newest events."""
-    files = night.project.store.files(SOURCE_FILES).rows()
+    files = night.project.tables.files(SOURCE_FILES).rows()
     newest = max((file for file in files if file["kept"]), key=_arrival, default=None)
     spellings = str(night.date), f"{night.date:%Y%m%d}"
     for file in sorted(files, key=_arrival, reverse=True):

@@ -2,12 +2,20 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from models.artifacts import ids_of
+from models.ranking.rules import Policy
 from pipeline.config import Config
 from pipeline.gates.runner import Figure, Result, check_figures, own_checks, run_checks
+from pipeline.releases.ledger import is_live
+from pipeline.runs.context import Night
+from pipeline.scoring.training_data import sequence_files
+from pipeline.tables.declarations import LIVE, TEXT
 
 FAULT_ADVICE = "This is a fault in nightrec or in a model that was added to it; please report it."
 # Each fault, and the key of its action.
@@ -31,6 +39,27 @@ class Expected:
     sequences: DataFrame
     items: DataFrame  # item_id, listable, categories, always_known (to every model)
     last_night: DataFrame | None  # the rows in `live`, on a live night after the first
+
+
+def expected_of(night: Night, folders: dict[str, Path], policy: Policy) -> Expected:
+    """What the lists of the models in these folders are held against."""
+    project, spark, rules = night.project, night.project.spark, policy.items
+    known = [set(ids_of(folder, "items")) for folder in folders.values()]
+    ids, shared = sorted(set.union(*known)), set.intersection(*known)
+    allowed = set(ids) if rules.allowed is None else rules.allowed
+    items = {
+        "item_id": ids,
+        "listable": [id_ in allowed and id_ not in rules.excluded for id_ in ids],
+        "always_known": [id_ in shared for id_ in ids],
+        "categories": pa.array([rules.categories.get(id_, []) for id_ in ids], pa.list_(TEXT)),
+    }
+    follows_live = is_live(night) and project.live_date() not in (None, night.date)
+    return Expected(
+        list(folders),
+        sequence_files(night).frame(spark),
+        spark.createDataFrame(pa.table(items)),
+        project.tables.files(LIVE).frame(spark) if follows_live else None,
+    )
 
 
 def check_lists(config: Config, lists: DataFrame, expected: Expected) -> list[Result]:

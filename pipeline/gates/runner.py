@@ -17,9 +17,8 @@ from pyspark.sql import DataFrame
 
 from pipeline.config.gates import Gates
 from pipeline.errors import GateError, InputError
-from pipeline.files import write_json
 from pipeline.gates.data_docs import add_to_data_docs
-from pipeline.night import Night
+from pipeline.runs.context import Night
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +130,7 @@ def own_checks(gates: Gates, table: str) -> Iterator[Check]:
 def enforce(night: Night, gate: str, results: list[Result]) -> list[dict[str, Any]]:
     """Record the results, and stop the night if a check that stops has failed."""
     summaries = [result.summary() for result in results]
-    write_json(night.folder / f"gate-{gate}.json", {"checks": summaries})
+    night.project.storage.write_json(night.key(f"gate-{gate}.json"), {"checks": summaries})
     add_to_data_docs(night, gate, [result.found for result in results if result.found is not None])
     for result in results:
         if result.status in ("warned", "waved through"):

@@ -3,12 +3,12 @@
 from datetime import date
 from typing import Any
 
-from pipeline.alerts import describe
-from pipeline.days import Days
 from pipeline.errors import GateError, InputError
 from pipeline.project import Project
+from pipeline.runs.alerts import describe
 from pipeline.scheduling import WAIT_TASK
-from pipeline.step1_ingest.sources import event_settings, find_files
+from pipeline.sources.days import Days
+from pipeline.sources.discovery import event_settings, find_files
 from pipeline.tables.declarations import SOURCE_FILES
 
 
@@ -23,7 +23,7 @@ def has_arrived(project: Project, day: date) -> bool:
         files = find_files(config, "events")
     except InputError:
         return False
-    read = {row["source_file"]: row["stamp"] for row in project.store.files(SOURCE_FILES).rows()}
+    read = {row["source_file"]: row["stamp"] for row in project.tables.files(SOURCE_FILES).rows()}
     since, settings = project.start_of(day).timestamp(), event_settings(config)
     return any(
         f.path.stat().st_ctime >= since and read.get(f.name) != f.stamp(settings) for f in files

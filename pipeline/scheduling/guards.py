@@ -1,4 +1,4 @@
-"""The tasks around a night's steps: waiting, standing in, announcing and alerting."""
+"""The tasks around a night's steps: waiting, falling back, announcing and alerting."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -7,8 +7,10 @@ from airflow.sdk import BaseSensorOperator, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from pipeline.config import Config
+from pipeline.project import Project
 from pipeline.scheduling import DATE_TASK
 from pipeline.scheduling.operators import Command, SparkStep, is_backfill, night_of, task_states
+from pipeline.steps.graph import OnFailure, plan
 
 POKE_SECONDS = 300
 CHAMPION_TASK = "publish_champion"
@@ -40,9 +42,12 @@ class PublishChampion(SparkStep):
     def __init__(self, *, config: Config, **kwargs: Any) -> None:
         command = ["publish", "--mode=champion"]
         super().__init__(config=config, command=command, trigger_rule="one_failed", **kwargs)
+        self.config = config
 
     def execute(self, context: Context) -> None:
-        if is_backfill(context) or task_states(context).get("sequences") != "success":
+        states, tasks = task_states(context), plan(self.config)
+        failed = {task.node.on_failure for task in tasks if states.get(task.id) == "failed"}
+        if is_backfill(context) or failed != {OnFailure.SERVE_CHAMPION}:
             raise AirflowSkipException("This is no live night with good data.")
         super().execute(context)
 
@@ -55,8 +60,6 @@ class IfLive(Command):
         self.has_command = bool(command)
 
     def execute(self, context: Context) -> None:
-        from pipeline.project import Project
-
         states, night = task_states(context), context["ti"].xcom_pull(task_ids=DATE_TASK)
         published = "success" in (states.get("publish"), states.get(CHAMPION_TASK))
         if is_backfill(context) or not published or str(Project(self.config).live_date()) != night:

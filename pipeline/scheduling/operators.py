@@ -18,9 +18,10 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException, Airfl
 import pipeline
 from pipeline.config import Config
 from pipeline.errors import GateError, InputError
-from pipeline.modes import MODES
+from pipeline.runs.context import DATA, FULL, SCORE
+from pipeline.runtime.spark import launch_settings
 from pipeline.scheduling import DATE_TASK
-from pipeline.spark import launch_settings
+from pipeline.steps.graph import NODES
 
 APPLICATION = Path(pipeline.__file__).with_name("__main__.py")
 OWN_CONNECTION = "nightrec_spark"
@@ -40,11 +41,11 @@ def night_of(run: Any, zone: str) -> str | None:
 
 
 def night_arguments(context: Context, command: str) -> list[str]:
-    """Skips a step that the run's mode leaves out."""
-    mode, arguments = context["params"].get("mode", "full"), []
-    if command in MODES["full"] and command not in MODES[mode]:
+    """The flags that the run gives a step. A step that its mode leaves out is skipped."""
+    mode, arguments = context["params"].get("mode", FULL), []
+    if command in NODES and mode not in NODES[command].modes:
         raise AirflowSkipException(f"The mode {mode} has no {command}.")
-    if mode == "score" and command in MODES["champion"]:
+    if mode == SCORE and command in NODES and DATA not in NODES[command].modes:
         arguments.append("--mode=score")
     if command == "validate" and context["params"].get("allow_quiet"):
         arguments.append("--allow-quiet")
@@ -54,8 +55,8 @@ def night_arguments(context: Context, command: str) -> list[str]:
 
 
 def is_backfill(context: Context) -> bool:
-    mode = context["params"].get("mode", "full")
-    return context["dag_run"].run_type == "backfill" or mode != "full"
+    mode = context["params"].get("mode", FULL)
+    return context["dag_run"].run_type == "backfill" or mode != FULL
 
 
 def task_states(context: Context) -> dict[str, str]:

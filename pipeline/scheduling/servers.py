@@ -15,11 +15,10 @@ from time import monotonic
 
 import psutil
 import requests
-from filelock import Timeout
 
 from pipeline.errors import InputError, NightrecError
-from pipeline.files import read_json
 from pipeline.project import Project
+from pipeline.runtime.storage import Storage
 from pipeline.scheduling.embedded import EmbeddedAirflow
 
 log = logging.getLogger(__name__)
@@ -35,8 +34,8 @@ def serve(project: Project) -> None:
         signal.signal(number, lambda *_: stop.set())
     with ExitStack() as stack:
         try:
-            stack.enter_context(project.store.lock("up").acquire(timeout=0))
-        except Timeout:
+            stack.enter_context(project.locks.hold("up", wait=False))
+        except BlockingIOError:
             raise InputError("`nightrec up` is running for this project already.") from None
         airflow, own_mlflow = EmbeddedAirflow(config), not config.mlflow.is_server
         ports = {"airflow": config.airflow.port}
@@ -44,8 +43,8 @@ def serve(project: Project) -> None:
             ports["mlflow"] = config.mlflow.port
         for section, port in ports.items():
             _require_free(port, section)
-        folder = config.home_path.absolute() / "servers"
-        keys = _credentials(folder)
+        folder = project.storage.path("servers")
+        keys = _credentials(project.storage)
         log.info("preparing Airflow")
         airflow.prepare()
         environment = airflow.environment | _airflow_settings(folder, keys)
@@ -135,9 +134,10 @@ def _require_free(port: int, section: str) -> None:
         ) from None
 
 
-def _credentials(folder: Path) -> dict[str, str]:
+def _credentials(storage: Storage) -> dict[str, str]:
+    folder = storage.path("servers")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    keys = read_json(folder / CREDENTIALS) or {
+    keys = storage.read_json(f"servers/{CREDENTIALS}") or {
         "user": USER,
         "password": secrets.token_urlsafe(18),
         "signing_key": secrets.token_hex(64),
@@ -166,7 +166,7 @@ def _airflow_settings(folder: Path, keys: dict[str, str]) -> dict[str, str]:
 def _mlflow(
     project: Project, folder: Path, keys: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
-    from pipeline.registry.tracking import Registry
+    from pipeline.releases.registry import Registry
 
     settings = (
         f"[mlflow]\ndefault_permission = READ\nadmin_username = {USER}\n"

@@ -1,4 +1,4 @@
-"""What the DAGs share."""
+"""The step graph as Airflow tasks."""
 
 from datetime import timedelta
 from typing import Any
@@ -6,9 +6,12 @@ from typing import Any
 from airflow.sdk import BaseOperator, chain
 
 from pipeline.config import Config
-from pipeline.modes import DATA_STEPS
+from pipeline.runs.context import DATA, FULL
+from pipeline.runs.step import UndatedStep
 from pipeline.scheduling import DATE_TASK
-from pipeline.scheduling.operators import SettleDate, SparkStep
+from pipeline.scheduling.guards import CHAMPION_TASK, IfLive, PublishChampion
+from pipeline.scheduling.operators import SettleDate, SparkStep, Step
+from pipeline.steps.graph import OnFailure, Task, plan
 
 
 def task_policy(config: Config) -> dict[str, Any]:
@@ -20,22 +23,45 @@ def task_policy(config: Config) -> dict[str, Any]:
 
 
 def training_place(config: Config) -> dict[str, Any]:
-    """Where a task that trains a network runs."""
-    airflow = config.airflow
-    place = {
-        "pool": airflow.pool,
-        "queue": airflow.queue,
-        "executor_config": airflow.executor_config,
-    }
-    return {key: value for key, value in place.items() if value}
+    """The pool, queue and executor settings of a task that wants a GPU."""
+    settings = config.airflow.model_dump(include={"pool", "queue", "executor_config"})
+    return {key: value for key, value in settings.items() if value}
+
+
+def night_tasks(config: Config, mode: str = FULL) -> dict[str, BaseOperator]:
+    """Add the graph's tasks to the open DAG, with `date` and `publish_champion`. Keyed by id."""
+    tasks = plan(config, mode)
+    undated = {t.id: _operator(config, t) for t in tasks if isinstance(t.step, UndatedStep)}
+    operators = undated | {DATE_TASK: SettleDate(task_id=DATE_TASK, config=config)}
+    chain(*operators.values())
+    for task in (task for task in tasks if task.id not in undated):
+        operators[task.id] = _operator(config, task)
+        for earlier in task.needs + task.after:
+            operators[DATE_TASK if earlier.id in undated else earlier.id] >> operators[task.id]
+    if training := [t.id for t in tasks if t.node.on_failure == OnFailure.SERVE_CHAMPION]:
+        champion = operators[CHAMPION_TASK] = PublishChampion(task_id=CHAMPION_TASK, config=config)
+        (
+            operators[training[-1]]
+            >> champion
+            >> [operators[t.id] for t in tasks if t.step.follows_live]
+        )
+    return operators
 
 
 def data_tasks(config: Config) -> list[BaseOperator]:
     """Add the tasks from `ingest` to `sequences` to the open DAG, one after the other."""
-    tasks = [
-        SparkStep(task_id="ingest", config=config, command=["ingest"], dated=False),
-        SettleDate(task_id=DATE_TASK, config=config),
-        *(SparkStep(task_id=step, config=config, command=[step]) for step in DATA_STEPS),
-    ]
-    chain(*tasks)
-    return tasks
+    return list(night_tasks(config, DATA).values())
+
+
+def _operator(config: Config, task: Task) -> BaseOperator:
+    step = task.step
+    options: dict[str, Any] = {"task_id": task.id, "config": config, "command": step.command}
+    if step.follows_live:
+        return IfLive(**options)
+    if any(set(task.node.modes) - set(need.node.modes) for need in task.needs):
+        options["trigger_rule"] = "none_failed"  # it also runs where the mode skips what it needs
+    if step.wants_gpu(config):
+        options |= training_place(config)
+    if step.spark:
+        return SparkStep(dated=not isinstance(step, UndatedStep), **options)
+    return Step(**options)

@@ -1,1 +1,1 @@
-"""Delta tables: `declarations` says what they are, and `store` alone reads and writes them."""
+"""Delta tables: `declarations` says what they are, and `delta` alone reads and writes them."""

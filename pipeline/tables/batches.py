@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from pipeline.spark import ship_code
+from pipeline.runtime.spark import ship_code
 
 if TYPE_CHECKING:
     from pyspark import RDD

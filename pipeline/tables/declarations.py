@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-FORMAT = 1
-
 TEXT, INSTANT, DATE = pa.string(), pa.timestamp("us", "UTC"), pa.date32()
 INT, LONG, DOUBLE, FLAG = pa.int32(), pa.int64(), pa.float64(), pa.bool_()
 
@@ -19,6 +17,7 @@ class Table:
     partition: tuple[str, ...] = ()
     user_columns: tuple[str, ...] = ()
     retention: str | None = None  # the key under `retention` that says how long a date is kept
+    format: int = 1  # raised when an older nightrec would misread or damage the table
 
     @property
     def schema(self) -> pa.Schema:
@@ -161,6 +160,15 @@ LIVE = Table(
     partition=("date", "model"),
     user_columns=("user_id",),
 )
+SERVED = Table(
+    "served",
+    "Every list that has been live. Only an erasure rewrites it.",
+    _LIST | {"serving": TEXT},
+    key=("serving", "user_id", "rank"),
+    partition=("serving", "date", "model"),
+    user_columns=("user_id",),
+    retention="lists_days",
+)
 DEFAULT_LIST = Table(
     "default_list",
     "Each night's list for visitors who have none of their own.",
@@ -188,9 +196,11 @@ SIMILAR_USERS = Table(
 )
 RELEASES = Table(
     "releases",
-    "Each change of champion, with its model versions; the highest `release` holds now.",
-    {"release": INT, "action": TEXT, "date": DATE, "model": TEXT, "model_version": TEXT},
-    key=("release", "model"),
+    "The ledger of production; the highest `release` is the champion.",
+    {"release": INT, "action": TEXT, "date": DATE, "model": TEXT, "model_version": TEXT}
+    | {"entry": INT, "recorded_at": INSTANT, "night": DATE, "details": TEXT},
+    key=("entry", "model"),
+    format=2,
 )
 ERASED = Table(
     "erased",

@@ -17,9 +17,10 @@ MODELS = {"ssept": {"epochs": 2, "batch_events": 256, "item_width": 16}, "purs":
 
 
 def main(folder):
+    from pipeline.demo import SMALL_DATA_SPARK, shop
+
     from pipeline.cli import cli
     from pipeline.config import load_config
-    from pipeline.demo import SMALL_DATA_SPARK, shop
 
     def nightrec(*arguments):
         with redirect_stdout(io.StringIO()) as printed, suppress(SystemExit):

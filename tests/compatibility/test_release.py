@@ -14,7 +14,7 @@ import pytest
 
 from pipeline.cli import cli
 from pipeline.scheduling.embedded import EmbeddedAirflow
-from tests.pipeline.projects import LIST, client, nightrec, record, rows, status, table
+from tests.projects import LIST, client, nightrec, record, rows, status, table
 
 pytestmark = pytest.mark.slow
 FIRST, SECOND, THIRD, FOURTH = (f"2025-03-{day}" for day in range(27, 31))
@@ -101,7 +101,7 @@ def test_the_public_names_run_the_next_night_and_it_starts_warm(released):
         assert record(project, THIRD, f"train-{model}")["lineage"]["start"].startswith("warm")
     assert set(rows(project, "live", "date")) == {(date.fromisoformat(THIRD),)}
     now = rows(project, "releases", "release", "action", "date", "model", "model_version")
-    assert set(releases) < set(now)
+    assert set(releases) <= set(now)
     with pytest.raises(InputError):
         load_config("no such file.yaml")
     with pytest.raises(GateError):

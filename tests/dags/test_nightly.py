@@ -14,7 +14,7 @@ from pipeline.config import load_config
 from pipeline.errors import NightrecError
 from pipeline.project import Project
 from pipeline.scheduling.embedded import EmbeddedAirflow
-from tests.pipeline.projects import (
+from tests.projects import (
     HEADER,
     NO_NETWORK,
     make_project,
@@ -80,8 +80,8 @@ def test_policy(tmp_path):
     assert on_spark == ["ingest", "validate", "clicks", "sequences", "publish", "publish_champion"]
     assert tasks["train_purs"]["place"] == list(settings.values())
     assert (tasks["export"]["after"], tasks["alert"]["after"]) == (
-        ["announce", "report"],
-        ["export"],
+        ["publish", "publish_champion"],
+        ["announce", "export", "report"],
     )
     on_gpu = {name: task["after"] for name, task in tasks.items() if task["pool"] == "gpu"}
     assert on_gpu == {"train_ssept": ["sequences"], "train_purs": ["sequences"]}

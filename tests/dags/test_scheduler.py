@@ -10,7 +10,7 @@ import psycopg
 import pytest
 import requests
 
-from tests.pipeline.projects import (
+from tests.projects import (
     ONE_NETWORK,
     command_line,
     lists_of,

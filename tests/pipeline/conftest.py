@@ -1,6 +1,6 @@
 import pytest
 
-from tests.pipeline.projects import make_project
+from tests.projects import make_project
 
 
 @pytest.fixture

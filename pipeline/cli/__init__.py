@@ -1,0 +1,40 @@
+"""The `nightrec` command. Heavy libraries are imported by the commands that need them."""
+
+import sys
+import traceback
+
+import click
+
+from models.errors import ModelError, NotFiniteError
+from pipeline.cli import dag_tasks, experiments, inspection, nights, production, setup
+from pipeline.cli.options import config_option
+from pipeline.config.secrets import without_secrets
+from pipeline.errors import NightrecError, exit_status
+from pipeline.runtime.logs import log_to_stderr
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="nightrec")
+@config_option
+def cli() -> None:
+    """A nightly batch recommender: event logs in, top-K tables out."""
+
+
+for _module in (setup, nights, dag_tasks, inspection, production, experiments):
+    for _command in _module.COMMANDS:
+        cli.add_command(_command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log_to_stderr()
+    try:
+        cli(arguments, prog_name="nightrec")
+    except Exception as error:
+        if "No space left on device" in str(error):
+            error = NightrecError(
+                "The disk is full. No table is damaged.\n"
+                "Free some space, perhaps with `nightrec prune`, and run this again."
+            )
+        is_expected = isinstance(error, NightrecError | ModelError | NotFiniteError)
+        click.echo(without_secrets(str(error) if is_expected else traceback.format_exc()), err=True)
+        sys.exit(exit_status(error))

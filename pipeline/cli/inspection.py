@@ -1,0 +1,65 @@
+"""The commands that change nothing."""
+
+import json
+from datetime import date
+
+import click
+
+from pipeline.cli import plan
+from pipeline.cli.options import config_option, date_option, json_option, mode_option, open_project
+from pipeline.errors import GateError
+from pipeline.runs.context import BACKFILL_MODES, CHAMPION
+
+
+@click.command()
+@config_option
+@json_option
+def status(as_json: bool) -> None:
+    """Show what is live, the champions, and the nights that later data has made stale."""
+    from pipeline.cli.status import describe, state_of
+
+    project = open_project()
+    state = state_of(project)
+    click.echo(json.dumps(state, indent=2) if as_json else describe(state))
+    if state["too_old"]:
+        limit = project.config.status.max_age_days
+        raise GateError(
+            f"No night within status.max_age_days ({limit}) is live.\nRun `nightrec run`."
+        )
+
+
+@click.command()
+@config_option
+@click.argument("user")
+def show(user: str) -> None:
+    """Show a user's history and live list, with its reasons."""
+    from pipeline.cli.show import describe
+
+    click.echo(describe(open_project(), user))
+
+
+@click.command()
+@config_option
+@click.argument("versions", nargs=-1, metavar="[[MODEL:]VERSION|ALIAS]...")
+@click.option("--model", metavar="NAME", help="Where none is named. Default: publish.serve.")
+@date_option("The night whose events judge. Default: the latest that has sequences.")
+@json_option
+def compare(versions: tuple[str, ...], model: str | None, day: date | None, as_json: bool) -> None:
+    """Measure versions side by side. Default: champion, challenger and popular:challenger."""
+    from pipeline.cli.compare import describe, summarise
+
+    summary = summarise(open_project(day), list(versions), model, day)
+    click.echo(json.dumps(summary, indent=2) if as_json else describe(summary))
+
+
+@click.command("plan")
+@config_option
+@mode_option(*BACKFILL_MODES, CHAMPION)
+@json_option
+def show_plan(mode: str, as_json: bool) -> None:
+    """Print the steps of a night for this config, in their order."""
+    tasks = plan.summarise(open_project().config, mode)
+    click.echo(json.dumps({"steps": tasks}, indent=2) if as_json else plan.describe(tasks))
+
+
+COMMANDS = [show_plan, status, show, compare]

@@ -1,0 +1,95 @@
+"""The commands that change or hand on what is served."""
+
+import logging
+from datetime import date
+
+import click
+
+from pipeline.cli.options import config_option, date_option, dry_run_option, open_project
+from pipeline.config.secrets import with_secrets
+from pipeline.errors import InputError
+from pipeline.export import export_live
+from pipeline.export.tables import export as export_table
+from pipeline.runs import alerts
+from pipeline.tables.declarations import LIVE, TABLES
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@config_option
+@click.argument("table", type=click.Choice(list(TABLES)), metavar="TABLE")
+@date_option("Only this night; for events and clicks, all up to its end.")
+@click.option("--model", metavar="NAME", help="Only this model's lists.")
+@click.option(
+    "--to",
+    "target",
+    metavar="FILE|URL",
+    help=".csv, .parquet, .jsonl, postgresql:// or redis://. For live, default: `serving`.",
+)
+@click.option("--name", metavar="NAME", help="The store's table or key. Default: <name>_<table>.")
+@click.option(
+    "--spreadsheet-safe", is_flag=True, help="Keep a CSV's text as text in a spreadsheet."
+)
+def export(
+    table: str,
+    day: date | None,
+    model: str | None,
+    target: str | None,
+    name: str | None,
+    spreadsheet_safe: bool,
+) -> None:
+    """Write a table, such as live, to a file, to PostgreSQL or to Redis."""
+    project = open_project()
+    if target is not None:
+        target = with_secrets(target, "--to")
+        rows = export_table(project, TABLES[table], target, day, model, name, spreadsheet_safe)
+        log.info("exported %s rows", f"{rows:,}")
+    elif table == LIVE.name and project.config.serving and not (day or model or name):
+        with alerts.recording(project, None, "export"):
+            export_live(project)
+    else:
+        raise InputError(
+            "--to is missing. Only `export live` goes without, to the stores under serving."
+        )
+
+
+@click.command()
+@config_option
+@date_option("A night that has been live. Default: the last of the release before.", "--to")
+def rollback(day: date | None) -> None:
+    """Put an earlier night's lists and release back, and pin that release."""
+    from pipeline.maintenance.rollback import rollback
+
+    rollback(open_project(), day)
+
+
+@click.command()
+@config_option
+@dry_run_option
+def prune(dry_run: bool) -> None:
+    """Delete what `retention` no longer keeps."""
+    from pipeline.maintenance.prune import prune
+
+    project, lines = open_project(), 0
+    for line in prune(project, dry_run):
+        click.echo(f"{'would remove' if dry_run else 'removing'} {line}")
+        lines += 1
+    if not lines:
+        click.echo("Nothing has expired.")
+
+
+@click.command()
+@config_option
+@click.argument("users", nargs=-1, required=True, metavar="USER...")
+def erase(users: tuple[str, ...]) -> None:
+    """Take users out of every table, report and store, and keep them out."""
+    from pipeline.maintenance import erasure
+
+    if not all(user.strip() for user in users):
+        raise InputError("A user id is blank.")
+    for line in erasure.erase(open_project(), list(users)):
+        click.echo(line)
+
+
+COMMANDS = [export, rollback, prune, erase]

@@ -1,0 +1,74 @@
+"""Keep what follows the ledger in line with it: `live`, the stores under `serving`, and MLflow."""
+
+import logging
+
+from pipeline.config.secrets import with_secrets
+from pipeline.config.services import ServingStore
+from pipeline.export.tables import export
+from pipeline.project import Project
+from pipeline.releases import production
+from pipeline.runs.alerts import in_words
+from pipeline.runs.fingerprints import fingerprint
+from pipeline.tables.declarations import LIVE
+
+log = logging.getLogger(__name__)
+
+
+def export_live(project: Project, only_behind: bool = False) -> None:
+    """Write `live` to every store under `serving`. A store that is down stops no other."""
+    errors = []
+    for index, store in enumerate(project.config.serving if project.live_date() else []):
+        if only_behind and not _is_behind(project, store):
+            continue
+        try:
+            with project.locks.hold("serving"):
+                url, mark = with_secrets(store.url, f"serving[{index}].url"), _mark(project)
+                rows = export(project, LIVE, url, name=store.name)
+                project.storage.write(_mark_key(store), mark)
+            log.info("exported %s rows to serving[%d]", f"{rows:,}", index)
+        except Exception as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+
+
+def behind(project: Project) -> list[str]:
+    """The names of all that has not followed the ledger yet. Needs only `home`."""
+    stores = enumerate(project.config.serving if project.live_date() else [])
+    return [
+        *["live"] * production.live_is_behind(project),
+        *(f"serving[{index}]" for index, store in stores if _is_behind(project, store)),
+        *["MLflow"] * production.registry_is_behind(project),
+    ]
+
+
+def follow_ledger(project: Project) -> list[str]:
+    """Finish what a killed or failed command has left. Returns what could not be done."""
+    problems = []
+    with production.changing_production(project):
+        production.update_live(project)
+        for follow in (lambda p: export_live(p, only_behind=True), production.update_registry):
+            try:
+                follow(project)
+            except Exception as error:
+                problems.append(in_words(error))
+    return problems
+
+
+def catch_up(project: Project) -> None:
+    """Follow the ledger before a command's own work, which a store that is down does not stop."""
+    for problem in follow_ledger(project):
+        log.warning("still behind the ledger: %s", problem)
+
+
+def _is_behind(project: Project, store: ServingStore) -> bool:
+    return project.storage.read(_mark_key(store)) != _mark(project)
+
+
+def _mark(project: Project) -> bytes:
+    return fingerprint([path.name for path in project.tables.files(LIVE).paths]).encode()
+
+
+def _mark_key(store: ServingStore) -> str:
+    """Where it is recorded which files of `live` the store holds."""
+    return f"followers/store-{fingerprint(store)}"

@@ -1,1 +1,0 @@
-"""Between Arrow rows and the models: histories in, ranked rows out. Needs no Spark."""

@@ -1,0 +1,60 @@
+"""Go back to an earlier night's lists and its release, with no Spark and no scoring."""
+
+import logging
+from datetime import date
+
+from pipeline.errors import InputError, NightrecError
+from pipeline.export import behind, follow_ledger
+from pipeline.project import Project
+from pipeline.releases import decisions
+from pipeline.releases.entries import RESTORE, Ledger, Serving
+from pipeline.releases.ledger import append
+from pipeline.releases.production import changing_production
+from pipeline.releases.served import lists_of
+from pipeline.runtime.locks import IN_USE
+from pipeline.scoring.policy import todays_policy
+
+log = logging.getLogger(__name__)
+
+
+def rollback(project: Project, day: date | None) -> None:
+    with project.locks.hold(IN_USE, shared=True), changing_production(project) as ledger:
+        was_cut_short = ledger.live and ledger.entries[-1].action == RESTORE and behind(project)
+        if was_cut_short and day is None:
+            log.info("finishing the last rollback")
+            target = ledger.servings[-1]
+        else:
+            target = decisions.serving_of(ledger, day) if day else _last_target(project, ledger)
+            _require_restorable(project, target)
+            append(project, decisions.roll_back(ledger, target))
+        if problems := follow_ledger(project):
+            advice = f"The rollback is recorded. To finish: `nightrec rollback --to {target.date}`."
+            raise NightrecError("\n".join([*problems, advice]))
+    log.info("`live` holds the lists of %s, and %s is pinned", target.date, target.release)
+
+
+def _last_target(project: Project, ledger: Ledger) -> Serving:
+    if targets := decisions.rollback_targets(ledger):
+        return next((each for each in targets if lists_of(project.tables, each)), targets[0])
+    raise InputError(
+        "No earlier release has been live.\nName an earlier night of this one with --to."
+    )
+
+
+def _require_restorable(project: Project, target: Serving) -> None:
+    from pipeline.releases.registry import Registry
+
+    todays_policy(project)  # unreadable rules must stop the rollback before it is recorded
+    if lists_of(project.tables, target) is None:
+        raise InputError(
+            f"The lists that were live on {target.date} have been pruned.\n"
+            "Name another night with --to."
+        )
+    try:
+        registry = Registry(project)
+    except NightrecError:
+        return  # MLflow being down must not keep bad lists live
+    if not all(registry.find(*each) for each in target.release.versions.items()):
+        raise InputError(
+            f"The registry no longer has {target.release}.\nName a later night with --to."
+        )

@@ -1,0 +1,1 @@
+"""`init`, `doctor` and `demo`: from a first look at nightrec to a config that runs."""

@@ -1,0 +1,101 @@
+"""Check the machine and the config without running a night."""
+
+import os
+import platform
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from models.errors import ModelError
+from pipeline.config import Config, load_config
+from pipeline.config.loading import CONFIG_VARIABLE, DEFAULT_FILE
+from pipeline.errors import InputError, NightrecError
+from pipeline.project import Project
+from pipeline.runtime.spark import require_java
+from pipeline.scoring.policy import todays_policy
+from pipeline.sources.database import files_of
+from pipeline.sources.sniffing import group_by_layout
+from pipeline.tables.declarations import EVENTS, SNAPSHOTS
+
+PACKAGES = ("apache-airflow", "pyspark", "deltalake", "great-expectations", "mlflow", "torch")
+
+Finding = tuple[str, bool, str]  # what was checked, whether it is in order, and what was seen
+
+
+def examine(config_path: str | None) -> Iterator[Finding]:
+    yield _finding("java", lambda: str(require_java()))
+    yield _finding("packages", _packages)
+    if not (config_path or os.environ.get(CONFIG_VARIABLE) or Path(DEFAULT_FILE).exists()):
+        yield _finding("device", partial(_device, "auto"))
+        yield "config", True, f"no ./{DEFAULT_FILE}, so only the machine was checked"
+        return
+    try:
+        config = load_config(config_path)
+    except InputError as error:
+        yield "config", False, str(error)
+        return
+    yield "config", True, str(config.file)
+    yield _finding("device", partial(_device, config.device))
+    for table in (EVENTS, *SNAPSHOTS):
+        if getattr(config, table.name):
+            yield _finding(table.name, partial(_source, config, table.name))
+    yield _finding("home", partial(_home, config))
+    if config.publish.blocklist or config.publish.allowlist:
+        yield _finding("rules", partial(_rules, config))
+    if config.mlflow.tracking_uri:
+        yield _finding("mlflow", partial(_mlflow, config))
+
+
+def _finding(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return name, True, check()
+    except (NightrecError, ModelError, PackageNotFoundError) as error:
+        return name, False, str(error)
+
+
+def _packages() -> str:
+    installed = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    return f"Python {platform.python_version()}, {installed}"
+
+
+def _device(name: str) -> str:
+    from models.device import available_cores, choose_device, has_bfloat16
+
+    device = choose_device(name)
+    precision = "bfloat16" if has_bfloat16(device) else "float32"
+    return f"{device}, {precision}, {available_cores()} cores"
+
+
+def _source(config: Config, section: str) -> str:
+    source = getattr(config, section)
+    with TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        files = files_of(Project(config), source, section, scratch, 1)
+        group_by_layout(files, source, section, scratch)
+    return f"every configured column is there (files: {len(files)})"
+
+
+def _home(config: Config) -> str:
+    home = config.home_path
+    existing = next(path for path in (home, *home.parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"{existing} is not a folder that can be written.\nSet home.")
+    return str(home)
+
+
+def _rules(config: Config) -> str:
+    return f"{len(todays_policy(Project(config)).items.excluded):,} items are excluded"
+
+
+def _mlflow(config: Config) -> str:
+    os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
+    from pipeline.releases.registry import Registry
+
+    try:
+        return f"experiment {Registry(Project(config)).experiment_id}"
+    except NightrecError:
+        raise
+    except Exception as error:  # its text may repeat the URI, with a password
+        raise InputError(f"mlflow.tracking_uri does not answer ({type(error).__name__}).") from None

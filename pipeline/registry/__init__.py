@@ -1,1 +1,0 @@
-"""MLflow runs and model versions, and the releases that make versions champions."""

@@ -1,0 +1,126 @@
+"""The ledger's entries, and the state of production that they add up to. No I/O."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pipeline.runs.fingerprints import fingerprint
+
+# Actions that name the champion, that turn a challenger down, and that put lists into `live`.
+PROMOTE, WITHDRAW, ROLLBACK, UNPIN = CHAMPION_ACTIONS = "promote", "withdraw", "rollback", "unpin"
+REFUSE, HOLD = "refuse", "hold"
+SERVE, RESTORE = "serve", "restore"
+
+PROMOTED, REFUSED, HELD, ROLLED_BACK = "promoted", "refused", "held", "rolled back"
+
+
+@dataclass(frozen=True)
+class Release:
+    """One night's model versions, by model."""
+
+    date: date
+    versions: dict[str, str] = field(hash=False)
+
+    def versions_not_in(self, other: "Release | None") -> dict[str, str]:
+        """The versions that `other` lacks. Two releases of one date share the unchanged ones."""
+        theirs = other.versions if other else {}
+        return {model: v for model, v in self.versions.items() if theirs.get(model) != v}
+
+    def __str__(self) -> str:
+        versions = ", ".join(f"{model} {v}" for model, v in sorted(self.versions.items()))
+        return f"the release of {self.date} ({versions})"
+
+
+class Verdict(NamedTuple):
+    outcome: str
+    reason: str
+    comparison: dict[str, Any] | None = None
+
+
+class Serving(NamedTuple):
+    """One night's lists in `live`."""
+
+    date: date
+    release: Release
+    model: str
+    content: str  # a digest of the events that were scored
+    policy: str  # a digest of K, the item rules and serendipity
+
+    @property
+    def id(self) -> str:
+        """The lists' partition in the table `served`."""
+        return fingerprint(*self)
+
+
+class Entry(NamedTuple):
+    action: str
+    release: Release
+    verdict: Verdict | None = None  # where a challenger was judged
+    serving: Serving | None = None  # with SERVE and RESTORE
+
+
+@dataclass(frozen=True)
+class Ledger:
+    entries: tuple[Entry, ...] = ()  # oldest first
+
+    @cached_property
+    def changes(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.action in CHAMPION_ACTIONS]
+
+    @cached_property
+    def champions(self) -> list[Release]:
+        return [entry.release for entry in self.changes]
+
+    @property
+    def champion(self) -> Release | None:
+        return self.champions[-1] if self.changes else None
+
+    @property
+    def challenger(self) -> Release | None:
+        return next((entry.release for entry in reversed(self.entries) if entry.verdict), None)
+
+    @property
+    def pinned(self) -> bool:
+        return bool(self.changes) and self.changes[-1].action == ROLLBACK
+
+    @cached_property
+    def seniority(self) -> dict[Release, int]:
+        """Each champion's position, by when it first became one."""
+        return {release: n for n, release in enumerate(dict.fromkeys(self.champions))}
+
+    @cached_property
+    def rejected(self) -> set[Release]:
+        """The releases that a rollback has left or passed over, and none has gone back to."""
+        rejected: set[Release] = set()
+        for position, change in enumerate(self.changes):
+            if change.action == ROLLBACK:
+                target, earlier = self.seniority[change.release], self.champions[:position]
+                rejected |= {each for each in earlier if self.seniority[each] > target}
+                rejected -= {change.release}
+        return rejected
+
+    @cached_property
+    def servings(self) -> list[Serving]:
+        return [entry.serving for entry in self.entries if entry.serving]
+
+    @property
+    def live(self) -> Serving | None:
+        return self.servings[-1] if self.servings else None
+
+    @property
+    def live_date(self) -> date | None:
+        return self.live.date if self.live else None
+
+    @property
+    def live_is_restored(self) -> bool:
+        """Whether a rollback, and not a night, put the live lists there."""
+        return next((e.action for e in reversed(self.entries) if e.serving), None) == RESTORE
+
+    def last_verdict_on(self, release: Release) -> Entry | None:
+        judged = (e for e in reversed(self.entries) if e.action in (PROMOTE, REFUSE, HOLD))
+        return next((entry for entry in judged if entry.release == release), None)
+
+    def promotion_of(self, release: Release) -> Verdict | None:
+        entry = self.last_verdict_on(release)
+        return entry.verdict if entry and entry.action == PROMOTE else None

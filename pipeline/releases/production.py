@@ -1,0 +1,143 @@
+"""Changing production: append to the ledger first, then bring `live` and MLflow in line with it."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from functools import partial
+
+from pipeline.errors import InputError, NightrecError
+from pipeline.project import Project
+from pipeline.releases import decisions
+from pipeline.releases.entries import REFUSED, ROLLED_BACK, Entry, Ledger, Release, Serving
+from pipeline.releases.ledger import append, challenger_of, is_live, migrate, read_ledger
+from pipeline.releases.served import copy_by_rules, keep_lists, lists_of
+from pipeline.runs.context import CHAMPION, SCORE, Night
+from pipeline.runtime.locks import PRODUCTION
+from pipeline.scoring.policy import todays_policy
+from pipeline.tables.declarations import DEFAULT_LIST, LIVE
+from pipeline.tables.delta import Copier, Files
+
+log = logging.getLogger(__name__)
+
+REGISTRY_MARK = "followers/registry"  # how many of the ledger's entries MLflow has followed
+
+
+@contextmanager
+def changing_production(project: Project) -> Iterator[Ledger]:
+    """Hold the production lock, and yield the ledger as it then stands."""
+    with project.locks.hold(PRODUCTION):
+        migrate(project)
+        yield read_ledger(project)
+
+
+def record(project: Project, entries: list[Entry]) -> None:
+    """Append the entries, and have `live` and MLflow follow. Call in `changing_production`."""
+    append(project, entries)
+    update_live(project)
+    update_registry(project)
+
+
+def live_is_behind(project: Project) -> bool:
+    ledger, tables = read_ledger(project), project.tables
+    # The last commit of format 1 has no count, but the ledger has an entry for each such commit.
+    copied = tables.note(LIVE).get("servings") or len(tables.notes(LIVE))
+    return copied != len(ledger.servings) or not tables.is_intact(LIVE)
+
+
+def update_live(project: Project, force: bool = False) -> None:
+    """Copy the lists that the ledger names into `live`. Restored ones obey today's item rules."""
+    ledger, tables = read_ledger(project), project.tables
+    if ledger.live is None or not (force or live_is_behind(project)):
+        return
+    copier: Copier = shutil.copyfile
+    if ledger.live_is_restored:
+        copier = partial(copy_by_rules, todays_policy(project).items)
+        default = tables.files(DEFAULT_LIST).only(date=ledger.live_date)
+        with tables.staged(DEFAULT_LIST, default, copier) as staged:
+            tables.commit(staged, [ledger.live_date])
+    with tables.staged(
+        LIVE, lists_of(tables, ledger.live) or LIVE.schema.empty_table(), copier
+    ) as staged:
+        tables.commit(
+            staged, note={"date": str(ledger.live_date), "servings": len(ledger.servings)}
+        )
+
+
+def registry_is_behind(project: Project) -> bool:
+    return (project.storage.read(REGISTRY_MARK) or b"0") != _mark(read_ledger(project))
+
+
+def update_registry(project: Project) -> None:
+    """Set MLflow's aliases and verdict tags to what the ledger says."""
+    if not registry_is_behind(project):
+        return
+    from pipeline.releases.registry import Registry
+
+    ledger = read_ledger(project)
+    Registry(project).follow(ledger.champion, ledger.challenger, decisions.verdicts(ledger))
+    project.storage.write(REGISTRY_MARK, _mark(ledger))
+
+
+def _mark(ledger: Ledger) -> bytes:
+    return b"%d" % (len(ledger.entries) - len(ledger.servings))
+
+
+def release_for(night: Night) -> Release:
+    """The release that scores a night, in the night's mode."""
+    ledger, day, served = read_ledger(night.project), night.date, night.config.publish.serve
+    if night.mode == SCORE:
+        release = newest_release(night)
+        problem = (
+            f"Every version has trained on events after {day}.\n"
+            f"Run `nightrec run --date {day} --backfill` first; "
+            "later days can then use its versions."
+        )
+    else:
+        release = None if night.mode == CHAMPION else challenger_of(night)
+        release = decisions.release_to_serve(ledger, day, release) if is_live(night) else release
+        problem = f"No champion may score {day}.\nRun `nightrec run --date {day}`."
+    if release is None:
+        raise InputError(problem)
+    if served not in release.versions:
+        raise InputError(
+            f'publish.serve is "{served}", which {release} lacks.\n'
+            "Serve one of its models, or run `nightrec promote --unpin`."
+        )
+    return release
+
+
+def newest_release(night: Night) -> Release | None:
+    """The newest versions that saw nothing after the night, and were not turned down."""
+    from pipeline.releases.registry import Registry
+
+    by_date: dict[date, dict[str, str]] = {}
+    for each in Registry(night.project).versions():
+        trained_on = date.fromisoformat(each.tags["date"])
+        if trained_on <= night.date and each.tags.get("verdict") not in (REFUSED, ROLLED_BACK):
+            by_date.setdefault(trained_on, {})[each.tags["model"]] = str(each.version)
+    models = night.config.model_settings
+    newest = max((day for day in by_date if set(models) <= set(by_date[day])), default=None)
+    return Release(newest, {m: by_date[newest][m] for m in models}) if newest else None
+
+
+def go_live(night: Night, serving: Serving, rows: Files) -> bool:
+    """Put a night's lists into `live`, if the run still may. Returns whether it did."""
+    project = night.project
+    with changing_production(project) as ledger:
+        if not is_live(night):
+            return False
+        if decisions.was_rolled_back(ledger, serving):
+            log.warning("a rollback rejected these very lists, so `live` stays as it is")
+            return False
+        if release_for(night) != serving.release:
+            raise NightrecError(
+                "The champion changed while the users were being scored.\n"
+                f"Run `nightrec publish --date {night.date}` again."
+            )
+        keep_lists(project.tables, serving, rows)
+        append(project, decisions.serve(ledger, serving))
+        update_live(project, force=True)
+        update_registry(project)
+        return True

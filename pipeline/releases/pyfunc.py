@@ -1,0 +1,60 @@
+"""The code behind every model version. MLflow stores this file and runs it to load one."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from mlflow.artifacts import download_artifacts
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel, PythonModelContext
+
+HISTORY = pa.schema(
+    {
+        "user_id": pa.string(),
+        "item_ids": pa.list_(pa.string()),
+        "clicked": pa.list_(pa.bool_()),
+        "event_times": pa.list_(pa.timestamp("us", "UTC")),
+    }
+)
+
+
+class Version(PythonModel):
+    """Takes rows of `sequences`; returns user_id, rank, item_id, score and source."""
+
+    # MLflow would make type hints on `predict` a schema that refuses lists of timestamps.
+    _skip_type_hint_validation = True
+
+    def load_context(self, context: PythonModelContext) -> None:
+        # Not at the top: MLflow also runs this file when it logs it, before the code is in place.
+        from pipeline.scoring.bundle import Bundle
+
+        self.bundle = Bundle.load(Path(context.artifacts["bundle"]), _fetch)
+
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        return self.bundle.recommend(_histories(model_input)).to_pandas()
+
+
+def _fetch(version_uri: str) -> Path:
+    """The bundle of a version that this one depends on, from the registry in use."""
+    return Path(download_artifacts(f"{version_uri}/artifacts/bundle"))
+
+
+def _histories(given: Any) -> pa.RecordBatch:
+    frame = given.to_pandas() if isinstance(given, pa.Table) else pd.DataFrame(given)
+    if missing := [name for name in ("user_id", "item_ids") if name not in frame]:
+        raise ValueError(f"No column {missing[0]} (found: {', '.join(map(str, frame.columns))}).")
+    lengths = frame["item_ids"].map(len)
+    for name, default in (("clicked", True), ("event_times", 0)):
+        if name not in frame:
+            frame = frame.assign(**{name: [[default] * length for length in lengths]})
+        elif not frame[name].map(len).equals(lengths):
+            raise ValueError(f"Each row's {name} must be as long as its item_ids.")
+    columns = [
+        pa.array(frame[name].tolist()).cast(HISTORY.field(name).type, safe=False)
+        for name in HISTORY.names
+    ]
+    return pa.record_batch(columns, schema=HISTORY)
+
+
+set_model(Version())

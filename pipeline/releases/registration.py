@@ -1,0 +1,130 @@
+"""Register a trained model. Its weights move from the night's folder into its MLflow version."""
+
+import shutil
+import time
+from importlib.metadata import version as installed_version
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from mlflow.entities import Metric
+
+from models.registry import dependencies
+from pipeline.releases.portable import write_portable_code
+from pipeline.releases.registry import Registry
+from pipeline.runs.context import Night
+from pipeline.runs.fingerprints import code_version, fingerprint
+from pipeline.runs.results import Labelled, Sequenced, Trained, Validated
+
+# In a model's folder under the night, once its weights have moved: the version that holds them.
+MOVED_TO = "registered.json"
+# What loading a version needs, beside the copy of nightrec's code that it carries.
+REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "torch")
+
+
+def trained_weights(night: Night, model: str, scratch: Path) -> Path:
+    """The folder of a model's stages, as the night trained them."""
+    if version := _moved_to(night, model):
+        return Registry(night.project).fetch(model, version, scratch) / model
+    return night.project.storage.path(night.key("models", model))
+
+
+def has_weights(night: Night, model: str) -> bool:
+    if version := _moved_to(night, model):
+        return Registry(night.project).find(model, version) is not None
+    return bool(night.project.storage.find(night.key("models", model, "served")))
+
+
+def _moved_to(night: Night, model: str) -> str | None:
+    moved = night.project.storage.read_json(night.key("models", model, MOVED_TO))
+    return (
+        moved["version"]
+        if moved.get("mlflow") == fingerprint(night.config.mlflow.tracking_uri)
+        else None
+    )
+
+
+def register(
+    night: Night, model: str, weights: Path, versions: dict[str, str], metrics: dict[str, float]
+) -> str:
+    """The version of these weights, made unless it exists. `versions` has its dependencies."""
+    registry, storage = Registry(night.project), night.project.storage
+    manifest = _manifest(
+        night, model, {name: registry.uri_of(name, v) for name, v in versions.items()}
+    )
+    identity = fingerprint(manifest["date"], model, manifest["trained"], manifest["dependencies"])
+    found = registry.find_by_identity(model, identity)
+    if found is None:
+        tags = {"date": str(night.date), "model": model, "code_version": code_version()}
+        tags |= {"identity": identity, "dependencies": " ".join(manifest["dependencies"].values())}
+        with registry.open_run(f"{night.date} {model}") as run:
+            mlflow.set_tags(tags)
+            _log_training(night, model, registry, run.info.run_id)
+            logged = _log_model(night, weights, manifest)
+        found = registry.create_version(model, logged, tags)
+    for key, value in metrics.items():
+        registry.client.log_metric(str(found.run_id), key, value, model_id=found.model_id)
+    moved = {"version": str(found.version), "mlflow": fingerprint(night.config.mlflow.tracking_uri)}
+    storage.write_json(night.key("models", model, MOVED_TO), moved)
+    for stage in manifest["cutoffs"]:
+        storage.delete(night.key("models", model, stage))
+    return str(found.version)
+
+
+def _manifest(night: Night, model: str, uris: dict[str, str]) -> dict[str, Any]:
+    config = night.config
+    needed = dependencies(model, config.model_settings[model], config.model_settings)
+    trained = {name: night.result(Trained, name) for name in needed}
+    return {
+        "model": model,
+        "date": str(night.date),
+        "content": night.result(Sequenced).content,
+        "split": config.evaluation.split,
+        "cutoffs": {stage: each["cutoff"] for stage, each in trained[model].stages.items()},
+        "trained": {name: each.digest() for name, each in trained.items()},
+        "dependencies": {name: uris[name] for name in needed if name != model},
+        "lineage": trained[model].lineage,
+        "code_version": code_version(),
+    } | config.publish.model_dump(include={"k", "exclude_seen", "serendipity"})
+
+
+def _log_model(night: Night, weights: Path, manifest: dict[str, Any]) -> Any:
+    from pipeline.scoring.bundle import write_manifest
+
+    with night.project.storage.scratch() as scratch:
+        bundle = scratch / "bundle"
+        for stage in manifest["cutoffs"]:
+            shutil.copytree(weights / stage, bundle / manifest["model"] / stage)
+        write_manifest(bundle, manifest)
+        loader, package = write_portable_code(scratch)
+        return mlflow.pyfunc.log_model(
+            name=manifest["model"],
+            python_model=str(loader),
+            artifacts={"bundle": str(bundle)},
+            code_paths=[str(package)],
+            # A local suffix such as +cpu names a build that no index serves.
+            pip_requirements=[
+                f"{p}=={installed_version(p).partition('+')[0]}" for p in REQUIREMENTS
+            ],
+        )
+
+
+def _log_training(night: Night, model: str, registry: Registry, run_id: str) -> None:
+    config, trained = night.config, night.result(Trained, model)
+    start = trained.lineage.get("start", "cold")
+    params = trained.settings | {"seed": config.seed, "device": trained.device, "start": start}
+    params |= {f"evaluation.{key}": value for key, value in config.evaluation}
+    for result in (night.result(Validated), night.result(Labelled), night.result(Sequenced)):
+        params |= {f"table.{name}": version for name, version in result.tables.items()}
+    now, curves = int(time.time() * 1000), []
+    for stage, details in trained.stages.items():
+        params |= {f"{stage}.cutoff": details["cutoff"], f"{stage}.epochs": details["epochs"]}
+        for epoch, values in enumerate(details["curve"], start=1):
+            for key, value in values.items():
+                part = stage if key in ("loss", "seconds") else "validation"
+                curves.append(Metric(f"{part}_{key}", value, now, epoch))
+    mlflow.log_params(params)
+    registry.client.log_batch(run_id, curves)
+    mlflow.log_dict(config.shareable(), "config.json")
+    if trained.notes:
+        mlflow.set_tag("mlflow.note.content", "\n".join(trained.notes))

@@ -1,0 +1,87 @@
+"""Whether a model starts from the champion's weights tonight."""
+
+import logging
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Any
+
+from pipeline.releases.entries import Release
+from pipeline.releases.ledger import is_live, read_ledger
+from pipeline.runs.context import Night
+from pipeline.runs.fingerprints import fingerprint
+from pipeline.tables.erased import erased_hashes
+
+if TYPE_CHECKING:
+    from models.evaluation.splits import Split
+    from models.training.stages import WarmStart
+
+log = logging.getLogger(__name__)
+
+Lineage = dict[str, Any]
+
+
+def base_release(night: Night) -> Release | None:
+    """The champion before this date's own, so that a rerun starts where the first run did."""
+    config = night.config
+    if not (config.training.warm_start and config.evaluation.split == "time" and is_live(night)):
+        return None
+    earlier = [each for each in read_ledger(night.project).champions if each.date < night.date]
+    return earlier[-1] if earlier else None
+
+
+def plan_start(night: Night, model: str, split: "Split") -> "tuple[WarmStart | None, Lineage]":
+    """What to start from, and what the new version records for the nights after it."""
+    from models.artifacts import load_model
+    from models.training.stages import WarmStart
+    from pipeline.releases.registry import Registry
+    from pipeline.scoring.bundle import read_manifest
+
+    cold, base = _cold_lineage(night, model), base_release(night)
+    if model not in night.config.networks or base is None or model not in base.versions:
+        return None, cold
+    registry, version = Registry(night.project), base.versions[model]
+    if registry.find(model, version) is None:
+        log.info("%s trains cold: the champion is not in the registry", model)
+        return None, cold
+    with night.project.storage.scratch() as scratch:
+        folder = registry.fetch(model, version, scratch)
+        manifest = read_manifest(folder)
+        lineage, stages = manifest["lineage"], _stages_before(manifest, split.validation.start_time)
+        age = (night.date - date.fromisoformat(lineage["cold_date"])).days
+        for is_so, why in (
+            (lineage["erased"] != cold["erased"], "a user has been erased"),
+            (lineage["settings"] != cold["settings"], "its settings have changed"),
+            (age >= night.config.training.full_every_days, f"the last time was {age} days ago"),
+            (not stages, "the champion has trained on tonight's validation window"),
+        ):
+            if is_so:
+                log.info("%s trains cold: %s", model, why)
+                return None, cold
+        cutoff, stage = stages[-1]
+        start = WarmStart(load_model(folder / model / stage), cutoff, lineage["settled_epochs"])
+    log.info("%s starts warm, from the %s stage of version %s", model, stage, version)
+    return start, lineage | {"start": f"warm, from the {stage} stage of {base.date}"}
+
+
+def _cold_lineage(night: Night, model: str) -> Lineage:
+    config = night.config
+    settings = (
+        config.model_settings[model].model_dump(exclude_unset=True),
+        [source and source.features for source in (config.items, config.users)],
+        (config.clicks.model_dump(), config.publish.exclude_seen, config.seed),
+        config.evaluation.split,
+    )
+    return {
+        "start": "cold",
+        "cold_date": str(night.date),
+        "settings": fingerprint(settings),
+        "erased": fingerprint(sorted(erased_hashes(night.project.tables))),
+    }
+
+
+def _stages_before(manifest: dict[str, Any], time: int | None) -> list[tuple[int, str]]:
+    cutoffs = (
+        (int(datetime.fromisoformat(cutoff).timestamp()), stage)
+        for stage, cutoff in manifest["cutoffs"].items()
+        if cutoff
+    )
+    return [(cutoff, stage) for cutoff, stage in cutoffs if time is not None and cutoff <= time]

@@ -1,0 +1,80 @@
+"""A night's summary as one HTML file that needs no network."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from pipeline.runs.context import FULL, Night
+from pipeline.runs.results import Evaluated, Judged, Published, Result, Trained, Validated
+
+SAMPLE_USERS = 3
+# After a failure in one of these, the records of later steps are an earlier run's.
+BEFORE_LISTS = ("validate", "clicks", "sequences")
+BEFORE_METRICS = (*BEFORE_LISTS, "train", "evaluate")
+
+
+class Reported(Result):
+    step = "report"
+
+
+def report_key(night: Night) -> str:
+    return f"reports/{night.date}.html"
+
+
+def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
+    """Write whatever the night has recorded, so that a failed night has a report too."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    from pipeline.report import charts
+    from pipeline.report.outcomes import outcomes
+    from pipeline.report.sample import sample_users
+
+    failed, storage = failure["step"].partition("_")[0] if failure else None, night.project.storage
+    publish = None if failed in BEFORE_LISTS else night.find(Published)
+    evaluated = night.mode == FULL and failed not in BEFORE_METRICS and night.find(Evaluated)
+    models = evaluated.models if evaluated else {}
+    trained = {name: found for name in models if (found := night.find(Trained, name))}
+    gates = ["events", "lists"] if publish or failed == "publish" else ["events"]
+    environment = Environment(
+        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["number"] = "{:,}".format
+    page = environment.get_template("report.html").render(
+        config=night.config,
+        date=night.date,
+        failure=failure,
+        validate=night.find(Validated),
+        publish=publish,
+        promote=night.find(Judged) if models else None,
+        checks=[
+            each
+            for gate in gates
+            for each in storage.read_json(night.key(f"gate-{gate}.json")).get("checks", [])
+        ],
+        notes=next((each.notes for each in trained.values()), []),
+        starts={
+            name: trained[name].lineage["start"]
+            for name in night.config.networks
+            if name in trained
+        },
+        models=models,
+        curves=charts.training_curves(trained),
+        over_nights=charts.over_nights(night) if models else [],
+        trade_off=charts.trade_off(models, night.config.evaluation.k),
+        outcomes=outcomes(night) if publish else [],
+        users=sample_users(night, SAMPLE_USERS, with_interests=not failure) if publish else [],
+    )
+    storage.write(report_key(night), page.encode())
+    if failure:
+        night.invalidate(Reported)
+
+
+def without_users(page: bytes, hashes: Collection[str]) -> bytes | None:
+    """The page less these sample users; None if it shows none of them."""
+    # Each sample user stands between two comments, which escaped text cannot forge.
+    cleaned = re.sub(
+        rb"(?s)<!--user (\w+)-->.*?<!--/user-->",
+        lambda found: b"" if found[1].decode() in hashes else found[0],
+        page,
+    )
+    return None if cleaned == page else cleaned

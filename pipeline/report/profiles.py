@@ -1,0 +1,71 @@
+"""Single users as a person wants to see them: history and lists, with titles and reasons."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.tables.declarations import ITEMS, SEQUENCES
+from pipeline.tables.delta import Files, Tables
+from pipeline.tables.erased import hash_of
+
+LATEST_EVENTS = 200
+EVENT_COLUMNS = ("item_ids", "clicked", "event_times")
+
+
+class Event(NamedTuple):
+    item_id: str
+    clicked: bool
+    time: datetime
+
+
+@dataclass(frozen=True)
+class Profile:
+    user_id: str
+    events: int
+    history: list[Event]  # the latest, old to new
+    lists: dict[str, list[dict[str, Any]]]  # each model's rows, by rank
+    titles: dict[str, str]
+    interests: list[list[str]] = field(default_factory=list)
+
+    @property
+    def hash(self) -> str:
+        return hash_of(self.user_id)
+
+    def title(self, item_id: str) -> str:
+        return self.titles.get(item_id) or item_id
+
+    def reason(self, row: dict[str, Any]) -> str:
+        if row["reason_item_ids"]:
+            return f"because of {'; '.join(map(self.title, row['reason_item_ids']))}"
+        return (row["reason"] or "").replace("_", " ")
+
+
+def profiles(tables: Tables, lists: Files, day: date, user_ids: list[str]) -> list[Profile]:
+    theirs = pc.field("user_id").isin(pa.array(user_ids, pa.string()))
+    rows = sorted(lists.dataset().to_table(filter=theirs).to_pylist(), key=lambda row: row["rank"])
+    sequences = tables.files(SEQUENCES).only(date=day).dataset().to_table(filter=theirs)
+    sequence_of = {row["user_id"]: row for row in sequences.to_pylist()}
+    found = []
+    for user_id in user_ids:
+        own = sequence_of.get(user_id, {})
+        by_model: dict[str, list[dict[str, Any]]] = {}
+        columns = (own.get(name, [])[-LATEST_EVENTS:] for name in EVENT_COLUMNS)
+        history = list(map(Event._make, zip(*columns, strict=True)))
+        ids = {event.item_id for event in history}
+        for row in rows:
+            if row["user_id"] == user_id:
+                by_model.setdefault(row["model"], []).append(row)
+                ids |= {row["item_id"], *(row["reason_item_ids"] or ())}
+        events = len(own.get("item_ids", []))
+        found.append(Profile(user_id, events, history, by_model, titles_of(tables, ids)))
+    return found
+
+
+def titles_of(tables: Tables, item_ids: set[str]) -> dict[str, str]:
+    wanted = pc.field("item_id").isin(pa.array(item_ids, pa.string()))
+    rows = tables.files(ITEMS).dataset().to_table(["item_id", "title"], wanted)
+    ids, titles = rows.to_pydict().values()
+    return dict(zip(ids, titles, strict=True))

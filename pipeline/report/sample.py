@@ -1,0 +1,46 @@
+"""A few users' latest clicks and interests beside their lists."""
+
+from dataclasses import replace
+
+from pipeline.report.profiles import Profile, profiles
+from pipeline.runs.context import Night
+from pipeline.runs.results import Published
+from pipeline.tables.declarations import RECOMMENDATIONS, SEQUENCES
+
+CANDIDATES, ENOUGH_CLICKS = 200, 12
+
+
+def sample_users(night: Night, count: int, with_interests: bool = False) -> list[Profile]:
+    tables = night.project.tables
+    sequences = tables.files(SEQUENCES).only(date=night.date).dataset()
+    some = sequences.head(CANDIDATES, ["user_id", "clicked"])
+    clicks = {row["user_id"]: min(sum(row["clicked"]), ENOUGH_CLICKS) for row in some.to_pylist()}
+    chosen = sorted(clicks, key=lambda id_: -clicks[id_])[:count]
+    found = profiles(
+        tables, tables.files(RECOMMENDATIONS).only(date=night.date), night.date, chosen
+    )
+    return _with_interests(night, found) if with_interests else found
+
+
+def _with_interests(night: Night, users: list[Profile]) -> list[Profile]:
+    from models.artifacts import load_model
+    from models.base import Embedding
+    from models.data.vocabulary import UNKNOWN
+    from models.ranking.reasons import interests_of
+    from pipeline.releases.registry import Registry
+    from pipeline.scoring.similarity import embedding_model
+
+    versions = night.result(Published).versions
+    if (name := embedding_model(versions)) is None:
+        return users
+    with night.project.storage.scratch() as scratch:
+        bundle = Registry(night.project).fetch(name, versions[name], scratch)
+        model = load_model(bundle / name / "served")
+    assert isinstance(model, Embedding)
+    vocabulary, described = model.items.vocabulary, []
+    for user in users:
+        clicks = vocabulary.indexes([event.item_id for event in user.history if event.clicked])
+        known = clicks[clicks != UNKNOWN]
+        groups = interests_of(model, known) if len(known) else []
+        described.append(replace(user, interests=[[vocabulary.ids[i] for i in g] for g in groups]))
+    return described

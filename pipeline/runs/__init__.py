@@ -1,0 +1,1 @@
+"""One run of a night: its context, the steps' results, fingerprints and alerts."""

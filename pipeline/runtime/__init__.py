@@ -1,0 +1,1 @@
+"""What the rest stands on: storage, locks, the Spark session, memory and logging."""

@@ -1,0 +1,42 @@
+"""Hand back the memory that one piece of work has freed, before the next adds its own."""
+
+import ctypes
+import gc
+import platform
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import psutil
+import pyarrow as pa
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+# Below this, collecting costs more than the memory is worth.
+WORTH_BYTES = 3_000_000_000
+
+
+def memory_in_use() -> int:
+    """The resident bytes of this process, its JVM and Spark's workers."""
+    own, total = psutil.Process(), 0
+    for each in (own, *own.children(recursive=True)):
+        with suppress(psutil.Error):
+            total += each.memory_info().rss
+    return total
+
+
+def release_memory(spark: "SparkSession | None") -> None:
+    """Return freed memory to the system. A JVM keeps its heap unless it is asked."""
+    if memory_in_use() < WORTH_BYTES:
+        return
+    gc.collect()
+    release_freed_pages()
+    if spark and (jvm := spark.sparkContext._jvm):
+        jvm.System.gc()
+
+
+def release_freed_pages() -> None:
+    """Training and scoring have the allocator keep them."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

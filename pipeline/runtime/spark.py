@@ -1,0 +1,131 @@
+"""The Spark session, the same under the CLI and spark-submit. Spark is imported on first use."""
+
+import atexit
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import models
+from pipeline.config import Config
+from pipeline.config.secrets import with_secrets
+from pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyspark.sql import SparkSession
+    from pyspark.sql.types import StructType
+
+MIN_JAVA = 17
+PACKAGE_FOLDERS = (Path(__file__).parents[1], Path(models.__file__).parent)
+LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
+
+
+def java_version() -> int | None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=f"{home}/bin" if home else None)
+    if java is None:
+        return None
+    printed = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+    found = re.search(r'version "(?:1\.)?(\d+)', printed)
+    return int(found[1]) if found else None
+
+
+def require_java() -> int:
+    version = java_version()
+    if version is None or version < MIN_JAVA:
+        raise InputError(
+            f"Spark needs Java {MIN_JAVA} or newer (found: {version or 'none'}).\n"
+            "Run `make setup`, or point JAVA_HOME at one."
+        )
+    return version
+
+
+def launch_settings(config: Config) -> dict[str, str]:
+    """What must be known before the JVM starts. Holds no secret: it goes on a command line."""
+    logging = f"-Dlog4j2.configurationFile={LOG_SETTINGS.as_uri()}"
+    settings = {
+        "spark.driver.memory": config.spark.driver_memory,
+        "spark.driver.extraJavaOptions": f"{logging} {config.spark.java_options}".strip(),
+        "spark.pyspark.python": sys.executable,
+    }
+    if config.spark.master.startswith("local"):
+        settings |= {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1"}
+    return settings
+
+
+def start_spark(config: Config) -> "SparkSession":
+    from pyspark.sql import SparkSession
+
+    if SparkSession.getActiveSession() is None:
+        require_java()
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    settings = launch_settings(config) | {
+        "spark.app.name": f"nightrec-{config.name}",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.session.timeZone": config.timezone,
+        "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+        "spark.sql.legacy.parquet.nanosAsLong": "true",
+        # The default keeps checksums beside files, and fails on a name that holds a colon.
+        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "4096",  # users, when scoring
+        "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+        # A row with the wrong number of fields is noticed only if all its fields are parsed.
+        "spark.sql.csv.parser.columnPruning.enabled": "false",
+        "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
+        "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+    }
+    if config.spark.master.startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        settings["spark.sql.shuffle.partitions"] = str(4 * (os.cpu_count() or 1))
+    # Under a named Airflow connection, spark-submit has already been told the master.
+    if not (config.airflow.spark_connection and "PYSPARK_GATEWAY_PORT" in os.environ):
+        settings["spark.master"] = config.spark.master
+    for key, value in config.spark.conf.items():
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        settings[key] = with_secrets(text, f"spark.conf.{key}")
+    return SparkSession.builder.config(map=dict(settings)).getOrCreate()
+
+
+def is_local(spark: "SparkSession") -> bool:
+    return bool(re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)))
+
+
+@cache
+def shipping_folder(spark: "SparkSession") -> Path:
+    """Spark serves what was added to a session for as long as that lasts."""
+    folder = Path(tempfile.mkdtemp(prefix="nightrec-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+@cache
+def ship_code(spark: "SparkSession") -> None:
+    """Send this very code to a cluster's executors, which need only its dependencies."""
+    if is_local(spark):
+        return
+    archive = shipping_folder(spark) / "nightrec.zip"
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for folder in PACKAGE_FOLDERS:
+            for path in folder.rglob("*.py"):
+                zipped.write(path, path.relative_to(folder.parent))
+    spark.sparkContext.addPyFile(str(archive))
+
+
+def spark_schema(schema: "pa.Schema") -> "StructType":
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    return from_arrow_schema(schema)
+
+
+def literal_path(path: Path) -> str:
+    """Spark reads every path as a glob; this one matches only itself."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", str(path))

@@ -1,0 +1,91 @@
+"""Everything under `home`, by key: a relative path such as `reports/2025-03-31.html`."""
+
+import json
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+STAGING = "staging"
+
+
+class Storage(ABC):
+    @abstractmethod
+    def read(self, key: str) -> bytes | None:
+        """The content, or None where there is no such key."""
+
+    @abstractmethod
+    def write(self, key: str, content: bytes) -> None:
+        """Replace the content, so that a reader sees the old or the new."""
+
+    @abstractmethod
+    def find(self, pattern: str) -> list[str]:
+        """The files and folders that match a glob, sorted."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Remove a file, or a folder with all in it, if it is there."""
+
+    @abstractmethod
+    def path(self, key: str) -> Path:
+        """The location, for a library that does its own I/O."""
+
+    def read_json(self, key: str) -> dict[str, Any]:
+        """The content as JSON; empty where there is no such key."""
+        content = self.read(key)
+        return {} if content is None else dict(json.loads(content))
+
+    def write_json(self, key: str, content: Any) -> None:
+        self.write(key, json.dumps(content, indent=2).encode())
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder that all machines share. `prune` removes what a crash leaves."""
+        key = f"{STAGING}/{uuid4().hex}"
+        self.path(key).mkdir(parents=True)
+        try:
+            yield self.path(key)
+        finally:
+            with suppress(OSError):
+                self.delete(key)
+
+
+class LocalStorage(Storage):
+    def __init__(self, home: Path) -> None:
+        self._home = home
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            return self.path(key).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def write(self, key: str, content: bytes) -> None:
+        with replacing(self.path(key)) as partial:
+            partial.write_bytes(content)
+
+    def find(self, pattern: str) -> list[str]:
+        return sorted(path.relative_to(self._home).as_posix() for path in self._home.glob(pattern))
+
+    def delete(self, key: str) -> None:
+        if (path := self.path(key)).is_dir():
+            shutil.rmtree(path)
+        path.unlink(missing_ok=True)
+
+    def path(self, key: str) -> Path:
+        return self._home / key
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary file, which takes the place of `path` once the block has ended well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid4().hex}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""From stored weights and rows of `sequences` to ranked rows, in any process."""

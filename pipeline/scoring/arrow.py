@@ -1,0 +1,78 @@
+"""Rows of `sequences` as integer arrays, and ranked lists as rows."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from models.data.dataset import Dataset, Entities
+from models.data.histories import Histories, offsets_of
+from models.data.vocabulary import UNKNOWN, Vocabulary
+
+if TYPE_CHECKING:  # they load PyTorch
+    from models.ranking.reasons import Reasons
+    from models.ranking.top_k import Lists
+
+HISTORY_COLUMNS = ["user_id", "item_ids", "clicked", "event_times"]
+
+
+def to_dataset(batches: Iterable[pa.RecordBatch]) -> Dataset:
+    """Only one batch's id strings are in memory at a time; the rest is 13 bytes an event."""
+    user_ids: list[str] = []
+    index_of: dict[str, int] = {}
+    lengths, items, clicked, times = ([np.zeros(0, kind)] for kind in ("i8", "i4", "?", "i8"))
+    for batch in batches:
+        user_ids += batch["user_id"].to_pylist()
+        lengths.append(pc.list_value_length(batch["item_ids"]).to_numpy())
+        encoded = batch["item_ids"].flatten().dictionary_encode()
+        indexes = [
+            index_of.setdefault(id_, len(index_of)) for id_ in encoded.dictionary.to_pylist()
+        ]
+        items.append(np.array(indexes, np.int32)[encoded.indices.to_numpy()])
+        clicked.append(batch["clicked"].flatten().to_numpy(zero_copy_only=False))
+        times.append(batch["event_times"].flatten().cast(pa.int64()).to_numpy() // 1_000_000)
+    histories = Histories(
+        np.arange(len(user_ids), dtype=np.int32),
+        offsets_of(np.concatenate(lengths)),
+        np.concatenate(items),
+        np.concatenate(clicked),
+        np.concatenate(times),
+    )
+    return Dataset(Entities.plain(user_ids), Entities.plain(list(index_of)), histories)
+
+
+def to_rows(user_ids: pa.Array, lists: "Lists") -> pa.RecordBatch:
+    rows, positions = np.nonzero(lists.items != UNKNOWN)
+    return pa.record_batch(
+        {
+            "user_id": user_ids.take(rows),
+            "rank": pa.array(positions + 1, pa.int32()),
+            "item_id": _ids(lists.items[rows, positions], lists.vocabulary),
+            "score": pa.array(lists.scores[rows, positions], pa.float64()),
+            "source": pa.array(["model", "fallback"]).take(lists.from_fallback[rows].astype(int)),
+        }
+    )
+
+
+def reason_columns(lists: "Lists", reasons: "Reasons") -> dict[str, pa.Array]:
+    """In the order of `to_rows`."""
+    from models.ranking.reasons import REASONS
+
+    listed = lists.items != UNKNOWN
+    named = reasons.items[listed]
+    offsets = offsets_of((named != UNKNOWN).sum(axis=1)).astype(np.int32)
+    ids = _ids(named[named != UNKNOWN], reasons.vocabulary)
+    return {
+        "reason": pa.array(REASONS).take(reasons.kinds[listed]),
+        "reason_item_ids": pa.ListArray.from_arrays(offsets, ids),
+        "unexpectedness": pa.array(reasons.unexpectedness[listed], from_pandas=True),
+    }
+
+
+def _ids(indexes: np.ndarray, vocabulary: Vocabulary) -> pa.Array:
+    used = np.zeros(len(vocabulary), bool)
+    used[indexes] = True
+    codes = (np.cumsum(used) - 1)[indexes]
+    return pa.array(vocabulary.lookup(np.flatnonzero(used)), pa.string()).take(codes)

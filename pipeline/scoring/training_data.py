@@ -1,0 +1,88 @@
+"""A night's tables as a data set and its split."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from models.data.dataset import Dataset, Entities
+from models.data.features import encode_features
+from models.data.vocabulary import UNKNOWN, Vocabulary
+from models.evaluation import splits
+from pipeline.project import Project
+from pipeline.runs.context import Night
+from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
+from pipeline.tables.declarations import (
+    ITEM_EDGES,
+    ITEMS,
+    SEQUENCES,
+    SNAPSHOTS,
+    USER_EDGES,
+    USERS,
+    Table,
+)
+from pipeline.tables.delta import Files
+
+if TYPE_CHECKING:
+    from models.base import Model
+
+USERS_PER_BATCH = 4096
+
+
+def sequence_files(night: Night) -> Files:
+    return night.project.tables.files(SEQUENCES).only(date=night.date)
+
+
+def snapshots_content(project: Project) -> list[str | None]:
+    """Changes with what models learn from the item, user and edge files."""
+    return [project.tables.note(table).get("content") for table in SNAPSHOTS]
+
+
+def load_split(night: Night) -> splits.Split:
+    data = load_data(night.project, sequence_files(night))
+    settings, exclude_seen = night.config.evaluation, night.config.publish.exclude_seen
+    if settings.split == "leave_one_out":
+        return splits.leave_one_out(data, exclude_seen)
+    if settings.split == "user_fraction":
+        return splits.user_fraction(data, settings.fraction, exclude_seen)
+    return splits.by_time(data, night.end_time, settings.days, settings.min_users, exclude_seen)
+
+
+def load_data(project: Project, sequences: Files) -> Dataset:
+    data = to_dataset(sequences.dataset().to_batches(HISTORY_COLUMNS, batch_size=USERS_PER_BATCH))
+    lengths, most = data.histories.lengths, project.config.training.max_user_events
+    if lengths.max(initial=0) > most:  # a bot must not set the time that training takes
+        data = data.with_histories(data.histories.between((lengths - most).clip(min=0), lengths))
+    # Indexes in hash order make the arrays the same however Spark spread the rows over files.
+    data = data.continuing()
+    users = _described(project, data.users, USERS, USER_EDGES)
+    return Dataset(users, _described(project, data.items, ITEMS, ITEM_EDGES), data.histories)
+
+
+def load_catalogue(project: Project, table: Table) -> Entities | None:
+    """Every row of the item or the user file, if it has features."""
+    source, key = getattr(project.config, table.name), table.key[0]
+    rows = project.tables.files(table).dataset().to_table([key, "features"]).sort_by(key)
+    if not (source and source.features and len(rows)):
+        return None
+    cells = zip(*rows["features"].to_pylist(), strict=True)
+    features = encode_features(dict(zip(map(str, source.features), cells, strict=False)), len(rows))
+    return Entities(Vocabulary(rows[key].to_pylist()), features)
+
+
+def with_catalogue(project: Project, model: "Model") -> "Model":
+    """The model, also scoring the item file's cold-start items."""
+    from models.ranking.cold_start import with_cold_start_items
+
+    catalogue, most = load_catalogue(project, ITEMS), project.config.training.max_new_items
+    return with_cold_start_items(model, catalogue, most) if catalogue else model
+
+
+def _described(project: Project, entities: Entities, table: Table, edge_table: Table) -> Entities:
+    vocabulary = entities.vocabulary
+    if catalogue := load_catalogue(project, table):
+        rows = catalogue.vocabulary.indexes(vocabulary.ids)
+        entities = replace(entities, features=catalogue.features.take(rows))
+    pairs = project.tables.files(edge_table).dataset().to_table()
+    edges = np.stack([vocabulary.indexes(column.to_pylist()) for column in pairs.columns], axis=1)
+    return replace(entities, edges=edges[(edges != UNKNOWN).all(axis=1)])

@@ -1,0 +1,41 @@
+"""Each user's metrics of a version on a window, kept so that `promote` reuses `evaluate`'s."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.numpy
+
+from models.data.vocabulary import UNKNOWN
+from models.evaluation.evaluator import Evaluator
+from models.ranking.rules import Policy
+from pipeline.runs.context import Night
+from pipeline.runs.fingerprints import fingerprint
+from pipeline.scoring.training_data import sequence_files
+
+ITEMS_LISTED = "items_listed"  # the indexes of the distinct items in the lists
+UserMetrics = dict[str, np.ndarray]
+
+
+def measure(evaluator: Evaluator, items: np.ndarray) -> UserMetrics:
+    listed = np.unique(items[items != UNKNOWN])
+    return evaluator.per_user(items, surprise=True) | {ITEMS_LISTED: listed}
+
+
+@dataclass(frozen=True)
+class UserMetricsCache:
+    night: Night
+    start_time: int | None
+    policy: Policy
+
+    def get(self, model: str, version: str) -> UserMetrics | None:
+        content = self.night.project.storage.read(self._key(model, version))
+        return safetensors.numpy.load(content) if content else None
+
+    def put(self, model: str, version: str, metrics: UserMetrics) -> None:
+        self.night.project.storage.write(self._key(model, version), safetensors.numpy.save(metrics))
+
+    def _key(self, model: str, version: str) -> str:
+        config, files = self.night.config, [path.name for path in sequence_files(self.night).paths]
+        users = files, config.evaluation.max_users, config.training.max_user_events
+        digest = fingerprint(version, self.start_time, self.policy, users, config.mlflow)
+        return self.night.key(f"user-metrics-{model}-{digest}.safetensors")

@@ -1,0 +1,1 @@
+"""Reading source files and databases: formats, parsing and deduplication."""

@@ -1,0 +1,111 @@
+"""The log day by day: all that gates, the sensor and `status` need to know of it, with no Spark."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta, tzinfo
+from functools import partial
+from statistics import median
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.config.schema import Clicks
+from pipeline.project import Project
+from pipeline.runs.fingerprints import fingerprint
+from pipeline.sources.incremental import update_view
+from pipeline.tables.batches import Batches
+from pipeline.tables.declarations import DAYS, EVENT_VALUES, EVENTS, TEXT
+from pipeline.tables.equality import row_hashes
+
+VERSION = 1  # raise it when the same events would give other rows of `days`
+MIN_WEEKS = 2
+SUMMED = ("events", "clicks", "digest")
+
+
+def is_click(events: pa.Table, clicks: Clicks) -> pa.ChunkedArray:
+    """An event with no rating is a click, unless its type says otherwise."""
+    liked = pc.greater_equal(events["rating"], clicks.threshold).fill_null(True)
+    return pc.and_not(
+        liked, pc.is_in(events["event_type"], pa.array(clicks.types_of("non_click"), TEXT))
+    )
+
+
+def to_days(events: pa.Table, clicks: Clicks, zone: tzinfo) -> pa.Table:
+    if not len(events):
+        return DAYS.schema.empty_table()
+    each_event = {
+        "date": _local_dates(events["event_time"], zone),
+        "load": events["load"],
+        "events": np.ones(len(events), np.int64),
+        "clicks": is_click(events, clicks),
+        # Half of a hash sums without overflow.
+        "digest": row_hashes(events, EVENT_VALUES).view(np.int64) >> 32,
+    }
+    return _summed(pa.table(each_event))
+
+
+def _local_dates(instants: pa.ChunkedArray, zone: tzinfo) -> np.ndarray:
+    """By Python's time zones, which also say where a night ends."""
+    first, last = (each.as_py().date() for each in pc.min_max(instants).values())
+    days = np.arange(first - timedelta(1), last + timedelta(2), dtype="datetime64[D]")
+    starts = [int(datetime.combine(day, time(), zone).timestamp()) * 10**6 for day in days.tolist()]
+    return days[np.searchsorted(starts, instants.cast(pa.int64()).to_numpy(), "right") - 1]
+
+
+def _summed(days: pa.Table) -> pa.Table:
+    sums = days.group_by(DAYS.key, use_threads=False).aggregate([(name, "sum") for name in SUMMED])
+    named = sums.rename_columns({f"{name}_sum": name for name in SUMMED})
+    return named.select(DAYS.schema.names).cast(DAYS.schema)
+
+
+def update_days(project: Project) -> int:
+    """Call under the `ingest` lock. Returns the version of `events` that was counted."""
+    config, version = project.config, project.tables.version(EVENTS)
+
+    def count(events: Batches) -> pa.Table:
+        parts = events.map(partial(to_days, clicks=config.clicks, zone=config.zone))
+        return _summed(pa.concat_tables(parts.collect()))
+
+    update_view(project, DAYS, version, count, (VERSION, config.timezone, config.clicks))
+    return version
+
+
+@dataclass(frozen=True)
+class Days:
+    events: Counter[date]
+    clicks: Counter[date]
+    digests: Counter[date]
+
+    @classmethod
+    def of(cls, project: Project) -> "Days":
+        days = cls(Counter(), Counter(), Counter())
+        for row in project.tables.files(DAYS).rows():
+            days.events[row["date"]] += row["events"]
+            days.clicks[row["date"]] += row["clicks"]
+            days.digests[row["date"]] += row["digest"]
+        return days
+
+    def up_to(self, last: date) -> list[date]:
+        return sorted(day for day in self.events if day <= last)
+
+    def content(self, last: date) -> str:
+        """Changes with any event up to the day's end, and with no other."""
+        days = self.up_to(last)
+        return fingerprint(sum(self.events[d] for d in days), sum(self.digests[d] for d in days))
+
+    def same_weekdays(self, day: date, weeks: int) -> list[date]:
+        """The latest earlier days of that weekday that the log reaches."""
+        earlier = self.up_to(day - timedelta(days=1))
+        if not earlier:
+            return []
+        newest = day - timedelta(weeks=-((earlier[-1] - day).days // 7))
+        candidates = (newest - timedelta(weeks=back) for back in range(weeks))
+        return [each for each in candidates if each >= earlier[0]]
+
+    def usual_events(self, day: date, weeks: int) -> float | None:
+        """The median of the same weekday; None where the log is too young to tell."""
+        counts = [self.events[each] for each in self.same_weekdays(day, weeks)]
+        if len(counts) < MIN_WEEKS:
+            return None
+        return median(counts) if 2 * counts.count(0) < len(counts) else 0

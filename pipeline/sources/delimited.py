@@ -1,0 +1,206 @@
+"""Delimited text: its separator, its header and what stands above that."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.config.sources import Source
+from pipeline.errors import InputError
+from pipeline.sources import limits
+from pipeline.sources.discovery import SourceFile
+from pipeline.sources.free_form_dates import readings
+from pipeline.sources.layout import CSV, Layout, folded
+from pipeline.sources.unpacking import as_utf8, check_line_length, chunks_of
+
+SEPARATORS = ("::", "\t", ",", ";", "|", " ")
+SAMPLE_LINES, TITLE_ROWS = 300, 30
+PLAIN_BYTES = bytes(set(range(256)) - set(b'"\r\n'))
+NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
+
+
+class Row(NamedTuple):
+    line: int  # the number of lines before it
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+def sniff_delimited(
+    file: SourceFile, source: Source, scratch: Path
+) -> tuple[SourceFile, Layout] | None:
+    """`file` is UTF-8. None if it has no row, not even a header."""
+    check_line_length(file)
+    with file.path.open(encoding="utf-8", newline="") as text:
+        lines = list(islice(text, SAMPLE_LINES))
+    separator, wanted = source.separator, source.wanted_columns()
+    if lines and (declared := re.fullmatch(r'"?sep=(.)"?[\r\n]*', lines[0], re.IGNORECASE)):
+        separator, lines[0] = declared[1] if separator == "auto" else separator, "\n"
+    if separator == "auto":
+        separator = _separator(lines, list(wanted.values()))
+    rows = _rows(lines, separator)
+    if not rows:
+        return None
+    rows = rows[_first_row(rows, list(wanted.values())) :]
+    header = source.header if source.header != "auto" else _has_header(rows, wanted)
+    body = rows[1:] if header else rows
+    width = _usual_width(body or rows)
+    names = [name.strip() for name in rows[0].cells] if header else [f"_c{n}" for n in range(width)]
+    while len(names) > width and not names[-1]:
+        names.pop()
+    limits.check_columns(file.name, len(names))
+    header_line = lines[rows[0].line].rstrip("\r\n") if header else ""
+    quotes = accumulate(chunk.count(b'"') for chunk in chunks_of(file))
+    quoted = len(separator) == 1 and any(count > header_line.count('"') for count in quotes)
+    spaced = all(cell.startswith(" ") for cell in rows[0].cells[1:])
+    last_is_blank = not any(row.cells[-1].strip() for row in body if len(row.cells) == width)
+    layout = Layout(
+        CSV,
+        tuple(names),
+        separator=separator,
+        header=header,
+        header_line=header_line,
+        spaced=spaced,
+        ends_in_separator=width == len(names) + 1 and last_is_blank,
+        quoted=quoted,
+        quoted_newlines=quoted and _has_quoted_newlines(file, separator, rows[0].line),
+        origin=(f"{rows[0].line} lines above the table",) if rows[0].line else (),
+    )
+    return as_utf8(file, scratch, "utf-8", rows[0].line), layout
+
+
+def split_lines(lines: Iterable[str], separator: str, spaced: bool = False) -> Iterator[Row]:
+    if len(separator) > 1:
+        yield from (Row(n, line.rstrip("\r\n").split(separator)) for n, line in enumerate(lines))
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
+    reader, before = csv.reader(lines, delimiter=separator, skipinitialspace=spaced), 0
+    with suppress(csv.Error):  # a quote that is never closed; it is refused later
+        for cells in reader:
+            yield Row(before, cells)
+            before = reader.line_num
+
+
+def _rows(lines: list[str], separator: str) -> list[Row]:
+    return [row for row in split_lines(lines, separator) if row.filled]
+
+
+def _usual_width(rows: list[Row]) -> int:
+    counts = Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda width: (width > 1, counts[width], width))
+
+
+def _named(row: Row, wanted: list[int | str]) -> int:
+    cells = {folded(cell.strip(' "')) for cell in row.cells}
+    return sum(folded(column) in cells for column in wanted if isinstance(column, str))
+
+
+def _separator(lines: list[str], wanted: list[int | str]) -> str:
+    """The usual one, or else any mark, that gives the wanted columns and rows of one width."""
+    top = "".join(lines[:TITLE_ROWS])
+    marks = Counter(re.findall(r"""[^\w\s"'.\-/+@()\[\]{}]""", top))
+    others = [mark for mark, _ in marks.most_common(5)]
+
+    def merit(separator: str) -> tuple[int, bool, bool, bool, int]:
+        rows = _rows(lines, separator)
+        if not rows:
+            return 0, False, False, False, 0
+        rows = rows[_first_row(rows, wanted) :]
+        width = len(rows[0].cells)
+        found = _named(rows[0], wanted) + sum(c < width for c in wanted if isinstance(c, int))
+        share = sum(len(row.cells) - width in (0, 1) for row in rows) / len(rows)
+        is_even = width > 1 and share >= 0.75
+        is_usual = width > 1 and separator in SEPARATORS[:-1]
+        return found, is_even, is_usual, separator == " ", -rows[0].line
+
+    return max(dict.fromkeys([*SEPARATORS, *others]), key=merit)
+
+
+def _first_row(rows: list[Row], wanted: list[int | str]) -> int:
+    """The place of the header, or of the first row of data, below any title."""
+    named = [_named(row, wanted) for row in rows[:TITLE_ROWS]]
+    if any(named):
+        return named.index(max(named))
+    width = _usual_width(rows)
+    for place, row in enumerate(rows[:TITLE_ROWS]):
+        if len(row.cells) >= width - 1 and row.filled > max(width // 2, 1):
+            # Rows that are merely sparse are data, unless a header follows them.
+            above = rows[:place]
+            titles = all(each.filled == 1 and not _is_value(each.cells[0]) for each in above)
+            return place if titles or _looks_like_header(rows[place:]) else 0
+    return 0
+
+
+def _is_value(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell) or any(readings(cell)))
+
+
+def _looks_like_header(rows: list[Row]) -> bool:
+    """It holds no number or time, and some column has digits below it but none in it."""
+    if any(map(_is_value, rows[0].cells)):
+        return False
+    for place, name in enumerate(rows[0].cells):
+        below = [row.cells[place] for row in rows[1:20] if row.cells[place:] and row.cells[place]]
+        has_digits = sum(any(map(str.isdigit, cell)) for cell in below)
+        if name.strip() and not any(map(str.isdigit, name)) and has_digits > 0.8 * len(below):
+            return True
+    return len(rows) == 1
+
+
+def _has_header(rows: list[Row], wanted: dict[str, int | str]) -> bool:
+    if any(isinstance(column, str) for column in wanted.values()):
+        return True
+    place = wanted.get("columns.time")
+    if isinstance(place, int) and place < len(rows[0].cells):
+        cell = rows[0].cells[place]
+        return bool(cell.strip()) and not any(map(str.isdigit, cell))
+    return _looks_like_header(rows)
+
+
+def _has_odd_quotes(file: SourceFile) -> bool:
+    """Whether any line holds an odd number of quotes."""
+    unpaired = b""
+    for chunk in chunks_of(file):
+        marks = (unpaired + chunk.translate(None, PLAIN_BYTES)).replace(b'""', b"")
+        if b'"' in marks[:-1]:
+            return True
+        unpaired = marks[-1:]
+    return unpaired == b'"'
+
+
+def _has_quoted_newlines(file: SourceFile, separator: str, skipped_lines: int) -> bool:
+    """Refuses a quote that is never closed, which would swallow the rows after it."""
+    if not _has_odd_quotes(file):
+        return False
+    with file.path.open(encoding="utf-8", newline="") as text:
+        reader = csv.reader(islice(text, skipped_lines, None), delimiter=separator, strict=True)
+        found = False
+        while True:
+            line = reader.line_num + 1
+            try:
+                if (cells := next(reader, None)) is None:
+                    return found
+                is_swallowing = reader.line_num > line + 1 and _holds_rows(cells, separator)
+            except csv.Error:
+                is_swallowing = reader.line_num > line
+            if is_swallowing:
+                raise InputError(
+                    f"{file.name}, line {line + skipped_lines}: a quote opens a field and does "
+                    "not close it on that row.\nClose the quote, or remove it."
+                )
+            found |= reader.line_num > line
+
+
+def _holds_rows(cells: list[str], separator: str) -> bool:
+    """Whether a field's inner lines are all as wide as the table, and have digits, as rows do."""
+    inner = [line for cell in cells for line in cell.splitlines()[1:-1]]
+    are_rows = (
+        line.count(separator) == len(cells) - 1 and re.search(r"\d{2}", line) for line in inner
+    )
+    return len(cells) > 2 and bool(inner) and all(are_rows)

@@ -1,0 +1,81 @@
+"""Finding a section's files, and telling whether one has changed."""
+
+import glob
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from pipeline.config import Config
+from pipeline.config.schema import SOURCES
+from pipeline.errors import InputError
+from pipeline.runs.fingerprints import fingerprint
+
+# Raise this when a change makes the same file give other rows, so that files are read again.
+READER_VERSION = 1
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+# Hidden files, Hadoop's _SUCCESS, Office's locks, notes, and copies that are still under way.
+NO_DATA = re.compile(
+    r"[._].*|~\$.*|(readme|licen[cs]e)(\..*)?|thumbs\.db|desktop\.ini|.*\.(tmp|part|partial|crdownload)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: Path
+    name: str  # relative to the config, as tables and messages show it
+
+    @property
+    def folder_values(self) -> list[tuple[str, str | None]]:
+        """Hive's partitions: each folder above the file that is called name=value."""
+        pairs = (unquote(part).partition("=") for part in Path(self.name).parts[:-1])
+        return [
+            (name, None if value == HIVE_NULL else value) for name, sign, value in pairs if sign
+        ]
+
+    def stamp(self, *settings: Any) -> str:
+        """Changes with the file or the settings that it is read with, at the cost of one stat."""
+        stat = self.path.stat()
+        state = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+        return fingerprint(READER_VERSION, *state, settings)
+
+
+def event_settings(config: Config) -> Any:
+    """All that decides which rows an event file gives."""
+    clicks = config.clicks
+    types = clicks.types_of("click", "non_click"), clicks.types_of("ignored")
+    reading = config.events.model_dump(exclude={"path", "database"})
+    return reading, clicks.scale, types, config.timezone
+
+
+def find_files(config: Config, section: str) -> list[SourceFile]:
+    pattern: str = getattr(config, section).path
+    base, exact = config.file.parent, config.resolve(pattern)
+    if exact.exists():
+        matches = [exact]
+    else:
+        # Path.glob takes no absolute pattern.
+        found = glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True)  # noqa: PTH207
+        matches = [base / match for match in found if not NO_DATA.fullmatch(Path(match).name)]
+    paths = {Path(os.path.normpath(path)) for match in matches for path in _files_in(match)}
+    home = Path(os.path.normpath(config.home_path))
+    paths = {path for path in paths if not path.is_relative_to(home) and path != config.file}
+    if not paths:
+        raise InputError(
+            f"{pattern}: no such file (looked for {exact}).\n"
+            f"Set {section}.path in {config.file.name}."
+        )
+    if section == "events":  # the other sections' files may lie in the same folder
+        others = (getattr(config, name) for name in SOURCES[1:])
+        paths -= {Path(os.path.normpath(config.resolve(other.path))) for other in others if other}
+    return [SourceFile(path, os.path.relpath(path, base)) for path in sorted(paths)]
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    children = (child for child in path.iterdir() if not NO_DATA.fullmatch(child.name))
+    return [file for child in children for file in _files_in(child)]

@@ -1,0 +1,71 @@
+"""How a file is laid out, and where the configured columns are in it."""
+
+import re
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from pipeline.errors import InputError
+from pipeline.sources.discovery import SourceFile
+
+CSV, JSON_LINES, PARQUET = "csv", "jsonl", "parquet"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Files with equal layouts are read together; Spark matches their columns by position."""
+
+    format: str
+    names: tuple[str, ...]
+    folder_names: tuple[str, ...] = ()  # columns from folders called name=value; they come last
+    places: tuple[tuple[str, int], ...] = ()  # each wanted column's key and position
+    parquet_types: tuple[str, ...] = ()
+    json_paths: tuple[tuple[str, ...], ...] = ()
+    separator: str = ""
+    header: bool = True
+    header_line: str = ""
+    spaced: bool = False  # a space follows each separator
+    ends_in_separator: bool = False
+    quoted: bool = False  # below the header
+    quoted_newlines: bool = False
+    origin: tuple[str, ...] = field(default=(), compare=False)  # how the file was saved, in words
+    sheet: str = field(default="", compare=False)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.names + self.folder_names
+
+
+Layouts = dict[Layout, list[SourceFile]]
+
+
+class NoColumnError(InputError):
+    pass
+
+
+def folded(name: str) -> str:
+    """`User ID`, `userId` and `user_id` are one name."""
+    return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
+
+
+def place_of(column: int | str, names: tuple[str, ...], file_name: str, key: str) -> int:
+    if isinstance(column, int):
+        if column < len(names):
+            return column
+        raise NoColumnError(
+            f"{file_name}: no column {column} (found {len(names)}, counted from 0).\n"
+            f"Set {key} in the config."
+        )
+    exact = [place for place, name in enumerate(names) if name == column]
+    places = exact or [place for place, name in enumerate(names) if folded(name) == folded(column)]
+    if len(places) == 1:
+        return places[0]
+    if places:
+        raise InputError(
+            f'{file_name}: two columns are called "{column}".\nSet {key} to a position.'
+        )
+    close = get_close_matches(column, names, n=1)
+    hint = f', perhaps to "{close[0]}"' if close else " (to a position, if there is no header)"
+    raise NoColumnError(
+        f'{file_name}: no column "{column}" (found: {", ".join(names)[:500]}).\n'
+        f"Set {key} in the config{hint}."
+    )

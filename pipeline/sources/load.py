@@ -1,0 +1,146 @@
+"""One load's rows, set against what the tables hold."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.project import Project
+from pipeline.sources import identity
+from pipeline.tables.batches import Batches, merge_neighbours, regroup, with_constants, write
+from pipeline.tables.declarations import COPIES, EVENT_VALUES, EVENTS, INT, REJECTS, TEXT, Table
+from pipeline.tables.delta import Files
+
+PARSED_COLUMNS = (*EVENT_VALUES, "source_file", "event_id")
+COMPARED = pa.schema([EVENTS.schema.field(name) for name in (*PARSED_COLUMNS, "occurrence")])
+
+
+class Part(NamedTuple):
+    """Some of the rows among which copies are sought."""
+
+    origin: pa.Scalar
+    files: Files
+    columns: Iterable[str]
+    where: pc.Expression
+
+
+class Load:
+    def __init__(self, project: Project, number: int, changed: list[str], scratch: Path) -> None:
+        self.project, self.number, self.changed, self.scratch = project, number, changed, scratch
+        self.by_id = project.config.events.columns.id is not None
+        self.is_outdated = pc.field("source_file").isin(pa.array(changed, TEXT))
+
+    def sort_out(self, parsed: Files, times: list[datetime]) -> tuple[Files, Files]:
+        """The events to add, with any old copy whose original has gone, and the new copies."""
+        parts = self._to_compare(parsed, times)
+        keyed = [self._keyed(part) for part in parts]
+        together = self._by_key(self.project.spark.sparkContext.union(keyed), parts)
+        marked = together.map(partial(identity.mark_copies, by_id=self.by_id))
+        # The number of files follows what is new, not what it was set against.
+        count = sum(
+            rows.getNumPartitions()
+            for part, rows in zip(parts, keyed, strict=True)
+            if part.origin != identity.HELD
+        )
+        new = self._numbered(merge_neighbours(marked, count)).map(_in_table_order)
+        paths = write(new, self.scratch, ("copy", "load"))
+
+        def flagged(table: Table, flag: bool) -> Files:
+            root = self.scratch / f"copy={flag}"
+            return Files(table, root, [path for path in paths if root in path.parents])
+
+        return flagged(EVENTS, False), flagged(COPIES, True)
+
+    def rejects(self, parsed: Files, count: int) -> Files:
+        root, paths = self.scratch / REJECTS.name, []
+        if count:
+            columns = [name for name in REJECTS.columns if name != "load"]
+            rows = parsed.batches(self.project.spark, columns, pc.field("fate") == "rejected")
+            paths = write(self._numbered(rows), root, REJECTS.partition)
+        return Files(REJECTS, root, paths)
+
+    def count_by_file(self, files: Files) -> Counter[str]:
+        if not files.paths:
+            return Counter()
+        names = files.batches(self.project.spark, ["source_file"])
+        return sum(names.map(_count_by_file).collect(), Counter())
+
+    def commit(self, new: Files) -> None:
+        """Add the rows, and write the older loads of the changed files again without those."""
+        spark, tables, table = self.project.spark, self.project.tables, new.table
+        stored, paths = tables.files(table), new.paths
+        outdated: list[int] = []
+        if self.changed and stored.paths:
+            loads = stored.batches(spark, ["load"], self.is_outdated)
+            outdated = sorted(set(loads.flatMap(_load_numbers).collect()))
+        if outdated:
+            stays = pc.field("load").isin(outdated) & ~self.is_outdated
+            rest = stored.batches(spark, table.columns, stays)
+            paths = paths + write(rest, new.root, table.partition)
+        if paths or outdated or tables.version(table) < 0:
+            tables.commit(Files(table, new.root, paths), [self.number, *outdated])
+
+    def _to_compare(self, parsed: Files, times: list[datetime]) -> list[Part]:
+        waiting, held = map(self.project.tables.files, (COPIES, EVENTS))
+        parts = [Part(identity.FRESH, parsed, PARSED_COLUMNS, pc.field("fate") == "accepted")]
+        wanted, time = ~self.is_outdated, pc.field("event_time")
+        if self.changed and waiting.paths:
+            parts.append(Part(identity.WAITING, waiting, COMPARED.names, wanted))
+        elif not times:
+            return parts
+        elif not self.by_id:
+            # A copy has its original's time, so Parquet's statistics skip the rest of the log.
+            wanted &= (time >= min(times)) & (time <= max(times))
+        if held.may_hold(wanted):
+            parts.append(Part(identity.HELD, held, identity.identity_columns(self.by_id), wanted))
+        return parts
+
+    def _keyed(self, part: Part) -> Batches:
+        rows = part.files.batches(self.project.spark, part.columns, part.where)
+        whole = rows.map(partial(_completed, origin=part.origin))
+        return whole.map(partial(identity.with_rough_key, by_id=self.by_id))
+
+    def _by_key(self, rows: Batches, parts: list[Part]) -> Batches:
+        """Without ids, each batch gets a range of time, which lets later loads skip its file."""
+        spark, count = self.project.spark, rows.getNumPartitions()
+        if self.by_id or count == 1:
+            return regroup(rows, _keys)
+        times = [part.files.batches(spark, ["event_time"], part.where) for part in parts]
+        drawn = spark.sparkContext.union(times).map(identity.sample_keys).collect()
+        sample = np.sort(np.concatenate(drawn))
+        bounds = sample[np.arange(1, count) * len(sample) // count] if len(sample) else sample
+        return regroup(rows, lambda each: np.searchsorted(bounds, _keys(each)))
+
+    def _numbered(self, rows: Batches) -> Batches:
+        return rows.map(partial(with_constants, load=pa.scalar(self.number, INT)))
+
+
+def _completed(rows: pa.Table, origin: pa.Scalar) -> pa.Table:
+    """Fresh rows have no occurrence yet, and of held ones only the identity has been read."""
+    blanks = {each.name: pa.scalar(None, each.type) for each in COMPARED}
+    blanks["occurrence"] = pa.scalar(1, INT)
+    absent = {name: value for name, value in blanks.items() if name not in rows.column_names}
+    return with_constants(with_constants(rows, **absent).select(COMPARED.names), origin=origin)
+
+
+def _keys(rows: pa.Table) -> np.ndarray:
+    return rows["rough_key"].to_numpy()
+
+
+def _load_numbers(rows: pa.Table) -> list[int]:
+    return rows["load"].unique().to_pylist()
+
+
+def _in_table_order(rows: pa.Table) -> pa.Table:
+    return rows.select([*EVENTS.columns, "copy"])
+
+
+def _count_by_file(rows: pa.Table) -> Counter[str]:
+    counts = rows["source_file"].value_counts().to_pylist()
+    return Counter({each["values"]: each["counts"] for each in counts})

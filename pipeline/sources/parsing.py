@@ -1,0 +1,127 @@
+"""Text rows to events: times, ratings and each row's fate."""
+
+from functools import reduce
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from pipeline.config.schema import Clicks
+from pipeline.config.sources import Events
+from pipeline.sources.reading import as_number, is_blank
+from pipeline.tables.erased import FIELD_ENDS, MALFORMED_ROW
+
+UNREADABLE_TIME = "unreadable time"
+ROUNDED_ID = r"^\d([.,]\d+)?E\+\d\d$"
+FIRST_YEAR, LAST_YEAR = 1900, 2200
+# Digits that spell a date, not a count from 1970.
+PACKED_DATES = {
+    r"^(19|20)\d{6}$": "yyyyMMdd",
+    r"^(19|20)\d{10}$": "yyyyMMddHHmm",
+    r"^(19|20)\d{12}$": "yyyyMMddHHmmss",
+}
+# Below each bound a count from 1970 is in this unit, given in microseconds.
+EPOCH_UNITS = {10**11: "1000000", 10**14: "1000", 10**17: "1", 10**20: "0.001"}
+
+
+def parse_time(text: Column, time_format: str) -> Column:
+    """A timestamp, or null. A time with no offset is in the session's zone, the project's."""
+    text = F.trim(text)
+    if time_format != "auto":
+        return F.try_to_timestamp(text, F.lit(time_format))
+    number = text.try_cast("decimal(26,6)")
+    micros = F.coalesce(
+        *(
+            F.when(number < F.lit(str(bound)).cast("decimal(26,0)"), number * F.expr(unit))
+            for bound, unit in EPOCH_UNITS.items()
+        )
+    )
+    # The two commonest forms come first, and need no regular expression.
+    seconds = F.when(F.octet_length(text).isin(9, 10) & (text >= "1"), text.try_cast("long"))
+    is_iso = (F.substring(text, 5, 1) == "-") & (F.substring(text, 8, 1) == "-")
+    return F.coalesce(
+        F.timestamp_seconds(seconds),
+        F.when(is_iso, text.try_cast("timestamp")),
+        *(
+            F.when(text.rlike(digits), F.try_to_timestamp(text, F.lit(pattern)))
+            for digits, pattern in PACKED_DATES.items()
+        ),
+        F.when(text.rlike(r"^\d+(\.\d*)?$"), F.timestamp_micros(micros.try_cast("long"))),
+        # The pattern keeps out what Spark would complete from the clock, such as 12:30.
+        F.when(text.rlike(r"^\d{4}-\d\d?-\d\d?"), text.try_cast("timestamp")),
+    )
+
+
+def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: list[str]) -> DataFrame:
+    """Parse each row and name its fate: filtered, anonymous, rejected or accepted."""
+    absent = {name for name, column in events.columns if column is None}
+    rows = rows.withColumns({name: F.lit(None).cast("string") for name in absent})
+    rating = F.col("rating")
+    rows = rows.withColumns(
+        {
+            "event_time": parse_time(F.col("time"), events.time_format),
+            "stars": F.coalesce(rating.try_cast("double"), as_number(rating).try_cast("double")),
+            "event_type": F.lower(F.trim("type")),
+        }
+    )
+    ignored = F.coalesce(F.col("event_type").isin(clicks.types_of("ignored")), F.lit(False))
+    fate = (
+        # In a malformed row, neither the filter nor the user column can be trusted.
+        F.when(F.col("malformed"), "rejected")
+        .when(~F.col("wanted") | ignored, "filtered")
+        .when(is_blank("user"), "anonymous")
+        .when(F.col("reason").isNotNull(), "rejected")
+        .otherwise("accepted")
+    )
+    rows = rows.withColumn("reason", _reason(absent, clicks)).withColumn("fate", fate)
+    if erased:
+        rows = rows.withColumn("fate", F.when(_is_of(erased), "filtered").otherwise(F.col("fate")))
+    return rows.select(
+        "source_file",
+        "fate",
+        "reason",
+        F.when(F.col("fate") == "rejected", F.col("raw")).alias("raw"),
+        F.col("user").alias("user_id"),
+        F.col("item").alias("item_id"),
+        F.when(F.col("fate") == "accepted", F.col("event_time")).alias("event_time"),
+        F.col("stars").alias("rating"),
+        "event_type",
+        F.col("order").alias("event_order"),
+        F.col("id").alias("event_id"),
+    )
+
+
+def _reason(absent: set[str], clicks: Clicks) -> Column:
+    rounded = (
+        F.col(name).contains("E+") & F.col(name).rlike(ROUNDED_ID) for name in ("user", "item")
+    )
+    first, past = (F.lit(f"{year}-01-01").cast("timestamp") for year in (FIRST_YEAR, LAST_YEAR + 1))
+    is_possible = (F.col("event_time") >= first) & (F.col("event_time") < past)
+    reason = (
+        F.when(F.col("malformed"), MALFORMED_ROW)
+        .when(is_blank("item"), "missing item id")
+        .when(reduce(Column.__or__, rounded), "id rounded by a spreadsheet")
+        .when(is_blank("time"), "missing time")
+        .when(F.col("event_time").isNull(), UNREADABLE_TIME)
+        .when(~is_possible, "impossible time")
+    )
+    if "id" not in absent:
+        reason = reason.when(is_blank("id"), "missing event id")
+    if "type" not in absent:
+        known = F.col("event_type").isin(clicks.types_of("click", "non_click"))
+        reason = reason.when(~F.coalesce(known, F.lit(False)), "event type not under clicks.types")
+    if "rating" not in absent:
+        stars = F.col("stars")
+        # In a log with types, most events have no rating.
+        reason = reason.when(is_blank("rating"), "missing rating" if "type" in absent else None)
+        is_finite = F.coalesce(F.abs(stars) < float("inf"), F.lit(False))
+        reason = reason.when(~is_finite, "unreadable rating")
+        if clicks.scale:
+            reason = reason.when(~stars.between(*clicks.scale), "rating outside the scale")
+    return reason
+
+
+def _is_of(hashes: list[str]) -> Column:
+    """A malformed row may hold the user's id in any place."""
+    fields = F.concat(F.split("raw", FIELD_ENDS), F.split("raw", r"""\s*["']?[,;|\t]["']?\s*"""))
+    in_text = F.exists(fields, lambda field: F.sha2(field, 256).isin(hashes))
+    return F.sha2("user", 256).isin(hashes) | (F.col("malformed") & in_text)

@@ -1,0 +1,255 @@
+"""Source files as one Spark frame of text columns, named by their config keys."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from pipeline.config.sources import Source
+from pipeline.errors import InputError
+from pipeline.runtime.spark import literal_path
+from pipeline.sources.discovery import SourceFile
+from pipeline.sources.layout import CSV, JSON_LINES, PARQUET, Layout, Layouts, folded
+
+MALFORMED = "_malformed"
+SPACES = " \t\r\n"
+RAW, URI = "_raw", "_uri"
+COMPARED_WITH_NUMBER = r"`?\s*(?:[<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*[-+]?\.?\d"
+
+
+def read_source(spark: SparkSession, layouts: Layouts, source: Source, section: str) -> DataFrame:
+    """One row a source row: source_file, raw, malformed, short, wanted, and the mapped columns."""
+    frames = [_read(spark, layout, files, source, section) for layout, files in layouts.items()]
+    if not frames:
+        empty = [
+            F.lit("").alias(name)
+            for name in ("source_file", "raw", *map(alias_of, source.wanted_columns()))
+        ]
+        flags = [F.lit(False).alias(name) for name in ("malformed", "short", "wanted")]
+        return spark.range(0).select(*empty, *flags)
+    text = reduce(DataFrame.unionByName, frames)
+    if "clock" not in text.columns:
+        return text
+    day = F.regexp_replace("time", r"[ T]00:00(:00[.0]*)?$", "")  # as spreadsheets give a date
+    return text.withColumn("time", F.concat_ws(" ", day, "clock"))
+
+
+def alias_of(key: str) -> str:
+    """`columns.user` is read as `user`, and `features[2]` as `features_2`."""
+    return key.removeprefix("columns.").replace("[", "_").removesuffix("]")
+
+
+def is_blank(column: str) -> Column:
+    text = F.col(column)
+    # Text that starts with a visible character need not be trimmed.
+    return text.isNull() | ((text < "!") & (F.btrim(text, F.lit(SPACES)) == ""))
+
+
+def as_number(text: Column) -> Column:
+    """With a decimal point, and no mark between thousands where both marks are there."""
+    text = F.regexp_replace(text, r"^[\s\u00a0]+|[\s\u00a0]+$|,(?=.*\.)|\.(?=.*,)", "")
+    return F.translate(text, ",\u2212", ".-")
+
+
+@contextmanager
+def blaming_settings(source: Source, section: str) -> Iterator[None]:
+    """Turn Spark's complaint about a user's expression or pattern into one about the config."""
+    try:
+        yield
+    except PySparkException as error:
+        condition = error.getCondition() or ""
+        if source.time_format != "auto" and "PATTERN" in condition:
+            key = f'time_format "{source.time_format}"'
+        elif source.where and (isinstance(error, AnalysisException) or "CAST" in condition):
+            key = f'where "{source.where}"'
+        else:
+            raise
+        raise InputError(f"{section}.{key} cannot be used: {str(error).splitlines()[0]}") from None
+
+
+def _read(
+    spark: SparkSession, layout: Layout, files: list[SourceFile], source: Source, section: str
+) -> DataFrame:
+    fields = [f"_field{place}" for place in range(len(layout.columns))]
+    own, paths = fields[: len(layout.names)], [literal_path(file.path) for file in files]
+    frame = READERS[layout.format](spark, layout, paths, own, source)
+    # Rows name their file by its URI, which is spelled with one slash.
+    uris = {
+        unquote(uri).removeprefix("file://"): uri.replace("///", "/", 1)
+        for uri in frame.inputFiles()
+    }
+    known = {
+        "_path": [uris[str(file.path)] for file in files],
+        "_name": [file.name for file in files],
+    }
+    for field, name in zip(fields[len(own) :], layout.folder_names, strict=True):
+        known[field] = pa.array([dict(file.folder_values)[name] for file in files], pa.string())
+    names = F.broadcast(spark.createDataFrame(pa.table(known)))
+    frame = frame.join(names, F.col(URI) == F.col("_path"), "left")
+    return _with_wanted(frame, fields, layout, source, files[0], section).select(
+        F.coalesce("_name", F.raise_error(F.concat(F.lit("unplaced "), URI))).alias("source_file"),
+        F.coalesce(MALFORMED, RAW).alias("raw"),
+        F.col(MALFORMED).isNotNull().alias("malformed"),
+        (F.col(own[-1]).isNull() & F.lit(layout.format == CSV)).alias("short"),
+        "wanted",
+        *(_as_text(frame, fields[place]).alias(alias_of(key)) for key, place in layout.places),
+    )
+
+
+def _uri() -> Column:
+    return F.col("_metadata.file_path").alias(URI)
+
+
+def _with_raw(frame: DataFrame, fields: list[str], separator: str) -> DataFrame:
+    text = [F.coalesce(_as_text(frame, name), F.lit("")) for name in fields]
+    is_filled = (text[0] >= "!") | F.concat(*text).rlike(r"\S")
+    # Spreadsheets leave rows of ,,,
+    return frame.where(is_filled).withColumn(RAW, F.concat_ws(separator, *text))
+
+
+def _read_parquet(
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], _: Source
+) -> DataFrame:
+    frame = spark.read.option("recursiveFileLookup", True).parquet(*paths)
+    frame = frame.select("*", _uri()).toDF(*fields, URI)
+    for field, kind in zip(fields, layout.parquet_types, strict=True):
+        if kind.startswith("timestamp") and frame.schema[field].dataType == T.LongType():
+            frame = frame.withColumn(field, _from_nanoseconds(field, zoned="tz=" in kind))
+    return _with_raw(frame, fields, ",").withColumn(MALFORMED, F.lit(None).cast("string"))
+
+
+def _read_csv(
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], _: Source
+) -> DataFrame:
+    spare = ["_spare"] * layout.ends_in_separator
+    read = _parse_lines if layout.quoted or layout.spaced else _split_lines
+    frame = read(spark, layout, paths, fields + spare)
+    if not spare:
+        return frame
+    is_too_long = ~is_blank(*spare)
+    return frame.withColumn(MALFORMED, F.coalesce(MALFORMED, F.when(is_too_long, F.col(RAW))))
+
+
+def _parse_lines(
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str]
+) -> DataFrame:
+    frame = spark.read.csv(
+        paths,
+        T.StructType([T.StructField(name, T.StringType()) for name in (*fields, MALFORMED)]),
+        sep=layout.separator.replace("\\", "\\\\"),
+        header=layout.header,
+        quote='"' if layout.quoted else "",
+        escape='"',
+        ignoreLeadingWhiteSpace=layout.spaced,
+        multiLine=layout.quoted_newlines,  # splitting at line ends is faster, where each ends a row
+        recursiveFileLookup=True,
+        columnNameOfCorruptRecord=MALFORMED,
+    ).select("*", _uri())
+    if layout.header:  # files that were joined into one repeat it
+        named = zip(fields, layout.names[:4], strict=False)
+        matches = (F.trim(field).eqNullSafe(name) for field, name in named if name)
+        frame = frame.where(~reduce(Column.__and__, matches, F.lit(any(layout.names[:4]))))
+    return _with_raw(frame, fields, layout.separator)
+
+
+def _split_lines(
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str]
+) -> DataFrame:
+    """Where no field is quoted, this is twice as fast as Spark's CSV parser."""
+    line, separator = F.col("value"), re.escape(layout.separator)
+    starts_filled = (line >= "!") & ~line.startswith(layout.separator)
+    is_filled = starts_filled | ~line.rlike(rf"^(?:{separator}|[\x00-\x20])*+$")
+    is_header = F.trim(line) == layout.header_line.removeprefix("\ufeff").strip(" ")
+    lines = spark.read.text(paths, recursiveFileLookup=True).where(is_filled & ~is_header)
+    split = lines.select(line.alias(RAW), F.split(line, separator).alias("cells"), _uri())
+    cells = (F.nullif(F.get("cells", n), F.lit("")).alias(name) for n, name in enumerate(fields))
+    malformed = F.when(F.size("cells") != len(fields), F.col(RAW)).alias(MALFORMED)
+    return split.select(*cells, malformed, RAW, URI)
+
+
+def _read_json(
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], source: Source
+) -> DataFrame:
+    """Only the fields that are mapped or filtered on are parsed, each as the text that it has."""
+    used, where = {place for _, place in layout.places}, folded(source.where or "")
+    tree: dict[str, Any] = {MALFORMED: {}}
+    columns = [F.lit(None).cast("string")] * len(fields)
+    for place, path in enumerate(layout.json_paths):
+        if place in used or folded(layout.names[place]) in where:
+            reduce(lambda branch, key: branch.setdefault(key, {}), path, tree)
+            columns[place] = reduce(Column.getField, path, F.col("record"))
+    lines = spark.read.text(paths, recursiveFileLookup=True).select(
+        F.col("value").alias(RAW), _uri()
+    )
+    record = F.from_json(RAW, _text_tree(tree), {"columnNameOfCorruptRecord": MALFORMED})
+    parsed = lines.where(~is_blank(RAW)).withColumn("record", record)
+    return parsed.select(*map(Column.alias, columns, fields), RAW, URI, f"record.{MALFORMED}")
+
+
+def _text_tree(tree: dict[str, Any]) -> T.StructType:
+    return T.StructType(
+        [
+            T.StructField(key, _text_tree(each) if each else T.StringType())
+            for key, each in tree.items()
+        ]
+    )
+
+
+READERS = {CSV: _read_csv, JSON_LINES: _read_json, PARQUET: _read_parquet}
+
+
+def _from_nanoseconds(field: str, zoned: bool) -> Column:
+    """Spark reads the timestamps that pandas writes as plain counts."""
+    origin = "timestamp '1970-01-01 00:00:00Z'" if zoned else "timestamp_ntz '1970-01-01'"
+    return F.expr(f"timestampadd(MICROSECOND, {field} div 1000, {origin})")
+
+
+def _as_text(frame: DataFrame, name: str) -> Column:
+    column, kind = F.col(name), frame.schema[name].dataType
+    if isinstance(kind, T.TimestampType):  # with its offset, as a local time can be ambiguous
+        return F.date_format(column, "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXXXX")
+    if isinstance(kind, T.ArrayType):
+        return F.array_join(column.cast("array<string>"), "|")
+    if isinstance(kind, T.FractionalType):  # an id column with gaps is saved as floats
+        whole = column.try_cast("decimal(38,0)")
+        number = F.when(whole == column, whole.cast("string")).otherwise(column.cast("string"))
+        return F.when(~F.isnan(column), number)
+    return column.cast("string")
+
+
+def _with_wanted(
+    frame: DataFrame,
+    fields: list[str],
+    layout: Layout,
+    source: Source,
+    file: SourceFile,
+    section: str,
+) -> DataFrame:
+    if source.where is None:
+        return frame.withColumn("wanted", F.lit(True))
+    named = []
+    # The filter's spelling of a name counts, as a header's case and spaces differ between files.
+    words = re.findall(r"`([^`]+)`|(\w+)", re.sub(r"'[^']*'", "", source.where))
+    spellings = {folded(quoted or bare): quoted or bare for quoted, bare in words}
+    for field, given in zip(fields, layout.columns, strict=True):
+        name, column = spellings.get(folded(given), given), F.col(field)
+        numeric = re.search(rf"(?<!\w){re.escape(name)}{COMPARED_WITH_NUMBER}", source.where, re.I)
+        if numeric and frame.schema[field].dataType == T.StringType():
+            column = as_number(column).try_cast("decimal(38,12)")
+        named.append(column.alias(name))
+    try:
+        wanted = F.coalesce(F.expr(source.where), F.lit(False)).alias("wanted")
+        return frame.select("*", *named).select(*frame.columns, wanted)
+    except AnalysisException as error:
+        raise InputError(
+            f'{file.name}: {section}.where "{source.where}" cannot be used on its columns '
+            f"({', '.join(layout.columns)}): {error.getCondition()}."
+        ) from None

@@ -1,0 +1,72 @@
+"""Put each user's events in order, with ties broken the same way on every run."""
+
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh64_intdigest
+
+from models.data.histories import offsets_of
+
+NEEDED = ("user_id", "item_id", "event_time", "clicked", "event_order")
+NUMBER = r"^\s*\+?(?P<number>-?(?:\d{1,40}\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)\s*$"
+TIE_SEED = 42
+
+
+def to_sequences(clicks: pa.Table, day: date) -> pa.Table:
+    """`clicks` holds all the events of its users."""
+    users = clicks["user_id"].combine_chunks().dictionary_encode()
+    codes, times = users.indices.to_numpy(), clicks["event_time"].cast(pa.int64()).to_numpy()
+    order = _by_user_and_time(codes, times)
+    starts_instant = np.ones(len(order) + 1, bool)
+    starts_instant[1:-1] = (np.diff(codes[order]) != 0) | (np.diff(times[order]) != 0)
+    tied = np.flatnonzero(~(starts_instant[:-1] & starts_instant[1:]))
+    instants = np.cumsum(starts_instant)[tied]
+    order[tied] = order[tied][_order_within(instants, clicks.take(order[tied]))]
+    offsets = pa.array(offsets_of(np.bincount(codes)), pa.int32())
+
+    def lists(name: str) -> pa.Array:
+        return pa.ListArray.from_arrays(offsets, clicks[name].take(order).combine_chunks())
+
+    return pa.table(
+        {
+            "date": pa.repeat(day, len(users.dictionary)),
+            "user_id": users.dictionary,
+            "item_ids": lists("item_id"),
+            "clicked": lists("clicked"),
+            "event_times": lists("event_time"),
+        }
+    )
+
+
+def _by_user_and_time(users: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Two sorts of single numbers are several times quicker than one by two keys."""
+    by_time = np.argsort(times)
+    packed = users[by_time].astype(np.int64) << 32 | np.arange(len(times))
+    return by_time[np.sort(packed) & 0xFFFF_FFFF]
+
+
+def _order_within(instants: np.ndarray, events: pa.Table) -> np.ndarray:
+    """By the order column, as a number where it is one, and then by a hash."""
+    number = pc.struct_field(pc.extract_regex(events["event_order"], NUMBER), "number")
+    keys = {
+        "instant": instants,
+        "number": number.cast(pa.float64()).fill_null(-np.inf),
+        "digits": pc.binary_length(number).fill_null(0),  # where a float cannot tell them apart
+        "text": events["event_order"].fill_null(""),
+        # Ordering an instant's events by item or by file would teach the model that order.
+        "hash": _tie_hashes(events),
+        "clicked": events["clicked"],
+    }
+    return pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]).to_numpy()
+
+
+def _tie_hashes(events: pa.Table) -> np.ndarray:
+    """Spark SQL's `xxhash64(user_id, item_id, event_time)`: each hash seeds the next."""
+    times = events["event_time"].cast(pa.int64()).to_numpy().astype("<i8").view("V8").tolist()
+    users, items = (events[name].cast(pa.binary()).to_numpy() for name in ("user_id", "item_id"))
+    hashes = [TIE_SEED] * len(events)
+    for values in (users, items, times):
+        hashes = list(map(xxh64_intdigest, values, hashes))
+    return np.array(hashes, np.uint64).view(np.int64)

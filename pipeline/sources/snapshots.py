@@ -1,0 +1,124 @@
+"""Item, user and edge files: each replaces its table whenever it changes."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from pipeline.config.sources import Snapshot, Source
+from pipeline.errors import InputError
+from pipeline.project import Project
+from pipeline.runs.fingerprints import fingerprint, rows_fingerprint
+from pipeline.sources.database import files_of
+from pipeline.sources.reading import as_number, blaming_settings, is_blank, read_source
+from pipeline.sources.sniffing import group_by_layout
+from pipeline.tables.declarations import SNAPSHOTS, Table
+from pipeline.tables.delta import Files
+from pipeline.tables.erased import erased_hashes
+
+log = logging.getLogger(__name__)
+
+IN_STOCK = ("in stock", "in_stock", "instock", "available")
+OUT_OF_STOCK = ("out of stock", "out_of_stock", "outofstock", "unavailable")
+YES = ("true", "t", "yes", "y", *IN_STOCK, "wahr", "ja", "vrai", "oui")
+NO = ("false", "f", "no", "n", *OUT_OF_STOCK, "falsch", "nein", "faux", "non")
+# The config's name for each table column.
+ROLES = {"item_id": "item", "user_id": "user", "id": "id", "neighbour_id": "neighbour"}
+QUOTED = r"""(?:(?<=[\[,])\s*["'])(.*?)(?:["']\s*(?=[\],]))"""
+
+
+@contextmanager
+def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[None]:
+    """Stage those that have changed, and commit them once the block has ended well."""
+    tables, due = project.tables, list[tuple[Files, dict[str, Any]]]()
+    with ExitStack() as stack:
+        for table in SNAPSHOTS:
+            source: Source | None = getattr(project.config, table.name)
+            if source is None:
+                if tables.note(table):
+                    empty = table.schema.empty_table()
+                    due.append((stack.enter_context(tables.staged(table, empty)), {}))
+                continue
+            files = files_of(project, source, table.name, scratch)
+            stamp = fingerprint([(file.name, file.stamp(source.model_dump())) for file in files])
+            if tables.note(table).get("stamp") == stamp and not force:
+                continue
+            layouts = group_by_layout(files, source, table.name, scratch)
+            log.info("ingest: reading %s", source.label)
+            with blaming_settings(source, table.name):
+                text = read_source(project.spark, layouts, source, table.name)
+                rows = _snapshot(text, source, table)
+                erased = sorted(erased_hashes(tables))
+                for column in table.user_columns if erased else ():
+                    rows = rows.where(~F.sha2(column, 256).isin(erased))
+                staged = stack.enter_context(tables.staged(table, rows))
+            _refuse_emptied(project, staged, source)
+            # What only the rules and reports read is left out: changing it calls for no training.
+            learned_from = staged.frame(project.spark).drop("title", "available", "categories")
+            due.append((staged, {"stamp": stamp, "content": rows_fingerprint(learned_from)}))
+        yield
+        for staged, note in due:
+            tables.commit(staged, note=note)
+
+
+def _refuse_emptied(project: Project, staged: Files, source: Source) -> None:
+    """An export that failed would make every item that was pulled available again."""
+    is_empty = not staged.dataset().count_rows()
+    if is_empty and project.tables.files(staged.table).dataset().count_rows():
+        raise InputError(
+            f"{source.label}: it has no rows, and last time it had some.\n"
+            f"Export it again, or take {staged.table.name} out of the config."
+        )
+
+
+def _snapshot(text: DataFrame, source: Source, table: Table) -> DataFrame:
+    _refuse_any(text, F.col("malformed") & ~F.col("short"), "has too many fields, or is no JSON")
+    text = text.where("wanted")
+    for key in table.key:
+        text = text.where(~is_blank(ROLES[key]))
+    columns = {key: F.col(ROLES[key]) for key in table.key}
+    if isinstance(source, Snapshot):
+        features = (_cell(f"features_{place}", source) for place in range(len(source.features)))
+        columns["features"] = F.array(*features).cast("array<string>")
+    if isinstance(source, Snapshot) and "title" in table.columns:
+        absent = {"title", "available", "category"} - set(text.columns)
+        text = text.withColumns(dict.fromkeys(absent, F.lit(None).cast("string")))
+        names = F.split(F.trim(F.coalesce(_cell("category", source), F.lit(""))), r"\s*\|\s*")
+        columns["categories"] = F.array_remove(F.array_distinct(names), "")
+        columns["title"], columns["available"] = F.col("title"), _available()
+        if "available" not in absent:
+            _refuse_any(text, _available().isNull(), "is neither available nor unavailable")
+    rows = text.select("source_file", *(column.alias(name) for name, column in columns.items()))
+    rest = [name for name in table.columns if name not in table.key]
+    # Where an id is listed twice the last file wins, and within a file the greater row.
+    last = F.max(F.struct("source_file", *rest)).alias("last")
+    return rows.groupBy(*table.key).agg(last).select(*table.key, *(f"last.{name}" for name in rest))
+
+
+def _cell(name: str, source: Snapshot) -> Column:
+    """A number with a decimal point, or a list, in JSON or not, joined by `|`."""
+    cell = F.col(name)
+    return (
+        F.when(cell.rlike(r"^\s*-?\d+(\.\d{3})*,\d+\s*$"), as_number(cell))
+        .when(cell.rlike(r"^\[.*\]$"), F.array_join(F.regexp_extract_all(cell, F.lit(QUOTED)), "|"))
+        .otherwise(F.replace(cell, F.lit(source.list_separator), F.lit("|")))
+    )
+
+
+def _available() -> Column:
+    """Yes or no in words, or a stock count; a blank is available, anything else null."""
+    word = F.lower(F.trim("available"))
+    return (
+        F.when(is_blank("available") | word.isin(*YES), True)
+        .when(word.isin(*NO), False)
+        .otherwise(as_number(word).try_cast("double") > 0)
+    )
+
+
+def _refuse_any(text: DataFrame, condition: Column, problem: str) -> None:
+    for name, raw in text.where(condition).select("source_file", "raw").head(1):
+        raise InputError(f"{name}: a row {problem}: {raw[:200]}\nMend the row, or the config.")

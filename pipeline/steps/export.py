@@ -1,0 +1,31 @@
+"""Hand `live` on to the stores."""
+
+from typing import Self
+
+from pipeline.config import Config
+from pipeline.export import export_live
+from pipeline.runs.context import Night
+from pipeline.runs.results import Result
+from pipeline.runs.step import NightStep
+
+
+class Exported(Result):
+    step = "export"
+
+
+class Export(NightStep[Exported]):
+    """Write `live` to every store under `serving`."""
+
+    name, result, follows_live = "export", Exported, True
+
+    @classmethod
+    def instances(cls, config: Config) -> list[Self]:
+        return [cls()] if config.serving else []
+
+    @property
+    def command(self) -> list[str]:
+        return ["export", "live"]
+
+    def run(self, night: Night) -> Exported:
+        export_live(night.project)
+        return Exported()

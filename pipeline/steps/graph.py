@@ -1,0 +1,80 @@
+"""The steps of a night and their order. `run`, backfills, the DAG and `plan` all follow this."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from pipeline.config import Config
+from pipeline.runs.context import CHAMPION, DATA, FULL, SCORE
+from pipeline.runs.step import Step
+from pipeline.steps import (
+    clicks,
+    evaluate,
+    export,
+    ingest,
+    promote,
+    publish,
+    report,
+    sequences,
+    train,
+    validate,
+)
+
+
+class OnFailure(StrEnum):
+    """What the rest of the night does. The run ends as failed in any case."""
+
+    STOP = "stop"
+    SERVE_CHAMPION = "serve_champion"  # a live night goes on in the mode `champion`
+    CONTINUE = "continue"
+
+
+class Node(NamedTuple):
+    step: type[Step]
+    needs: Sequence[str] = ()  # steps whose results must be current, where the mode has them
+    after: Sequence[str] = ()  # steps that only come first
+    modes: Sequence[str] = (FULL, DATA, SCORE, CHAMPION)
+    on_failure: OnFailure = OnFailure.STOP
+
+
+TRAINING, SCORING, LIVE = [FULL], [FULL, SCORE, CHAMPION], [FULL, CHAMPION]
+SERVE_CHAMPION, CONTINUE = OnFailure.SERVE_CHAMPION, OnFailure.CONTINUE
+
+GRAPH = [
+    Node(ingest.Ingest),
+    Node(validate.Validate, after=["ingest"]),
+    Node(clicks.Clicks, needs=["validate"]),
+    Node(sequences.Sequences, needs=["clicks"]),
+    Node(train.Train, needs=["sequences"], modes=TRAINING, on_failure=SERVE_CHAMPION),
+    Node(evaluate.Evaluate, needs=["train"], modes=TRAINING, on_failure=SERVE_CHAMPION),
+    Node(promote.Promote, needs=["evaluate"], modes=TRAINING, on_failure=SERVE_CHAMPION),
+    Node(publish.Publish, needs=["sequences", "promote"], modes=SCORING),
+    Node(export.Export, after=["publish"], modes=LIVE, on_failure=CONTINUE),
+    Node(report.Report, after=["publish"], modes=SCORING, on_failure=CONTINUE),
+]
+NODES = {node.step.name: node for node in GRAPH}
+
+
+class Task(NamedTuple):
+    """A step as one config has it: `train` becomes a task for each model."""
+
+    step: Step
+    node: Node
+    needs: list["Task"]
+    after: list["Task"]
+
+    @property
+    def id(self) -> str:
+        return f"{self.step.name}_{self.step.model}" if self.step.model else self.step.name
+
+
+def plan(config: Config, mode: str = FULL) -> list[Task]:
+    """The tasks of a night in this mode, each after all that it waits for."""
+    tasks: list[Task] = []
+    for node in (node for node in GRAPH if mode in node.modes):
+        for step in node.step.instances(config):
+            siblings = [node.step(model) for model in step.needs_models(config)]
+            needs = [t for t in tasks if t.step.name in node.needs or t.step in siblings]
+            after = [t for t in tasks if t.step.name in node.after]
+            tasks.append(Task(step, node, needs, after))
+    return tasks

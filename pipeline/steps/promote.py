@@ -1,0 +1,69 @@
+"""Compare a live night's release with the champion, and record the verdict in the ledger."""
+
+import logging
+from typing import Any
+
+from models.registry import FALLBACK
+from pipeline.releases import decisions
+from pipeline.releases.entries import PROMOTED, REFUSED, Release, Verdict
+from pipeline.releases.ledger import challenger_of, is_live, read_ledger
+from pipeline.releases.production import changing_production, record
+from pipeline.runs.context import Night
+from pipeline.runs.results import Judged
+from pipeline.runs.step import NightStep
+
+log = logging.getLogger(__name__)
+
+
+class Promote(NightStep[Judged]):
+    """Make a live night's models the champions, if they hold up against those."""
+
+    name, result = "promote", Judged
+
+    def inputs(self, night: Night) -> Any:
+        return night.config.promotion, night.config.publish.serve
+
+    def soft_key(self, night: Night) -> Any:
+        if not is_live(night):
+            return None
+        ledger, challenger = read_ledger(night.project), challenger_of(night)
+        rival = next((each for each in reversed(ledger.champions) if each != challenger), None)
+        return ledger.pinned, challenger in ledger.rejected, rival
+
+    def run(self, night: Night) -> Judged:
+        challenger = challenger_of(night)
+        verdict = _on_merit(night, challenger) if is_live(night) else None
+        with changing_production(night.project) as ledger:
+            if not (verdict and is_live(night)):
+                log.info("not a live run: the champions stay as they are")
+                return Judged()
+            verdict = decisions.overrule(ledger, challenger, verdict)
+            record(night.project, decisions.judge(ledger, challenger, verdict))
+        log.info("%s: %s", verdict.outcome, verdict.reason)
+        return Judged(verdict=verdict.outcome, reason=verdict.reason, comparison=verdict.comparison)
+
+
+def _on_merit(night: Night, challenger: Release) -> Verdict:
+    """The verdict that the challenger earns, before any rollback has its say."""
+    from pipeline.releases.comparison import NotComparableError, compare, judge_challenger
+    from pipeline.releases.registry import Registry
+
+    ledger, served = read_ledger(night.project), night.config.publish.serve
+    if ledger.champion is None:
+        return Verdict(PROMOTED, "There is no champion yet.")
+    if ledger.champion == challenger:
+        return ledger.promotion_of(challenger) or Verdict(PROMOTED, "It is the champion already.")
+    version = ledger.champion.versions.get(served)
+    if version is None or Registry(night.project).find(served, version) is None:
+        return Verdict(PROMOTED, f"The registry has no champion of {served}.")
+    versions = {
+        "challenger": (served, challenger.versions[served]),
+        "champion": (served, version),
+        FALLBACK: (FALLBACK, challenger.versions[FALLBACK]),
+    }
+    try:
+        comparison = compare(night, versions)
+    except NotComparableError as error:
+        return Verdict(PROMOTED, f"Not compared: the {error}")
+    wins, reason = judge_challenger(comparison, night.config.promotion)
+    return Verdict(PROMOTED if wins else REFUSED, reason, comparison.summary("champion"))

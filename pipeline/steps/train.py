@@ -1,0 +1,145 @@
+"""Train one model's three stages. A training that was killed resumes from its last epoch."""
+
+import logging
+import sys
+from datetime import UTC, date, datetime
+from typing import TYPE_CHECKING, Any, Self
+
+from pipeline.config import Config, load_config
+from pipeline.project import Project
+from pipeline.releases.warm_start import base_release, plan_start
+from pipeline.runs.context import Night
+from pipeline.runs.fingerprints import files_fingerprint, fingerprint
+from pipeline.runs.results import Sequenced, Trained
+from pipeline.runs.step import NightStep
+from pipeline.runtime.logs import log_to_stderr
+from pipeline.scoring.training_data import load_split, snapshots_content, with_catalogue
+
+if TYPE_CHECKING:
+    import torch
+
+log = logging.getLogger("pipeline.steps.train")  # also where torchrun runs this as __main__
+
+
+class Train(NightStep[Trained]):
+    """Train every model, or the one named."""
+
+    name, result = "train", Trained
+    model: str
+
+    @classmethod
+    def instances(cls, config: Config) -> list[Self]:
+        return [cls(name) for name in config.model_settings]
+
+    def needs_models(self, config: Config) -> list[str]:
+        return config.model_settings[self.model].members(config.model_settings)
+
+    def wants_gpu(self, config: Config) -> bool:
+        return self.model in config.networks
+
+    def inputs(self, night: Night) -> Any:
+        config = night.config
+        return (
+            config.model_settings[self.model].model_dump(exclude_unset=True),
+            config.evaluation.model_dump(exclude={"k", "max_users"}, exclude_defaults=True),
+            config.training,
+            (config.publish.exclude_seen, config.seed, config.device, config.threads),
+        )
+
+    def soft_key(self, night: Night) -> Any:
+        return snapshots_content(night.project), base_release(night)
+
+    def is_intact(self, night: Night, result: Trained) -> bool:
+        from pipeline.releases.registration import has_weights
+
+        return has_weights(night, self.model)
+
+    def run(self, night: Night) -> Trained:
+        from models.device import choose_device, prepare_process
+        from models.training.distributed import torchrun
+
+        config, storage = night.config, night.project.storage
+        prepare_process(config.thread_count)
+        device, checkpoints = choose_device(config.device), night.key("checkpoints", self.model)
+        storage.delete(night.key("models", self.model))
+        if night.force:
+            storage.delete(checkpoints)
+        if config.training.processes > 1 and self.wants_gpu(config):
+            arguments = config.file, night.date, self.model, int(night.is_backfill)
+            torchrun(config.training.processes, device, [__name__, *map(str, arguments)])
+            result = night.result(Trained, self.model)
+        else:
+            result = self.train(night, device)
+        storage.delete(checkpoints)
+        return result
+
+    def train(self, night: Night, device: "torch.device") -> Trained:
+        """Train and store the stages. Under torchrun every rank runs this, and the first stores."""
+        from models.artifacts import load_model, save_model
+        from models.training.distributed import rank
+        from models.training.stages import train_stages
+        from models.training.trainer import TrainingOptions
+        from pipeline.releases.registration import trained_weights
+
+        config, storage, name = night.config, night.project.storage, self.model
+        data = night.result(Sequenced).fingerprint
+        setup = fingerprint(self.version, data, self.inputs(night), self.soft_key(night))
+        options = TrainingOptions(
+            seed=config.seed,
+            device=device,
+            exclude_seen=config.publish.exclude_seen,
+            checkpoints=storage.path(night.key("checkpoints", name, setup)),
+            show_progress=not rank(),
+            on_epoch=_log_epoch,
+        )
+        split, folder = load_split(night), storage.path(night.key("models", name))
+        for note in split.notes:
+            log.warning(note)
+        with storage.scratch() as scratch:
+            weights = {m: trained_weights(night, m, scratch) for m in self.needs_models(config)}
+            members = {member: load_model(stages / "fit") for member, stages in weights.items()}
+        warm, lineage = plan_start(night, name, split)
+        stages, settings = {}, config.model_settings[name]
+        for stage, end in zip(
+            train_stages(name, settings, split, options, members, warm),
+            (split.validation.start_time, split.test.start_time, night.end_time),
+            strict=True,
+        ):
+            if not rank():
+                is_served = stage.name == "served"
+                model = with_catalogue(night.project, stage.model) if is_served else stage.model
+                save_model(name, model, folder / stage.name)
+            cutoff = None if end is None else datetime.fromtimestamp(end, UTC).isoformat()
+            stages[stage.name] = {"cutoff": cutoff, "epochs": stage.epochs, "curve": stage.curve}
+        return Trained(
+            weights=files_fingerprint(folder.glob("*/*")),
+            settings=stage.model.settings(),
+            device=str(device),
+            stages=stages,
+            lineage={"settled_epochs": stages["fit"]["epochs"]} | lineage,
+            notes=split.notes,
+        )
+
+
+def _log_epoch(stage: str, metrics: dict[str, float]) -> None:
+    # A terminal has the progress bar; a task log gets a line an epoch.
+    if not sys.stderr.isatty():
+        figures = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+        log.info("%s: %s", stage, figures)
+
+
+def _run_rank(config_file: str, day: str, model: str, backfill: str) -> None:
+    from models.device import choose_device
+    from models.training.distributed import process_group, rank
+
+    project = Project(load_config(config_file))
+    night = Night(project, date.fromisoformat(day), backfill=backfill == "1")
+    with process_group(choose_device(night.config.device)) as device:
+        log_to_stderr(logging.ERROR if rank() else logging.INFO)
+        result = Train(model).train(night, device)
+        if not rank():
+            night.save(result, model)  # with no fingerprint, so it does not count as done yet
+
+
+if __name__ == "__main__":
+    _run_rank(*sys.argv[1:])

@@ -1,0 +1,59 @@
+"""The input gate. Later steps read the version of `events` that passed."""
+
+from typing import Any
+
+from pipeline.errors import InputError
+from pipeline.runs.context import Night
+from pipeline.runs.results import Validated
+from pipeline.runs.step import NightStep
+from pipeline.sources.days import Days, update_days
+from pipeline.tables.declarations import EVENTS, ITEMS, ROW_FATES, SOURCE_FILES
+
+
+class Validate(NightStep[Validated]):
+    """Gate the events up to the date."""
+
+    name, result, spark = "validate", Validated, True
+
+    def inputs(self, night: Night) -> Any:
+        return night.config.gates, night.config.clicks
+
+    def soft_key(self, night: Night) -> Any:
+        counts = sorted((f["source_file"], f["read"], f["rejected"]) for f in _source_files(night))
+        catalogue = night.project.tables.note(ITEMS).get("content")
+        return _newest_days(night)[1].content(night.date), counts, catalogue
+
+    def run(self, night: Night) -> Validated:
+        from pipeline.gates.events import ALLOW_QUIET, check_events
+        from pipeline.gates.runner import enforce
+
+        project, (version, days), files = night.project, _newest_days(night), _source_files(night)
+        if night.allow_quiet:
+            project.storage.write_json(night.key(ALLOW_QUIET), {"on": str(project.today())})
+        events = project.tables.files(EVENTS, version).frame(project.spark)
+        events = events.where(events.event_time < project.end_of(night.date))
+        return Validated(
+            checks=enforce(night, "events", check_events(night, events, days, files)),
+            content=days.content(night.date),
+            rows={count: sum(file[count] for file in files) for count in ("read", *ROW_FATES)},
+            events=sum(days.events[day] for day in days.up_to(night.date)),
+            clicks=sum(days.clicks[day] for day in days.up_to(night.date)),
+            tables={EVENTS.name: version},
+        )
+
+
+def _source_files(night: Night) -> list[dict[str, Any]]:
+    """The source files that hold an event of the night or before it."""
+    end, files = night.project.end_of(night.date), night.project.tables.files(SOURCE_FILES).rows()
+    return [file for file in files if file["first_time"] and file["first_time"] < end]
+
+
+def _newest_days(night: Night) -> tuple[int, Days]:
+    """The newest version of `events`, and its days."""
+    project = night.project
+    with project.locks.hold("ingest"):
+        if project.tables.version(EVENTS) < 0:
+            raise InputError(
+                "No events have been ingested.\nRun `nightrec ingest`, or `nightrec run`."
+            )
+        return update_days(project), Days.of(project)

@@ -1,0 +1,309 @@
+"""All table I/O. Files are staged, checked, and then made visible by one Delta commit."""
+
+import json
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+from deltalake import CommitProperties, DeltaTable
+from deltalake.exceptions import CommitFailedError
+from deltalake.transaction import AddAction
+
+from pipeline.errors import InputError
+from pipeline.runtime.locks import Locks
+from pipeline.runtime.spark import literal_path, spark_schema
+from pipeline.runtime.storage import Storage
+from pipeline.tables.batches import Batches, row_groups, scan, write, write_rows
+from pipeline.tables.declarations import Table
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+FORMAT_PROPERTY = "nightrec.format"
+NOTE_KEY = "nightrec.note"
+COMMIT_ATTEMPTS = 3
+
+# Values of the table's first partition column; None stands for the whole table.
+Partitions = Collection[Any] | None
+# Writes a file again, from the first path to the second.
+Copier = Callable[[Path, Path], object]
+
+
+@dataclass(frozen=True)
+class Files:
+    """Parquet files of one table under one folder: a committed version, or a staged write."""
+
+    table: Table
+    root: Path
+    paths: list[Path]
+
+    def only(self, **partition: Any) -> "Files":
+        wanted = {f"{column}={value}" for column, value in partition.items()}
+        paths = [path for path in self.paths if wanted <= set(path.relative_to(self.root).parts)]
+        return Files(self.table, self.root, paths)
+
+    def exist(self) -> bool:
+        """False for an old version whose files have been vacuumed."""
+        return all(path.exists() for path in self.paths)
+
+    def by_partition(self) -> dict[str, list[Path]]:
+        """The files under each value of the first partition column."""
+        groups: dict[str, list[Path]] = {}
+        for path in self.paths:
+            groups.setdefault(_partition_of(path, self.root)[self.table.partition[0]], []).append(
+                path
+            )
+        return groups
+
+    def frame(self, spark: "SparkSession") -> "DataFrame":
+        if not self.paths:
+            return spark.createDataFrame([], spark_schema(self.table.schema)).limit(0)
+        reader = spark.read.schema(spark_schema(self.table.schema)).option(
+            "basePath", str(self.root)
+        )
+        return reader.parquet(*map(literal_path, self.paths)).select(*self.table.columns)
+
+    def batches(
+        self, spark: "SparkSession", columns: Iterable[str], where: pc.Expression | None = None
+    ) -> Batches:
+        return scan(spark, self.dataset(), columns, where)
+
+    def may_hold(self, where: pc.Expression) -> bool:
+        return any(True for _ in row_groups(self.dataset(), where))
+
+    def dataset(self) -> ds.Dataset:
+        partition = pa.schema({name: self.table.columns[name] for name in self.table.partition})
+        return ds.dataset(
+            [str(path) for path in self.paths],
+            self.table.schema,
+            "parquet",
+            partitioning=ds.partitioning(partition, flavor="hive"),
+            partition_base_dir=str(self.root),
+        )
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Everything in memory: for small tables."""
+        return self.dataset().to_table().to_pylist()
+
+
+Rows: TypeAlias = "DataFrame | Batches | pa.Table | Files"
+
+
+class Tables:
+    """A project's Delta tables."""
+
+    def __init__(self, storage: Storage, locks: Locks) -> None:
+        self.storage, self.locks = storage, locks
+
+    def path(self, table: Table) -> Path:
+        return self.storage.path(f"tables/{table.name}")
+
+    def version(self, table: Table) -> int:
+        """The newest Delta version, or -1 before the first write."""
+        delta = self._open(table)
+        return delta.version() if delta else -1
+
+    def note(self, table: Table) -> dict[str, Any]:
+        """What the last commit by nightrec recorded beside its files."""
+        delta = self._open(table)
+        if delta is None:
+            return {}
+        # The last commit may be someone else's, such as a vacuum.
+        commits = (commit for limit in (1, None) for commit in delta.history(limit))
+        return next((json.loads(each[NOTE_KEY]) for each in commits if NOTE_KEY in each), {})
+
+    def notes(self, table: Table) -> list[dict[str, Any]]:
+        """What every commit by nightrec recorded, oldest first."""
+        delta = self._open(table)
+        commits = sorted(delta.history() if delta else [], key=lambda commit: commit["version"])
+        return [json.loads(commit[NOTE_KEY]) for commit in commits if NOTE_KEY in commit]
+
+    def files(self, table: Table, version: int | None = None) -> Files:
+        delta, root = self._open(table, version), self.path(table)
+        paths = pa.table(delta.get_add_actions())["path"].to_pylist() if delta else []
+        return Files(table, root, sorted(root / path for path in paths))
+
+    def is_intact(self, table: Table, version: int | None = None, day: date | None = None) -> bool:
+        """Whether a version's files are there at their committed sizes.
+
+        Steps read a night's partition as it is now, so with `day` that is what counts.
+        """
+        is_dated = day is not None and table.partition[0] == "date"
+        if version is not None and self.version(table) < version:
+            return False
+        delta, root = self._open(table, None if is_dated else version), self.path(table)
+        files = pa.table(delta.get_add_actions()).select(["path", "size_bytes"]) if delta else None
+        prefix = f"date={day}/" if is_dated else ""
+        return all(
+            (path := root / file["path"]).exists() and path.stat().st_size == file["size_bytes"]
+            for file in (files.to_pylist() if files else [])
+            if file["path"].startswith(prefix)
+        )
+
+    @contextmanager
+    def staged(
+        self, table: Table, rows: Rows, copier: Copier = shutil.copyfile, under: str = ""
+    ) -> Iterator[Files]:
+        """Write files that no reader sees, and remove them again unless they are committed.
+
+        `under` is the folder of a first partition column that the rows lack.
+        """
+        with self.storage.scratch() as scratch:
+            root = scratch / table.name
+            yield Files(table, root, _write_files(table, rows, root / under, copier))
+
+    def commit(
+        self,
+        staged: Files,
+        partitions: Partitions = None,
+        note: dict[str, Any] | None = None,
+        mode: str = "overwrite",
+    ) -> int:
+        """Replace the partitions with the staged files, also with none. Returns the version."""
+        table = staged.table
+        filters = None
+        if partitions is not None:
+            filters = [(table.partition[0], "in", [str(value) for value in partitions])]
+            if strays := set(staged.by_partition()) - set(filters[0][2]):
+                raise ValueError(f"{table.name}: rows outside the replaced partitions: {strays}")
+        counts = [_checked_row_count(table, path) for path in staged.paths]
+        properties = CommitProperties(custom_metadata={NOTE_KEY: json.dumps(note or {})})
+        # delta-rs lets two writers of one new partition both succeed, so writers take turns.
+        with self.locks.hold(f"table-{table.name}"):
+            self._prepare(table)
+            actions: list[Any] = [
+                self._adopt(staged, path, count)
+                for path, count in zip(staged.paths, counts, strict=True)
+                if count
+            ]
+            for attempt in range(1, COMMIT_ATTEMPTS + 1):
+                try:
+                    DeltaTable(self.path(table)).create_write_transaction(
+                        actions,
+                        mode,
+                        table.schema,
+                        list(table.partition),
+                        filters,
+                        commit_properties=properties,
+                    )
+                    break
+                except CommitFailedError:  # a writer from outside nightrec, such as a vacuum
+                    if attempt == COMMIT_ATTEMPTS:
+                        raise
+            return self.version(table)
+
+    def write(
+        self,
+        table: Table,
+        rows: Rows,
+        partitions: Partitions = None,
+        note: dict[str, Any] | None = None,
+    ) -> int:
+        with self.staged(table, rows) as staged:
+            return self.commit(staged, partitions, note)
+
+    def write_date(self, table: Table, rows: pa.Table, day: date) -> int:
+        """Replace one night's partition with rows that lack the column `date`."""
+        dated = rows.append_column("date", pa.repeat(day, len(rows)))
+        return self.write(table, dated.select(list(table.columns)), [day])
+
+    def append(self, table: Table, rows: Rows) -> int:
+        with self.staged(table, rows) as staged:
+            return self.commit(staged, mode="append")
+
+    def vacuum(self, table: Table, days: int, dry_run: bool = False) -> int:
+        """Delete the files that no version of the last `days` holds. Counts them."""
+        with self.locks.hold(f"table-{table.name}"):
+            delta = self._open(table)
+            if delta is None:
+                return 0
+            return len(delta.vacuum(24 * days, dry_run, False, full=True))
+
+    def _open(self, table: Table, version: int | None = None) -> DeltaTable | None:
+        path = self.path(table)
+        if version == -1 or not any(path.glob("_delta_log/*.json")):
+            return None
+        delta = DeltaTable(path, version)
+        found = int(delta.metadata().configuration.get(FORMAT_PROPERTY, 1))
+        if found > table.format:
+            raise InputError(
+                f"{path}: table format {found} is newer than this nightrec reads "
+                f"({table.format}).\nUpgrade nightrec."
+            )
+        return delta
+
+    def _prepare(self, table: Table) -> None:
+        """Create the table, or mark an older one with today's format."""
+        marked = {FORMAT_PROPERTY: str(table.format)}
+        if delta := self._open(table):
+            if not marked.items() <= delta.metadata().configuration.items():
+                delta.alter.set_table_properties(marked, raise_if_not_exists=False)
+        else:
+            DeltaTable.create(
+                self.path(table),
+                table.schema,
+                partition_by=list(table.partition),
+                name=table.name,
+                description=table.about,
+                # Step records name table versions, which must stay readable.
+                configuration=marked | {"delta.enableExpiredLogCleanup": "false"},
+                raise_if_key_not_exists=False,
+            )
+
+    def _adopt(self, staged: Files, path: Path, rows: int) -> AddAction:
+        relative = path.relative_to(staged.root).with_name(f"{uuid4().hex}.parquet")
+        target = self.path(staged.table) / relative
+        target.parent.mkdir(parents=True, exist_ok=True)
+        stat = Path(shutil.move(path, target)).stat()
+        return AddAction(
+            relative.as_posix(),
+            stat.st_size,
+            _partition_of(path, staged.root),
+            stat.st_mtime_ns // 1_000_000,
+            True,
+            json.dumps({"numRecords": rows}),
+        )
+
+
+def _write_files(table: Table, rows: Rows, root: Path, copier: Copier) -> list[Path]:
+    if isinstance(rows, Files):
+        for path in rows.paths:
+            copy = root / path.relative_to(rows.root)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copier(path, copy)
+    elif isinstance(rows, pa.Table):
+        return list(write_rows(rows.cast(table.schema), root, table.partition))
+    else:
+        from pyspark import RDD
+
+        if isinstance(rows, RDD):
+            return write(rows, root, table.partition)
+        rows.select(*table.columns).write.partitionBy(*table.partition).parquet(str(root))
+    return sorted(root.rglob("*.parquet"))
+
+
+def _partition_of(path: Path, root: Path) -> dict[str, str]:
+    return dict(part.split("=", 1) for part in path.relative_to(root).parts[:-1])
+
+
+def _checked_row_count(table: Table, path: Path) -> int:
+    """Compare a file's footer with the declaration: the commit itself checks no schema."""
+    footer = pq.read_metadata(path)
+    found = {field.name: _plain(field.type) for field in footer.schema.to_arrow_schema()}
+    declared = {name: kind for name, kind in table.columns.items() if name not in table.partition}
+    if found != declared:
+        raise TypeError(f"{table.name}: a file holds {found}, but the table is {declared}")
+    return int(footer.num_rows)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    return pa.list_(kind.value_type) if pa.types.is_list(kind) else kind

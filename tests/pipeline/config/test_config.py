@@ -1,0 +1,125 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from models.registry import MODELS
+from pipeline.config import Config, load_config
+from pipeline.config.loading import _section_in, decoded
+from pipeline.config.secrets import with_secrets
+from pipeline.errors import InputError
+from pipeline.project import Project
+from pipeline.releases.registry import Registry
+from pipeline.tables.declarations import TABLES
+
+MINIMAL = "events: {path: e.csv, columns: {user: u, item: 1, time: t}}\n"
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def load(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "nightrec.yaml").write_text(text, encoding=encoding)
+    return load_config(tmp_path / "nightrec.yaml")
+
+
+def test_defaults_and_paths_relative_to_the_file(tmp_path):
+    config = load(tmp_path, MINIMAL)
+    assert list(config.model_settings) == ["ssept", "purs", "popular", "blend"]
+    assert (config.publish.serve, config.home_path) == ("blend", tmp_path / "warehouse")
+
+
+def test_popular_is_always_there_and_an_empty_section_takes_defaults(tmp_path):
+    config = load(tmp_path, MINIMAL + "models:\n  purs:\npublish:\n")
+    assert (list(config.model_settings), config.publish.serve) == (
+        ["purs", "popular", "blend"],
+        "blend",
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_opens_as_windows_saves_it(tmp_path, encoding):
+    assert load(tmp_path, MINIMAL + "home: entrepôt\r\n", encoding).home == "entrepôt"
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ("publsh: {}", 'unknown key "publsh". Did you mean "publish"?'),
+        ("models: {ssept: {epoch: 3}}", 'unknown key "models.ssept.epoch". Did you mean "epochs"?'),
+        ("models: {sept: {}}", 'Did you mean "ssept"?'),
+        ("publish: {k: 0}", "publish.k: Input should be greater than 0 (found: 0)"),
+        ("publish: {serve: best}", 'publish.serve is "best"'),
+        ("models: {din: {}}\npublish: {serendipity: 1}", "needs purs under models"),
+        ("models: {purs: {unexpectedness: false}}\npublish: {serendipity: 1}", "needs purs"),
+        ("models: {din: {schedule: exponential, final_rate_share: 0}}", "final_rate_share above 0"),
+        ("timezone: Paris", 'no time zone is called "Paris"'),
+        ("items: {path: i.csv}", "items.columns is required"),
+        ("models: {ssept: {heads: 7}}", "heads (7) must divide"),
+        ("clicks: {threshold: 7, scale: [1, 5]}", "not on the scale"),
+        ("airflow: {schedule: nightly}", "airflow.schedule"),
+        ("seed: 1\nseed: 2", 'line 3: not valid YAML (the key "seed" is given twice)'),
+        ("a: [", "not valid YAML"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, extra, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        load(tmp_path, MINIMAL + extra)
+
+
+def test_the_environment_names_the_file_and_holds_the_secrets(tmp_path, monkeypatch):
+    load(
+        tmp_path, MINIMAL + "mlflow: {tracking_uri: 'x://a:${PASS}@b'}\nspark: {conf: {key: hush}}"
+    )
+    monkeypatch.setenv("NIGHTREC_CONFIG", str(tmp_path / "nightrec.yaml"))
+    config = load_config()
+    assert not re.search("hush|PASS", str(config.shareable()))
+    with pytest.raises(InputError, match="PASS, which is not set"):
+        with_secrets(config.mlflow.tracking_uri, "mlflow.tracking_uri")
+    monkeypatch.setenv("PASS", "s3")
+    assert with_secrets(config.mlflow.tracking_uri, "") == "x://a:s3@b"
+
+
+def keys_of(section):
+    for name, field in section.model_fields.items():
+        yield name
+        if inner := _section_in(field.annotation):
+            yield from keys_of(inner)
+
+
+def test_the_docs_name_every_key_and_column():
+    words = set(re.findall(r"\w+", "".join(path.read_text() for path in DOCS.glob("*.md"))))
+    assert (set(keys_of(Config)) | set(MODELS)) - words == set()
+    lines = (DOCS / "tables.md").read_text().splitlines()
+    for table in TABLES.values():
+        (line,) = (
+            line
+            for line in lines
+            if f"`{table.name}`" in line.split("|")[min(1, line.count("|"))]
+            and line.startswith("|")
+        )
+        assert [column for column in table.columns if column not in line] == []
+
+
+def test_a_sqlite_tracking_uri_is_relative_to_the_config(tmp_path):
+    config = load(tmp_path, MINIMAL + "mlflow: {tracking_uri: 'sqlite:///runs.db'}")
+    assert Registry(Project(config)).client.tracking_uri == f"sqlite:///{tmp_path}/runs.db"
+
+
+def test_odd_spaces_are_named_and_ids_keep_their_zeros(tmp_path):
+    assert load(tmp_path, MINIMAL + "publish: {blocklist: [007, 7]}").publish.blocklist == [
+        "007",
+        "7",
+    ]
+    with pytest.raises(InputError, match="use plain spaces"):
+        load(tmp_path, MINIMAL + "publish:\n\tk: 3")
+
+
+@pytest.mark.parametrize(
+    ("saved", "text"),
+    [
+        (b"caf\xe9 \x80", "café €"),
+        (b"caf\xe9\x81", "café\x81"),
+        ("é".encode("utf-16") + b"x", "é\ufffd"),
+    ],
+)
+def test_a_small_file_is_read_whatever_its_bytes(saved, text):
+    assert decoded(saved) == text

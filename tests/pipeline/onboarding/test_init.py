@@ -1,0 +1,227 @@
+"""`init` on small files in the layouts of well-known data sets, and on what it cannot tell."""
+
+import json
+from datetime import date, time
+
+import pytest
+import yaml
+
+from pipeline.cli import main
+from pipeline.config import load_config
+from pipeline.project import Project
+from tests.pipeline.sources.test_reading import workbook
+from tests.projects import nightrec, rows, table
+
+RATINGS = [(n % 7 + 1, n % 11 + 1, n % 5 + 1, 900_000_000 + 9000 * n) for n in range(40)]
+GENRES = ("Drama", "Comedy|Drama", "War")
+
+
+def lines(separator, records):
+    return "".join(separator.join(map(str, record)) + "\n" for record in records)
+
+
+def as_json(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def init(folder, files, *arguments):
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    with pytest.raises(SystemExit) as stopped:
+        main(["init", *map(str, arguments), "-c", str(folder / "nightrec.yaml")])
+    return stopped.value.code
+
+
+POSITIONS = {"user": 0, "item": 1, "rating": 2, "time": 3}
+FILMS = [(n, f"Film {n} (1999)", GENRES[n % 3]) for n in range(1, 12)]
+LAYOUTS = {
+    "ml-100k": (
+        {
+            "u.data": lines("\t", RATINGS),
+            "u.item": lines(
+                "|",
+                [
+                    (n, title, "01-Jan-1999", "", f"http://x/{n}", n % 2, int(n > 5))
+                    for n, title, _ in FILMS
+                ],
+            ),
+            "u.user": lines("|", [(n, 20 + n, "MF"[n % 2], f"T{n}H") for n in range(1, 8)]),
+        },
+        POSITIONS,
+        ["1", "0"],
+    ),
+    "ml-1m": (
+        {"ratings.dat": lines("::", RATINGS), "movies.dat": lines("::", FILMS)},
+        POSITIONS,
+        ["Comedy|Drama"],
+    ),
+    "ml-20m": (
+        {
+            "ratings.csv": "userId,movieId,rating,timestamp\n" + lines(",", RATINGS),
+            "movies.csv": "movieId,title,genres\n" + lines(",", FILMS),
+            "tags.csv": "userId,movieId,tag,timestamp\n",
+        },
+        {"user": "userId", "item": "movieId", "rating": "rating", "time": "timestamp"},
+        ["Comedy|Drama"],
+    ),
+    "yelp": (
+        {
+            "yelp_review.json": as_json(
+                {
+                    "review_id": f"r{t}",
+                    "user_id": u,
+                    "business_id": i,
+                    "stars": float(r),
+                    "useful": 0,
+                    "date": f"2018-07-0{u} 22:09:11",
+                }
+                for u, i, r, t in RATINGS
+            ),
+            "yelp_business.json": as_json(
+                {
+                    "business_id": n,
+                    "name": name,
+                    "is_open": 1,
+                    "hours": None,
+                    "categories": genres.replace("|", ","),
+                }
+                for n, name, genres in FILMS
+            ),
+        },
+        {
+            "user": "user_id",
+            "item": "business_id",
+            "rating": "stars",
+            "time": "date",
+            "id": "review_id",
+        },
+        ["Comedy|Drama"],
+    ),
+    "amazon": (
+        {
+            "events.json": as_json(
+                {
+                    "reviewerID": u,
+                    "asin": i,
+                    "helpful": [0, 0],
+                    "overall": r,
+                    "unixReviewTime": t,
+                    "reviewTime": "09 13, 2009",
+                }
+                for u, i, r, t in RATINGS
+            ),
+            "items.json": "".join(
+                f"{ {'asin': str(n), 'title': name, 'categories': [genres.split('|')]} }\n"
+                for n, name, genres in FILMS
+            ),
+        },
+        {"user": "reviewerID", "item": "asin", "rating": "overall", "time": "unixReviewTime"},
+        ["Comedy|Drama"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_a_known_layout_needs_no_edit(tmp_path, name):
+    files, columns, features = LAYOUTS[name]
+    assert init(tmp_path, files, tmp_path) == 0
+    project = Project(load_config(tmp_path / "nightrec.yaml"))
+    assert project.config.events.columns.model_dump(exclude_none=True) == columns
+    assert (project.config.clicks.scale, project.config.clicks.threshold) == ((1, 5), 3.5)
+    assert nightrec(project, "ingest") == 0
+    assert rows(project, "events", "user_id", "item_id", "rating") == sorted(
+        (str(u), str(i), r) for u, i, r, _ in RATINGS
+    )
+    first = table(project, "items").set_index("item_id").loc["1"]
+    assert (first.title, list(first.features)) == ("Film 1 (1999)", features)
+
+
+def test_amazons_newer_ratings_start_with_the_item(tmp_path):
+    text = lines(",", [(f"B00000000{i % 10}", f"A{u}XYZ12345678", r, t) for u, i, r, t in RATINGS])
+    assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 0
+    columns = load_config(tmp_path / "nightrec.yaml").events.columns
+    assert (columns.user, columns.item) == (1, 0)
+
+
+def test_types_are_guessed_doubts_are_named_and_flags_win(tmp_path, capsys):
+    kinds = ("View", "addtocart", "remove_from_cart", "yes: #1")
+    text = "visitorid;sku;event;When;Qty\n" + lines(
+        ";", [(u, i, kinds[u % 4], f"{u + 10}/03/2024", r - 2) for u, i, r, _ in RATINGS]
+    )
+    assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 0
+    said, config = capsys.readouterr().out, load_config(tmp_path / "nightrec.yaml")
+    assert config.clicks.types == dict(
+        zip(map(str.lower, kinds), ("non_click", "click", "ignored", "ignored"), strict=True)
+    )
+    assert (config.events.date_order, config.events.columns.time) == ("day_first", "When")
+    for words in ("separator ';'", "so they are ignored: yes: #1", "taken for UTC", "Qty > 0"):
+        assert words in said
+
+    flags = (
+        "--means",
+        "view=click",
+        "--item",
+        "4",
+        "--timezone",
+        "Asia/Tokyo",
+        "--set",
+        "publish.k=3",
+    )
+    assert init(tmp_path, {}, tmp_path / "a.csv", *flags) == 2
+    assert init(tmp_path, {}, tmp_path / "a.csv", *flags, "--force") == 0
+    content = yaml.safe_load((tmp_path / "nightrec.yaml").read_text())
+    assert content["clicks"]["types"]["view"] == "click"
+    assert (content["events"]["columns"]["item"], content["timezone"], content["publish"]["k"]) == (
+        4,
+        "Asia/Tokyo",
+        3,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("who,item,time\nann,a,2024-03-09\n", "Name it with --user"),
+        ("user,item,time\nann,a,01/02/2024\n", "--date-order"),
+        ("user,item,time,rating\nann,a,2024-03-09,4000\n", "--threshold"),
+        ("user,item,time\nann,a,45370.5\n", "day numbers"),
+        ("1 2\n1 3\n", "Name it with --time"),
+        ("user,item,time\n", "no rows"),
+    ],
+)
+def test_what_it_cannot_tell_it_names_and_writes_nothing(tmp_path, capsys, text, message):
+    assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "nightrec.yaml").exists()
+
+
+def test_a_workbook_with_two_years_and_the_clock_in_a_column_of_its_own(tmp_path):
+    header = ["Customer", "SKU", "Date", "Time", "Action"]
+    years = {
+        str(y): [
+            header,
+            ["ann", "a", date(y, 3, 9), time(9, 5), "display"],
+            ["ann", "b", date(y, 3, 9), time(10), "unlike"],
+            ["ann", "c", date(y, 3, 9), time(11), "buy"],
+        ]
+        for y in (2023, 2024)
+    }
+    (tmp_path / "a.xlsx").write_bytes(workbook(**years))
+    assert init(tmp_path, {}, tmp_path / "a.xlsx") == 0
+    project = Project(load_config(tmp_path / "nightrec.yaml"))
+    assert project.config.clicks.types == {
+        "display": "non_click",
+        "unlike": "ignored",
+        "buy": "click",
+    }
+    assert nightrec(project, "ingest") == 0
+    times = [f"{each:%y %H:%M}" for (each,) in rows(project, "events", "event_time")]
+    assert times == ["23 09:05", "23 11:00", "24 09:05", "24 11:00"]
+
+
+def test_a_rating_that_is_no_number_does_not_hide_the_scale(tmp_path):
+    text = "user,item,time,rating\n" + lines(
+        ",", [("u", "a", "2024-03-09", r) for r in (1, 4, 5, "NaN", "inf")]
+    )
+    assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 0
+    assert load_config(tmp_path / "nightrec.yaml").clicks.scale == (1, 5)

@@ -1,0 +1,82 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import date
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable
+
+from pipeline.errors import InputError
+from pipeline.runtime.locks import FileLocks
+from pipeline.runtime.storage import LocalStorage
+from pipeline.tables.declarations import DAYS, Table
+from pipeline.tables.delta import Tables
+
+TABLE = Table("t", "", {"date": pa.date32(), "id": pa.string()}, partition=("date",))
+MONDAY, TUESDAY = date(2024, 1, 1), date(2024, 1, 2)
+
+
+def tables_in(home):
+    return Tables(LocalStorage(home), FileLocks(home / "locks"))
+
+
+def put(tables, day, *ids, **options):
+    rows = pa.table({"date": [day] * len(ids), "id": list(ids)}, TABLE.schema)
+    return tables.write(TABLE, rows, [day], **options)
+
+
+def ids(tables):
+    return sorted(DeltaTable(tables.path(TABLE)).to_pyarrow_table()["id"].to_pylist())
+
+
+def test_a_commit_replaces_its_partition_only_also_with_nothing(tmp_path):
+    tables = tables_in(tmp_path)
+    put(tables, MONDAY, "a", "b")
+    put(tables, TUESDAY, "c")
+    version = put(tables, MONDAY, "d", note={"by": "me"})
+    assert (ids(tables), tables.note(TABLE)) == (["c", "d"], {"by": "me"})
+    put(tables, MONDAY)
+    assert ids(tables) == ["c"]
+    assert tables.files(TABLE, version).only(date=MONDAY).rows() == [{"date": MONDAY, "id": "d"}]
+
+
+def test_files_that_fail_their_check_are_never_seen(tmp_path):
+    tables = tables_in(tmp_path)
+    put(tables, MONDAY, "a")
+    other = replace(TABLE, columns={"date": pa.date32(), "id": pa.int64()})
+    with (
+        tables.staged(other, pa.table({"date": [MONDAY], "id": [1]})) as staged,
+        pytest.raises(TypeError, match="int64"),
+    ):
+        tables.commit(replace(staged, table=TABLE), [MONDAY])
+    with pytest.raises(ValueError, match="outside"):
+        tables.write(TABLE, pa.table({"date": [TUESDAY], "id": ["b"]}), [MONDAY])
+    assert ids(tables) == ["a"]
+    assert list((tmp_path / "staging").iterdir()) == []
+
+
+def test_two_writers_of_a_new_partition_leave_one_writers_rows(tmp_path):
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda n: put(tables_in(tmp_path), MONDAY, f"{n}a", f"{n}b"), range(6)))
+    first, second = ids(tables_in(tmp_path))
+    assert first[0] == second[0]
+
+
+def test_a_table_from_a_newer_format_is_refused(tmp_path):
+    tables = tables_in(tmp_path)
+    put(tables, MONDAY, "a", note={"kept": 1})
+    alter = DeltaTable(tables.path(TABLE)).alter
+    alter.set_table_properties({"owner": "me"}, raise_if_not_exists=False)
+    assert tables.note(TABLE) == {"kept": 1}
+    alter.set_table_properties({"nightrec.format": "99"}, raise_if_not_exists=False)
+    with pytest.raises(InputError, match="format 99"):
+        tables.files(TABLE)
+
+
+def test_years_of_daily_loads_are_written_at_once(tmp_path):
+    counts = dict.fromkeys(("events", "clicks", "digest"), 1) | {"date": date(2024, 3, 9)}
+    days = pa.Table.from_pylist([counts | {"load": n} for n in range(1100)], DAYS.schema)
+    tables_in(tmp_path).write(DAYS, days)
+    assert sorted(row["load"] for row in tables_in(tmp_path).files(DAYS).rows()) == list(
+        range(1100)
+    )
