@@ -32,7 +32,7 @@ class CTRNetwork(Network, ClickEstimator):
 
     @abstractmethod
     def read(self, past: Past) -> Any:
-        """What is worked out once for a user, however many candidates follow."""
+        """Encode each user's past once, however many candidates follow."""
 
     @abstractmethod
     def logits(self, state: Any, candidates: Tensor) -> Tensor:

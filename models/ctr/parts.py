@@ -14,7 +14,7 @@ ACTIVATION_DIM = 8
 def as_outputs(products: Tensor) -> Tensor:
     """Sum [..., D] into a utility and a non-click logit, which share half of the factors.
 
-    That half so learns what a user interacts with, and the other half what they like.
+    The shared half learns what a user interacts with, and the other half what the user likes.
     """
     interaction, liking = (half.sum(dim=-1) for half in products.tensor_split(2, dim=-1))
     return torch.stack([interaction + liking, interaction], dim=-1)

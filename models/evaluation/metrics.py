@@ -43,7 +43,7 @@ def means(per_user: dict[str, np.ndarray]) -> dict[str, float]:
 
 
 def objective(metrics: dict[str, float]) -> float:
-    """What early stopping and tuning follow. Only a click estimate has an AUC."""
+    """The figure that early stopping and tuning maximise. Only a click estimate has an AUC."""
     return metrics.get("ndcg_at_10", 0) + metrics.get("auc", 0)
 
 

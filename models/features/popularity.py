@@ -1,4 +1,4 @@
-"""How an item is trending, and what that means to a user. B: users, P: items in the candidates."""
+"""A candidate's popularity, and how its age suits the user. B: users, P: items in the candidates."""
 
 import numpy as np
 import torch

@@ -44,7 +44,7 @@ def _exact(vectors: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, n
 
 
 def _approximate(vectors: np.ndarray, k: int) -> Neighbours:
-    """Searches more of the index's cells until one sample is found well, and measures another."""
+    """Search with FAISS. Recall is tuned on one sample of the vectors, and measured on another."""
     import faiss
 
     cells = int(len(vectors) ** 0.5)

@@ -48,23 +48,23 @@ class Recommender:
         }
 
     def _lists(self, name: str, data: Dataset, depth: int, given: Retrieved | np.ndarray) -> Lists:
+        """One model's lists, from other models' best items or from fixed candidates."""
         k, has_more = self.policy.k, np.zeros(len(data.histories), bool)
         best = []
         for candidates in self.selector.select(name, data, depth, given):
             has_more[candidates.rows] = (candidates.mask.sum(dim=1) >= depth).cpu().numpy()
-            best.append(self.top(name, candidates))
+            best.append(self._top(name, candidates))
         lists = Lists.of(best, self.models[name], data, k)
         # Look deeper for the users whose list the category cap left short.
-        is_short = (lists.items != UNKNOWN).sum(axis=1) < min(
-            k, self.selector.filters[name].longest
-        )
+        longest = min(k, self.selector.filters[name].longest)
+        is_short = (lists.items != UNKNOWN).sum(axis=1) < longest
         if len(short := np.flatnonzero(has_more & is_short)) and isinstance(given, dict):
             rest, depth = data.take(short), depth * CAP_DEPTH
             deeper = self._lists(name, rest, depth, self.selector.retrieve(rest, [name], depth))
             lists.items[short], lists.scores[short] = deeper.items, deeper.scores
         return lists
 
-    def top(self, name: str, candidates: Candidates) -> Candidates:
+    def _top(self, name: str, candidates: Candidates) -> Candidates:
         """Rank, re-rank, cap each category, and cut to K."""
         model, members, policy = self.models[name], self.members[name], self.policy
         if isinstance(model, Blend):

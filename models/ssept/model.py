@@ -109,7 +109,7 @@ class SSEPT(Network, Embedding):
         return bce_loss(positive, negative, ~batch.excluded, batch.weights)
 
     def can_score(self, histories: Histories) -> np.ndarray:
-        """Nobody, if no user had a second click to learn from: the weights are still random."""
+        """No row, if no user had a second click to learn from: the weights are still random."""
         return super().can_score(histories) & bool(self.has_learned)
 
     def scorer(self) -> Scorer:

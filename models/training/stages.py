@@ -85,7 +85,7 @@ def _warm_stages(warm: WarmStart, split: Split, options: TrainingOptions) -> Ite
         model, data = _grown(model, data, options)
         is_new = data.histories.times >= since
         settings = _continued(model, warm.settled_epochs, is_new.mean())
-        if name == "fit":  # a day or so is new to it, where the later stages get a window each
+        if name == "fit":  # about a day is new to `fit`, where the later stages get a window each
             settings = settings.model_copy(update={"epochs": math.ceil(settings.epochs / 4)})
         some = data.with_histories(_with_replay(data.histories, is_new, [options.seed, since or 0]))
         yield _train(name, model, settings, some, options, validation if name == "fit" else None)

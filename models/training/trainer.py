@@ -31,7 +31,7 @@ Metrics = dict[str, float]
 
 @dataclass(frozen=True)
 class TrainingOptions:
-    """How to train, apart from the model's own settings."""
+    """Where and how to train, apart from the model's own settings."""
 
     seed: int = 0
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))

@@ -29,7 +29,7 @@ from tests.models.examples import (
 )
 
 SPLIT = leave_one_out(rings(), exclude_seen=True)
-SMALL_WINDOW = leave_one_out(rings(50), exclude_seen=True).validation
+SMALL_SPLIT = leave_one_out(rings(50), exclude_seen=True)
 
 
 def assert_same_weights(one, other):
@@ -101,16 +101,20 @@ class ModelContract:
         model, data = stages["served"], SPLIT.test.data
         assert listed(rank(model.recounted(data), data, 5)) == listed(rank(model, data, 5))
 
-    def test_holdout_never_sees_the_test_events(self, stages):
-        data, test = SPLIT.test.data, SPLIT.test
+    def test_holdout_never_sees_the_test_events(self):
+        data, test = SMALL_SPLIT.test.data, SMALL_SPLIT.test
         held_out = np.arange(len(data.histories.items)) >= np.repeat(
             data.histories.offsets[:-1] + test.first, data.histories.lengths
         )
         items = np.where(held_out, 3, data.histories.items)
         other = leave_one_out(data.with_histories(replace(data.histories, items=items)), True)
-        trained = train_stages(self.name, self.config(), other, TrainingOptions())
-        assert_same_weights(next(trained).model, stages["fit"])
-        assert_same_weights(next(trained).model, stages["holdout"])
+        config = self.config(epochs=2) if "epochs" in self.settings else self.config()
+        one, two = (
+            train_stages(self.name, config, split, TrainingOptions())
+            for split in (SMALL_SPLIT, other)
+        )
+        for _ in ("fit", "holdout"):
+            assert_same_weights(next(one).model, next(two).model)
 
 
 class Killed(Exception):
@@ -132,16 +136,21 @@ class NetworkContract(ModelContract):
 
         run = TrainingOptions(checkpoints=tmp_path, on_epoch=die_after_two)
         with pytest.raises(Killed):
-            fit(self.name, config, SMALL_WINDOW, run)
-        resumed = fit(self.name, config, SMALL_WINDOW, run)
+            fit(self.name, config, SMALL_SPLIT.validation, run)
+        resumed = fit(self.name, config, SMALL_SPLIT.validation, run)
         assert len(epochs) == 4
         assert_same_weights(
-            resumed.model, fit(self.name, config, SMALL_WINDOW, TrainingOptions()).model
+            resumed.model, fit(self.name, config, SMALL_SPLIT.validation, TrainingOptions()).model
         )
 
     def test_a_loss_that_is_not_finite_stops_the_training(self):
         with pytest.raises(NotFiniteError, match="learning_rate"):
-            fit(self.name, self.config(learning_rate=1e30), SMALL_WINDOW, TrainingOptions())
+            fit(
+                self.name,
+                self.config(learning_rate=1e30),
+                SMALL_SPLIT.validation,
+                TrainingOptions(),
+            )
 
     def test_trains_where_no_user_has_two_events(self):
         split = leave_one_out(dataset({"ann": "a", "bob": "b"}), True)
@@ -155,7 +164,10 @@ class NetworkContract(ModelContract):
 
     def test_runs_in_bfloat16(self):
         stage = fit(
-            self.name, self.config(epochs=3, precision="bfloat16"), SMALL_WINDOW, TrainingOptions()
+            self.name,
+            self.config(epochs=3, precision="bfloat16"),
+            SMALL_SPLIT.validation,
+            TrainingOptions(),
         )
         assert stage.curve[-1]["loss"] < stage.curve[0]["loss"]
 

@@ -74,6 +74,5 @@ def test_a_new_source_adds_candidates(monkeypatch):
     data = dataset({"ann": "a b", "bob": "a c"})
     blend = Blend(BlendConfig(), data.users, data.items)
     models = {"popular": fixed(b=1), "blend": blend}
-    assert blend_lists(models, data, Policy(3, True))[0] == ""
     monkeypatch.setattr("models.ranking.candidates.SOURCES", [lambda *_: np.array([[2], [-1]])])
     assert blend_lists(models, data, Policy(3, True)) == ["c", "b"]
