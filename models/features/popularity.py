@@ -1,4 +1,4 @@
-"""A candidate's popularity, and how its age suits the user. B: users, P: items in the candidates."""
+"""A candidate's popularity, and how its age suits the user. B: users, P: candidates."""
 
 import numpy as np
 import torch

@@ -1,4 +1,4 @@
-"""How often and how lately a user has clicked a candidate. B: users, P: items in the candidates."""
+"""How often and how lately a user has clicked a candidate. B: users, P: candidates."""
 
 import numpy as np
 import torch
