@@ -85,7 +85,12 @@ def test_policy(tmp_path):
     )
     on_gpu = {name: task["after"] for name, task in tasks.items() if task["pool"] == "gpu"}
     assert on_gpu == {"train_ssept": ["sequences"], "train_purs": ["sequences"]}
-    assert tasks["train_blend"]["after"] == ["train_popular", "train_purs", "train_ssept"]
+    assert tasks["train_blend"]["after"] == [
+        "sequences",
+        "train_popular",
+        "train_purs",
+        "train_ssept",
+    ]
 
 
 @pytest.mark.slow
