@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
 from safetensors import numpy as numpy_files
 from safetensors import torch as torch_files
 from torch import Tensor
@@ -15,6 +16,8 @@ from models.errors import ModelError
 from models.registry import BLEND, MODELS, model_class
 
 FORMAT = 2
+FILES = ["model.json", "weights.safetensors"]
+FILES += [f"{side}.{kind}" for side in ("users", "items") for kind in ("json", "safetensors")]
 # Format 1 stored a blend's weights as one vector in this order, and its counts under these keys.
 FORMAT_1_WEIGHTS = (
     *("ssept", "purs", "popular"),
@@ -70,6 +73,16 @@ def _blend_from_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         for key, tensor in tensors.items()
     }
     return counts | {f"weights.{name}": weight for name, weight in weights}
+
+
+def damaged_file(folder: Path) -> Path | None:
+    """A stored model's first file that is missing or cut short. The weights are not read."""
+    for path in (folder / name for name in FILES):
+        try:
+            json.loads(path.read_text()) if path.suffix == ".json" else safe_open(path, "np")
+        except (OSError, ValueError, SafetensorError):
+            return path
+    return None
 
 
 def ids_of(folder: Path, side: str) -> list[str]:

@@ -13,6 +13,16 @@ class InputError(NightrecError):
     exit_status = 2
 
 
+class DamageError(NightrecError):
+    """A stored file is missing, cut short or unreadable."""
+
+    def __init__(self, file: object, advice: str) -> None:
+        super().__init__(file, advice)
+
+    def __str__(self) -> str:
+        return "{} is damaged or missing.\n{}".format(*self.args)
+
+
 class GateError(NightrecError):
     """A gate blocked the night."""
 

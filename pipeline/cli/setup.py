@@ -12,13 +12,14 @@ from pipeline.onboarding.demo import DATASETS
 
 @click.command()
 @config_option
-def doctor() -> None:
+@click.option("--deep", is_flag=True, help="Also read every table, weight and ledger entry.")
+def doctor(deep: bool) -> None:
     """Check Java, the packages, the config and the source files."""
     from pipeline.onboarding.doctor import examine
 
     failed = []
-    for name, in_order, seen in examine(given_config()):
-        click.echo(f"{'ok' if in_order else 'FAILED':8}{name:12}{' '.join(seen.splitlines())}")
+    for name, in_order, seen in examine(given_config(), deep):
+        click.echo(f"{'ok' if in_order else 'FAILED':8}{name:16}{' '.join(seen.splitlines())}")
         failed += [] if in_order else [f"{name}: {seen}"]
     if failed:
         raise InputError("\n".join(failed))

@@ -1,6 +1,7 @@
 """Keep what follows the ledger in line with it: `live`, the stores under `serving`, and MLflow."""
 
 import logging
+from functools import partial
 
 from pipeline.config.secrets import with_secrets
 from pipeline.config.services import ServingStore
@@ -9,7 +10,7 @@ from pipeline.project import Project
 from pipeline.releases import production
 from pipeline.runs.alerts import in_words
 from pipeline.runs.fingerprints import fingerprint
-from pipeline.tables.declarations import LIVE
+from pipeline.tables.declarations import BY_ITSELF, LIVE, TABLES
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ def export_live(project: Project, only_behind: bool = False) -> None:
             with project.locks.hold("serving"):
                 url, mark = with_secrets(store.url, f"serving[{index}].url"), _mark(project)
                 rows = export(project, LIVE, url, name=store.name)
-                project.storage.write(_mark_key(store), mark)
+                project.storage.write(_mark_key(project, store), mark)
             log.info("exported %s rows to serving[%d]", f"{rows:,}", index)
         except Exception as error:
             errors.append(error)
@@ -44,10 +45,9 @@ def behind(project: Project) -> list[str]:
 
 def follow_ledger(project: Project) -> list[str]:
     """Finish what a killed or failed command has left. Returns what could not be done."""
-    problems = []
+    problems, stores = [], partial(export_live, only_behind=True)
     with production.changing_production(project):
-        production.update_live(project)
-        for follow in (lambda p: export_live(p, only_behind=True), production.update_registry):
+        for follow in (production.update_live, stores, production.update_registry):
             try:
                 follow(project)
             except Exception as error:
@@ -57,18 +57,20 @@ def follow_ledger(project: Project) -> list[str]:
 
 def catch_up(project: Project) -> None:
     """Follow the ledger before a command's own work, which a store that is down does not stop."""
+    for table in (table for table in TABLES.values() if table.rebuild == BY_ITSELF):
+        project.tables.drop_if_unreadable(table)
     for problem in follow_ledger(project):
         log.warning("still behind the ledger: %s", problem)
 
 
 def _is_behind(project: Project, store: ServingStore) -> bool:
-    return project.storage.read(_mark_key(store)) != _mark(project)
+    return project.storage.read(_mark_key(project, store)) != _mark(project)
 
 
 def _mark(project: Project) -> bytes:
     return fingerprint([path.name for path in project.tables.files(LIVE).paths]).encode()
 
 
-def _mark_key(store: ServingStore) -> str:
+def _mark_key(project: Project, store: ServingStore) -> str:
     """Where it is recorded which files of `live` the store holds."""
-    return f"followers/store-{fingerprint(store)}"
+    return f"followers/store-{fingerprint(store, project.config.name)}"

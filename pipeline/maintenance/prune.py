@@ -1,5 +1,6 @@
 """Apply retention. Ages count back from the newest night, so a stopped project loses nothing."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -128,7 +129,7 @@ def _versions(retention: Retention, dry_run: bool) -> Iterator[str]:
         or registry.client.get_model_version(each.name, each.version).aliases
     }
     for key in kept & versions.keys():
-        kept |= set(map(registry.version_at, versions[key].tags.get("dependencies", "").split()))
+        kept |= set(re.findall(r"(\w+)/(\d+)", versions[key].tags.get("dependencies", "")))
     for each in (each for key, each in versions.items() if key not in kept):
         yield f"{each.name} version {each.version}, of {each.tags['date']}"
         if not dry_run:

@@ -45,16 +45,19 @@ def _require_restorable(project: Project, target: Serving) -> None:
     from pipeline.releases.registry import Registry
 
     todays_policy(project)  # unreadable rules must stop the rollback before it is recorded
-    if lists_of(project.tables, target) is None:
+    if (lists := lists_of(project.tables, target)) is None:
         raise InputError(
             f"The lists that were live on {target.date} have been pruned.\n"
             "Name another night with --to."
         )
+    lists.require_intact()
     try:
         registry = Registry(project)
+    except InputError:
+        raise
     except NightrecError:
         return  # MLflow being down must not keep bad lists live
-    if not all(registry.find(*each) for each in target.release.versions.items()):
+    if not registry.has(target.release):
         raise InputError(
             f"The registry no longer has {target.release}.\nName a later night with --to."
         )

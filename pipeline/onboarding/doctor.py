@@ -13,6 +13,7 @@ from pipeline.config import Config, load_config
 from pipeline.config.loading import CONFIG_VARIABLE, DEFAULT_FILE
 from pipeline.errors import InputError, NightrecError
 from pipeline.project import Project
+from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.spark import require_java
 from pipeline.scoring.policy import todays_policy
 from pipeline.sources.database import files_of
@@ -24,7 +25,7 @@ PACKAGES = ("apache-airflow", "pyspark", "deltalake", "great-expectations", "mlf
 Finding = tuple[str, bool, str]  # what was checked, whether it is in order, and what was seen
 
 
-def examine(config_path: str | None) -> Iterator[Finding]:
+def examine(config_path: str | None, deep: bool = False) -> Iterator[Finding]:
     yield _finding("java", lambda: str(require_java()))
     yield _finding("packages", _packages)
     if not (config_path or os.environ.get(CONFIG_VARIABLE) or Path(DEFAULT_FILE).exists()):
@@ -46,6 +47,12 @@ def examine(config_path: str | None) -> Iterator[Finding]:
         yield _finding("rules", partial(_rules, config))
     if config.mlflow.tracking_uri:
         yield _finding("mlflow", partial(_mlflow, config))
+    if deep:
+        from pipeline.onboarding.integrity import checks
+
+        project = Project(config)
+        with project.locks.hold(IN_USE, shared=True):
+            yield from (_finding(name, check) for name, check in checks(project))
 
 
 def _finding(name: str, check: Callable[[], str]) -> Finding:

@@ -17,7 +17,7 @@ from pipeline.config.schema import Promotion
 from pipeline.errors import InputError
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
-from pipeline.scoring.bundle import read_manifest, weights_with_dependencies
+from pipeline.scoring.bundle import load_stage, read_manifest
 from pipeline.scoring.intervals import interval, mean_figure
 from pipeline.scoring.policy import evaluation_policy
 from pipeline.scoring.training_data import load_data, sequence_files
@@ -68,10 +68,6 @@ def compare(night: Night, versions: dict[str, tuple[str, str]]) -> Comparison:
     config, registry = night.config, Registry(night.project)
     prepare_process(config.thread_count)
     with night.project.storage.scratch() as scratch:
-
-        def fetch(uri: str) -> Path:
-            return registry.fetch(*registry.version_at(uri), scratch)
-
         bundles = {label: registry.fetch(*each, scratch) for label, each in versions.items()}
         manifests = {label: read_manifest(bundle) for label, bundle in bundles.items()}
         since, policy = _latest_cutoff(manifests), evaluation_policy(config)
@@ -82,11 +78,10 @@ def compare(night: Night, versions: dict[str, tuple[str, str]]) -> Comparison:
         per_user, listed = {}, {}
         for label, (model, version) in versions.items() if len(evaluator.truth) else ():
             if not (metrics := cache.get(model, version)):
-                weights, past = (
-                    weights_with_dependencies(bundles[label], fetch),
-                    evaluator.window.before,
-                )
-                models = {m: load_model(w / "holdout").recounted(past) for m, w in weights.items()}
+                needs = manifests[label].get("dependencies", {})
+                others = {name: registry.fetch(name, v, scratch) for name, v in needs.items()}
+                stage = load_stage(bundles[label], "holdout", others)
+                models = {m: each.recounted(evaluator.window.before) for m, each in stage.items()}
                 ranked = evaluator.ranked(Recommender(models, policy), [model])
                 metrics = measure(evaluator, ranked[model])
             per_user[label] = {name: metrics[f"{name}_at_{policy.k}"] for name in METRICS}

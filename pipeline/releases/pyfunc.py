@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from mlflow.artifacts import download_artifacts
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
@@ -29,15 +28,10 @@ class Version(PythonModel):
         # Not at the top: MLflow also runs this file when it logs it, before the code is in place.
         from pipeline.scoring.bundle import Bundle
 
-        self.bundle = Bundle.load(Path(context.artifacts["bundle"]), _fetch)
+        self.bundle = Bundle.load(Path(context.artifacts["bundle"]))
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         return self.bundle.recommend(_histories(model_input)).to_pandas()
-
-
-def _fetch(version_uri: str) -> Path:
-    """The bundle of a version that this one depends on, from the registry in use."""
-    return Path(download_artifacts(f"{version_uri}/artifacts/bundle"))
 
 
 def _histories(given: Any) -> pa.RecordBatch:

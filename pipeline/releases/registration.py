@@ -8,6 +8,9 @@ from typing import Any
 
 import mlflow
 from mlflow.entities import Metric
+from mlflow.models.model import ModelInfo
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from pipeline.scoring.bundle import STAGES, damaged_weights, write_manifest
 
 from models.registry import dependencies
 from pipeline.releases.portable import write_portable_code
@@ -31,17 +34,14 @@ def trained_weights(night: Night, model: str, scratch: Path) -> Path:
 
 def has_weights(night: Night, model: str) -> bool:
     if version := _moved_to(night, model):
-        return Registry(night.project).find(model, version) is not None
-    return bool(night.project.storage.find(night.key("models", model, "served")))
+        return Registry(night.project).is_intact(model, version)
+    return not damaged_weights(night.project.storage.path(night.key("models", model)))
 
 
 def _moved_to(night: Night, model: str) -> str | None:
-    moved = night.project.storage.read_json(night.key("models", model, MOVED_TO))
-    return (
-        moved["version"]
-        if moved.get("mlflow") == fingerprint(night.config.mlflow.tracking_uri)
-        else None
-    )
+    identity = night.project.storage.read_json(night.key("models", model, MOVED_TO)).get("identity")
+    found = identity and Registry(night.project).find_by_identity(model, identity)
+    return str(found.version) if found else None
 
 
 def register(
@@ -49,32 +49,36 @@ def register(
 ) -> str:
     """The version of these weights, made unless it exists. `versions` has its dependencies."""
     registry, storage = Registry(night.project), night.project.storage
-    manifest = _manifest(
-        night, model, {name: registry.uri_of(name, v) for name, v in versions.items()}
-    )
+    manifest = _manifest(night, model, registry, versions)
     identity = fingerprint(manifest["date"], model, manifest["trained"], manifest["dependencies"])
-    found = registry.find_by_identity(model, identity)
-    if found is None:
-        tags = {"date": str(night.date), "model": model, "code_version": code_version()}
-        tags |= {"identity": identity, "dependencies": " ".join(manifest["dependencies"].values())}
-        with registry.open_run(f"{night.date} {model}") as run:
-            mlflow.set_tags(tags)
-            _log_training(night, model, registry, run.info.run_id)
-            logged = _log_model(night, weights, manifest)
-        found = registry.create_version(model, logged, tags)
+    with storage.scratch() as scratch:
+        found = registry.find_by_identity(model, identity)
+        if found is None:
+            registry.delete_orphans(identity)
+            needs = " ".join(map("/".join, manifest["dependencies"].items()))
+            tags = {"date": str(night.date), "model": model, "code_version": code_version()}
+            tags |= {"identity": identity, "dependencies": needs}
+            with registry.open_run(f"{night.date} {model}") as run:
+                mlflow.set_tags(tags)
+                _log_training(night, model, registry, run.info.run_id)
+                logged = _log_model(model, _write_bundle(scratch, weights, manifest))
+            found = registry.create_version(model, logged, tags)
+        elif not _moved_to(night, model):  # trained again to equal weights, which mends any damage
+            repository = get_artifact_repository(registry.location(model, found.version))
+            repository.log_artifacts(str(_write_bundle(scratch, weights, manifest)))
     for key, value in metrics.items():
         registry.client.log_metric(str(found.run_id), key, value, model_id=found.model_id)
-    moved = {"version": str(found.version), "mlflow": fingerprint(night.config.mlflow.tracking_uri)}
-    storage.write_json(night.key("models", model, MOVED_TO), moved)
-    for stage in manifest["cutoffs"]:
+    storage.write_json(night.key("models", model, MOVED_TO), {"identity": identity})
+    for stage in STAGES:
         storage.delete(night.key("models", model, stage))
     return str(found.version)
 
 
-def _manifest(night: Night, model: str, uris: dict[str, str]) -> dict[str, Any]:
+def _manifest(night: Night, model: str, registry: Registry, versions: dict[str, str]) -> dict[str, Any]:
     config = night.config
     needed = dependencies(model, config.model_settings[model], config.model_settings)
     trained = {name: night.result(Trained, name) for name in needed}
+    others, get = [name for name in needed if name != model], registry.client.get_model_version
     return {
         "model": model,
         "date": str(night.date),
@@ -82,31 +86,31 @@ def _manifest(night: Night, model: str, uris: dict[str, str]) -> dict[str, Any]:
         "split": config.evaluation.split,
         "cutoffs": {stage: each["cutoff"] for stage, each in trained[model].stages.items()},
         "trained": {name: each.digest() for name, each in trained.items()},
-        "dependencies": {name: uris[name] for name in needed if name != model},
+        "dependencies": {name: versions[name] for name in others},
+        # These hold the logged models' ids, which outlast a change of the project's name.
+        "dependency_uris": {m: get(registry.name_of(m), versions[m]).source for m in others},
         "lineage": trained[model].lineage,
         "code_version": code_version(),
     } | config.publish.model_dump(include={"k", "exclude_seen", "serendipity"})
 
 
-def _log_model(night: Night, weights: Path, manifest: dict[str, Any]) -> Any:
-    from pipeline.scoring.bundle import write_manifest
+def _write_bundle(scratch: Path, weights: Path, manifest: dict[str, Any]) -> Path:
+    for stage in STAGES:
+        shutil.copytree(weights / stage, scratch / "bundle" / manifest["model"] / stage)
+    write_manifest(scratch / "bundle", manifest)
+    return scratch / "bundle"
 
-    with night.project.storage.scratch() as scratch:
-        bundle = scratch / "bundle"
-        for stage in manifest["cutoffs"]:
-            shutil.copytree(weights / stage, bundle / manifest["model"] / stage)
-        write_manifest(bundle, manifest)
-        loader, package = write_portable_code(scratch)
-        return mlflow.pyfunc.log_model(
-            name=manifest["model"],
-            python_model=str(loader),
-            artifacts={"bundle": str(bundle)},
-            code_paths=[str(package)],
-            # A local suffix such as +cpu names a build that no index serves.
-            pip_requirements=[
-                f"{p}=={installed_version(p).partition('+')[0]}" for p in REQUIREMENTS
-            ],
-        )
+
+def _log_model(model: str, bundle: Path) -> ModelInfo:
+    loader, package = write_portable_code(bundle.parent)
+    return mlflow.pyfunc.log_model(
+        name=model,
+        python_model=str(loader),
+        artifacts={"bundle": str(bundle)},
+        code_paths=[str(package)],
+        # A local suffix such as +cpu names a build that no index serves.
+        pip_requirements=[f"{p}=={installed_version(p).partition('+')[0]}" for p in REQUIREMENTS],
+    )
 
 
 def _log_training(night: Night, model: str, registry: Registry, run_id: str) -> None:

@@ -1,6 +1,11 @@
 """The project's MLflow experiment and registered models."""
 
 import logging
+import sqlite3
+from contextlib import closing
+from mlflow.artifacts import download_artifacts
+from mlflow.utils.file_utils import local_file_uri_to_path
+from pipeline.releases.experiment import claim_experiment, experiments_with_artifacts
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -14,7 +19,7 @@ from mlflow.models.model import ModelInfo
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from pipeline.config.secrets import with_secrets, without_secrets
-from pipeline.errors import NightrecError
+from pipeline.errors import DamageError, NightrecError
 from pipeline.project import Project
 from pipeline.releases.entries import Release, Verdict
 from pipeline.runtime.storage import replacing
@@ -23,53 +28,51 @@ CHAMPION, CHALLENGER = "champion", "challenger"
 SQLITE = "sqlite:///"
 EMBEDDED_DATABASE = "mlflow/mlflow.db"
 REPORT_ARTIFACT = "report"
+ON_DISK = ("file:", "/")
+REBUILD_DATABASE = (
+    "Restore it from a backup, or move the folder mlflow away: the next night then trains cold."
+)
+REBUILD_WEIGHTS = (
+    "`nightrec run --date {date} --force` trains that night again. A later night replaces a damaged "
+    "champion by itself, once `nightrec promote --unpin` has lifted any pin."
+)
 
 
 class Registry:
     def __init__(self, project: Project) -> None:
-        self.config, self.locks = project.config, project.locks
-        configured = self.config.mlflow.tracking_uri
+        self.project, self.config = project, project.config
         database = project.storage.path(EMBEDDED_DATABASE)
-        if configured:
-            uri = with_secrets(configured, "mlflow.tracking_uri")
-            if uri.startswith(SQLITE):  # like every path, relative to the config
-                uri = f"{SQLITE}{self.config.resolve(uri.removeprefix(SQLITE))}"
-        else:
-            uri = f"{SQLITE}{database}"
+        uri = with_secrets(self.config.mlflow.tracking_uri or "", "mlflow.tracking_uri")
+        is_embedded, is_relative = not uri, uri.startswith(SQLITE) and uri[len(SQLITE)] != "/"
+        if is_embedded or uri.startswith(SQLITE):  # like every path, relative to the config
+            uri = f"{SQLITE}{self.config.resolve(uri[len(SQLITE) :]) if uri else database}"
         self.uri = uri
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         mlflow.set_tracking_uri(uri)
         mlflow.set_registry_uri(uri)
-        with self.locks.hold("mlflow"):  # two processes that create one SQLite store race
-            if not configured and not database.exists():
+        with project.locks.hold("mlflow"):  # two processes that create one SQLite store race
+            if is_embedded and not database.exists():
                 with replacing(database) as partial:  # a kill must not leave half of a schema
                     MlflowClient(f"{SQLITE}{partial}").search_experiments()
             try:
+                if is_embedded:  # MLflow would retry a damaged database for minutes
+                    with closing(sqlite3.connect(database)) as connection:
+                        connection.execute("SELECT * FROM experiments").fetchall()
                 self.client = MlflowClient(uri, uri)
-                found = self.client.get_experiment_by_name(self.config.name)
+                is_private = is_embedded or is_relative
+                self.experiment_id = claim_experiment(project, self.client, uri, is_private)
+            except sqlite3.DatabaseError as error:
+                if isinstance(error, sqlite3.OperationalError) and "no such table" not in str(error):
+                    raise
+                raise DamageError(database, REBUILD_DATABASE) from None
             except MlflowException as error:
                 problem = without_secrets(str(error))[:300]
                 raise NightrecError(
                     f"MLflow does not answer: {problem}\nCheck mlflow.tracking_uri and the server."
                 ) from None
-            # A server chooses its own place for artifacts; a database would use ./mlruns.
-            artifacts = database.with_name("artifacts").as_uri()
-            place = None if self.config.mlflow.is_server else artifacts
-            self.experiment_id: str = (
-                found.experiment_id
-                if found
-                else self.client.create_experiment(self.config.name, place)
-            )
 
     def name_of(self, model: str) -> str:
         return f"{self.config.name}-{model}"
-
-    def uri_of(self, model: str, version: str) -> str:
-        return f"models:/{self.name_of(model)}/{version}"
-
-    def version_at(self, uri: str) -> tuple[str, str]:
-        name, version = uri.removeprefix("models:/").split("/")
-        return name.removeprefix(self.name_of("")), version
 
     def open_run(self, name: str, earlier_id: str | None = None) -> mlflow.ActiveRun:
         """A new run, or the earlier one again if it still exists."""
@@ -79,19 +82,18 @@ class Registry:
         return mlflow.start_run(earlier_id if exists else None, run_name=name)
 
     def find_by_identity(self, model: str, identity: str) -> ModelVersion | None:
-        """The version of these weights. Where there is none, delete what a kill left of it."""
-        query = f"tags.identity = '{identity}'"
-        for found in self.client.search_model_versions(
-            f"name = '{self.name_of(model)}' and {query}"
-        ):
-            return self.find(model, str(found.version))
-        for orphan in self.client.search_runs([self.experiment_id], query):
+        query = f"name = '{self.name_of(model)}' and tags.identity = '{identity}'"
+        found = self.client.search_model_versions(query)
+        return self.find(model, str(found[0].version)) if found else None
+
+    def delete_orphans(self, identity: str) -> None:
+        """Delete the runs that a killed registration, or a pruned version, has left."""
+        for orphan in self.client.search_runs([self.experiment_id], f"tags.identity = '{identity}'"):
             self._delete_weights(orphan.info.run_id)
             self.client.delete_run(orphan.info.run_id)
-        return None
 
     def create_version(self, model: str, logged: ModelInfo, tags: dict[str, str]) -> ModelVersion:
-        with self.locks.hold("mlflow"):
+        with self.project.locks.hold("mlflow"):
             try:
                 self.client.create_registered_model(self.name_of(model))
             except MlflowException as error:
@@ -138,12 +140,44 @@ class Registry:
         own = [each for each in found if each.name == self.name_of(each.tags.get("model", ""))]
         return sorted(own, key=lambda each: (each.name, int(each.version)))
 
-    def fetch(self, model: str, version: str, scratch: Path) -> Path:
-        """A version's bundle: in place where MLflow keeps it on disk, else in `scratch`."""
+    def has(self, release: Release) -> bool:
+        """Whether the release's versions exist. In another registry their numbers mean others."""
+        found = [self.find(*each) for each in release.versions.items()]
+        return all(each and each.tags.get("date") == str(release.date) for each in found)
+
+    def location(self, model: str, version: str) -> str:
+        """The URI of a version's bundle."""
         root = self.client.get_model_version_download_uri(self.name_of(model), version)
-        uri = f"{root}/artifacts/bundle"
-        target = None if uri.startswith(("file:", "/")) else str(scratch / uuid4().hex)
-        return Path(mlflow.artifacts.download_artifacts(uri, dst_path=target))
+        return f"{root}/artifacts/bundle"
+
+    def fetch(self, model: str, version: str, scratch: Path) -> Path:
+        """A version's bundle, checked: in place where MLflow keeps it on disk, else in `scratch`."""
+        from pipeline.scoring.bundle import MANIFEST, damaged_weights, read_manifest
+
+        uri = self.location(model, version)
+        if uri.startswith(ON_DISK):
+            bundle = Path(local_file_uri_to_path(uri))
+        else:
+            bundle = Path(download_artifacts(uri, dst_path=str(scratch / uuid4().hex)))
+        try:
+            weights = [bundle / name for name in read_manifest(bundle)["trained"]]
+            own = [folder for folder in weights if folder.name == model or folder.exists()]
+            damaged = next(filter(None, map(damaged_weights, own)), None)
+        except (OSError, ValueError):
+            damaged = bundle / MANIFEST
+        if damaged:
+            day = self.client.get_model_version(self.name_of(model), version).tags["date"]
+            raise DamageError(damaged, REBUILD_WEIGHTS.format(date=day))
+        return bundle
+
+    def is_intact(self, model: str, version: str) -> bool:
+        """Whether a version's files are whole, as far as that can be told with no download."""
+        try:
+            if self.location(model, version).startswith(ON_DISK):
+                self.fetch(model, version, Path())
+        except DamageError:
+            return False
+        return True
 
     def attach_report(self, model: str, version: str, report: Path) -> None:
         if found := self.find(model, version):
@@ -152,9 +186,11 @@ class Registry:
             self.client.log_artifact(str(found.run_id), str(report), REPORT_ARTIFACT)
 
     def runs_with_reports(self) -> list[str]:
-        runs: Any = mlflow.search_runs(
-            [self.experiment_id], "tags.has_report = 'yes'", ViewType.ALL, output_format="list"
-        )
+        """The runs that hold a report, also in the experiments of a home's former names."""
+        former = experiments_with_artifacts(self.client, self.project.storage.path("").as_uri())
+        ids = list({self.experiment_id, *(each.experiment_id for each in former)})
+        query = "tags.has_report = 'yes'"
+        runs: Any = mlflow.search_runs(ids, query, ViewType.ALL, output_format="list")
         return [run.info.run_id for run in runs]
 
     def delete(self, version: ModelVersion) -> None:

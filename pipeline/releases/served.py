@@ -1,5 +1,6 @@
 """The table `served`: a copy of the lists that were live, which no backfill rewrites."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,9 @@ def keep_lists(tables: Tables, serving: Serving, rows: Files) -> None:
 
 
 def lists_of(tables: Tables, serving: Serving) -> Files | None:
-    """The lists as files of `live`; None where they have been pruned."""
+    """The lists' files, laid out like those of `live`; None where they have been pruned."""
     files = tables.files(SERVED).only(serving=serving.id)
-    return Files(LIVE, files.root / f"serving={serving.id}", files.paths) if files.paths else None
+    return replace(files, root=files.root / f"serving={serving.id}") if files.paths else None
 
 
 def copy_by_rules(rules: ItemRules, source: Path, target: Path) -> None:

@@ -39,8 +39,8 @@ def plan_start(night: Night, model: str, split: "Split") -> "tuple[WarmStart | N
     if model not in night.config.networks or base is None or model not in base.versions:
         return None, cold
     registry, version = Registry(night.project), base.versions[model]
-    if registry.find(model, version) is None:
-        log.info("%s trains cold: the champion is not in the registry", model)
+    if not (registry.has(base) and registry.is_intact(model, version)):
+        log.warning("%s trains cold: the champion is not in the registry, or is damaged", model)
         return None, cold
     with night.project.storage.scratch() as scratch:
         folder = registry.fetch(model, version, scratch)

@@ -1,6 +1,7 @@
 """Everything under `home`, by key: a relative path such as `reports/2025-03-31.html`."""
 
 import json
+import logging
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
+
+log = logging.getLogger(__name__)
 
 STAGING = "staging"
 
@@ -34,9 +37,13 @@ class Storage(ABC):
         """The location, for a library that does its own I/O."""
 
     def read_json(self, key: str) -> dict[str, Any]:
-        """The content as JSON; empty where there is no such key."""
+        """The content as JSON; empty where there is no such key, or it is damaged."""
         content = self.read(key)
-        return {} if content is None else dict(json.loads(content))
+        try:
+            return {} if content is None else dict(json.loads(content))
+        except (ValueError, TypeError):
+            log.warning("%s is damaged, and is ignored", key)
+            return {}
 
     def write_json(self, key: str, content: Any) -> None:
         self.write(key, json.dumps(content, indent=2).encode())

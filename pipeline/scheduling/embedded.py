@@ -41,6 +41,13 @@ class EmbeddedAirflow:
             CONFIG_VARIABLE: str(config.file),
             "AIRFLOW_HOME": str(self.home),
             "AIRFLOW__CORE__DAGS_FOLDER": str(dags_folder()),
+            # airflow.cfg has these as absolute paths, which a copy of the home would share.
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{self.home}/airflow.db",
+            "AIRFLOW__CORE__PLUGINS_FOLDER": f"{self.home}/plugins",
+            "AIRFLOW__LOGGING__BASE_LOG_FOLDER": f"{self.home}/logs",
+            "AIRFLOW__LOGGING__DAG_PROCESSOR_CHILD_PROCESS_LOG_DIRECTORY": (
+                f"{self.home}/logs/dag_processor"
+            ),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
             # So that a date given with no zone, as to a backfill, is the project's.
             "AIRFLOW__CORE__DEFAULT_TIMEZONE": config.timezone,

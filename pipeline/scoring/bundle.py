@@ -4,14 +4,14 @@ The manifest names the versions that its list depends on. Format 1 held copies o
 """
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from models.artifacts import load_model
+from models.artifacts import damaged_file, load_model
+from models.base import Model
 from models.ranking.recommender import Recommender
 from models.ranking.rules import Policy
 from pipeline.errors import InputError
@@ -19,9 +19,7 @@ from pipeline.scoring.arrow import to_dataset, to_rows
 
 FORMAT = 2
 MANIFEST = "version.json"
-
-Weights = dict[str, Path]  # by model, the folder that holds its stages
-Fetch = Callable[[str], Path]  # from a version's URI to its bundle
+STAGES = ("fit", "holdout", "served")
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
@@ -38,11 +36,15 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def weights_with_dependencies(folder: Path, fetch: Fetch | None) -> Weights:
-    manifest = read_manifest(folder)
-    uris = manifest.get("dependencies", {})
-    fetched = {name: fetch(uri) for name, uri in uris.items()} if fetch else {}
-    return {name: fetched.get(name, folder) / name for name in manifest["trained"]}
+def damaged_weights(stages: Path) -> Path | None:
+    """The first damaged file among a model's stages."""
+    return next(filter(None, (damaged_file(stages / stage) for stage in STAGES)), None)
+
+
+def load_stage(folder: Path, stage: str, dependencies: dict[str, Path]) -> dict[str, Model]:
+    """One stage of a version's model and of those that it depends on, given their bundles."""
+    names = read_manifest(folder)["trained"]
+    return {name: load_model(dependencies.get(name, folder) / name / stage) for name in names}
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,14 @@ class Bundle:
     recommender: Recommender
 
     @classmethod
-    def load(cls, folder: Path, fetch: Fetch | None = None) -> "Bundle":
-        manifest, weights = read_manifest(folder), weights_with_dependencies(folder, fetch)
-        models = {name: load_model(stages / "served") for name, stages in weights.items()}
+    def load(cls, folder: Path) -> "Bundle":
+        """Load a version, with its dependencies from the MLflow that is in use."""
+        from mlflow.artifacts import download_artifacts
+
+        manifest = read_manifest(folder)
+        uris = manifest.get("dependency_uris", {})
+        bundles = {m: Path(download_artifacts(f"{uri}/artifacts/bundle")) for m, uri in uris.items()}
+        models = load_stage(folder, "served", bundles)
         policy = Policy(
             manifest["k"], manifest["exclude_seen"], serendipity=manifest["serendipity"]
         )

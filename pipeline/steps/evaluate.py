@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from models.registry import dependencies
+from pipeline.releases.entries import Release
 from pipeline.runs.context import Night
 from pipeline.runs.results import Evaluated, Registered
 from pipeline.runs.step import NightStep
@@ -25,8 +26,12 @@ class Evaluate(NightStep[Evaluated]):
     def is_intact(self, night: Night, result: Evaluated) -> bool:
         from pipeline.releases.registry import Registry
 
-        registry = Registry(night.project)
-        return all(registry.find(*each) for each in result.versions.items())
+        # Weights in the night's folder have been trained since, except by a nightrec of format 1.
+        unregistered = result.format > 1 and any(
+            night.project.storage.find(night.key("models", name, "served")) for name in result.models
+        )
+        release = Release(night.date, result.versions)
+        return not unregistered and Registry(night.project).has(release)
 
     def run(self, night: Night) -> Evaluated:
         from models.artifacts import load_model

@@ -53,9 +53,11 @@ def _on_merit(night: Night, challenger: Release) -> Verdict:
         return Verdict(PROMOTED, "There is no champion yet.")
     if ledger.champion == challenger:
         return ledger.promotion_of(challenger) or Verdict(PROMOTED, "It is the champion already.")
-    version = ledger.champion.versions.get(served)
-    if version is None or Registry(night.project).find(served, version) is None:
+    registry, version = Registry(night.project), ledger.champion.versions.get(served)
+    if version is None or not registry.has(ledger.champion):
         return Verdict(PROMOTED, f"The registry has no champion of {served}.")
+    if not all(registry.is_intact(*each) for each in ledger.champion.versions.items()):
+        return Verdict(PROMOTED, "The champion's weights are damaged.")
     versions = {
         "challenger": (served, challenger.versions[served]),
         "champion": (served, version),

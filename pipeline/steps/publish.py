@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from models.ranking.rules import Policy
+from pipeline.errors import InputError
 from pipeline.releases import decisions
 from pipeline.releases.entries import Release, Serving
 from pipeline.releases.ledger import is_live
 from pipeline.releases.production import changing_production, go_live, record, release_for
 from pipeline.runs import alerts
-from pipeline.runs.context import Night
+from pipeline.runs.context import FULL, Night
 from pipeline.runs.results import Published, Sequenced
-from pipeline.runs.step import NightStep
+from pipeline.runs.step import FULL, NightStep
 from pipeline.runtime.memory import release_memory
 from pipeline.scoring.policy import policy_fingerprint, todays_policy
 from pipeline.tables.declarations import LIVE, RECOMMENDATIONS
@@ -38,6 +39,8 @@ class Publish(NightStep[Published]):
         project, model = night.project, night.config.publish.serve
         release, policy = release_for(night), todays_policy(project)
         content = night.result(Sequenced).content
+        if night.mode == FULL:
+            alerts.forget_failures(project, night.date, but="publish")  # all before it has succeeded
         with project.storage.scratch() as scratch:
             folders = served_stages(night, release, scratch)
             try:
@@ -80,6 +83,11 @@ def served_stages(night: Night, release: Release, scratch: Path) -> dict[str, Pa
     from pipeline.scoring.job import with_tonights_counts
 
     registry, content = Registry(night.project), night.result(Sequenced).content
+    if not registry.has(release):
+        raise InputError(
+            f"The registry no longer has {release}.\n"
+            f"Run `nightrec promote --unpin`, and then `nightrec run --date {night.date}`."
+        )
     bundles = {name: registry.fetch(name, v, scratch) for name, v in release.versions.items()}
     folders = {name: bundle / name / "served" for name, bundle in bundles.items()}
     if all(read_manifest(bundle).get("content") == content for bundle in bundles.values()):

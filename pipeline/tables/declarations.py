@@ -8,6 +8,12 @@ TEXT, INSTANT, DATE = pa.string(), pa.timestamp("us", "UTC"), pa.date32()
 INT, LONG, DOUBLE, FLAG = pa.int32(), pa.int64(), pa.float64(), pa.bool_()
 
 
+RESTORE = "Nothing can rebuild this table. Restore it from a backup."
+BY_ITSELF = "Run `nightrec run`, which rebuilds this table."
+FROM_SOURCES = "Run `nightrec ingest --force`, which reads the source files again."
+BY_NIGHT = "Run `nightrec run --date D` for its night D; before the live night, add --backfill."
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
@@ -18,6 +24,7 @@ class Table:
     user_columns: tuple[str, ...] = ()
     retention: str | None = None  # the key under `retention` that says how long a date is kept
     format: int = 1  # raised when an older nightrec would misread or damage the table
+    rebuild: str = RESTORE  # what to do when it is damaged
 
     @property
     def schema(self) -> pa.Schema:
@@ -63,6 +70,7 @@ EVENTS = Table(
     key=tuple(name for name in _EVENT if name not in ("source_file", "load")),
     partition=("load",),
     user_columns=("user_id",),
+    rebuild=FROM_SOURCES,
 )
 COPIES = Table(
     "copies",
@@ -70,6 +78,7 @@ COPIES = Table(
     _EVENT,
     partition=("load",),
     user_columns=("user_id",),
+    rebuild=FROM_SOURCES,
 )
 REJECTS = Table(
     "rejects",
@@ -77,6 +86,7 @@ REJECTS = Table(
     {"source_file": TEXT, "reason": TEXT, "raw": TEXT, "user_id": TEXT, "load": INT},
     partition=("load",),
     user_columns=("user_id", "raw"),
+    rebuild=FROM_SOURCES,
 )
 SOURCE_FILES = Table(
     "source_files",
@@ -85,6 +95,7 @@ SOURCE_FILES = Table(
     | dict.fromkeys(ROW_FATES, LONG)
     | {"first_time": INSTANT, "last_time": INSTANT, "date_order": TEXT},
     key=("source_file",),
+    rebuild=FROM_SOURCES,
 )
 DAYS = Table(
     "days",
@@ -92,12 +103,14 @@ DAYS = Table(
     {"date": DATE, "events": LONG, "clicks": LONG, "digest": LONG, "load": INT},
     key=("date", "load"),
     partition=("load",),
+    rebuild=BY_ITSELF,
 )
 ITEMS = Table(
     "items",
     "Today's item file; `features` is in the order of `items.features`.",
     {"item_id": TEXT, "title": TEXT, "available": FLAG, "categories": pa.list_(TEXT)} | _FEATURES,
     key=("item_id",),
+    rebuild=FROM_SOURCES,
 )
 USERS = Table(
     "users",
@@ -105,14 +118,16 @@ USERS = Table(
     {"user_id": TEXT} | _FEATURES,
     key=("user_id",),
     user_columns=("user_id",),
+    rebuild=FROM_SOURCES,
 )
-ITEM_EDGES = Table("item_edges", "Neighbouring items, for SSE-Graph.", _EDGE, key=tuple(_EDGE))
+ITEM_EDGES = Table("item_edges", "Neighbouring items, for SSE-Graph.", _EDGE, key=tuple(_EDGE), rebuild=FROM_SOURCES)
 USER_EDGES = Table(
     "user_edges",
     "Neighbouring users, for SSE-Graph.",
     _EDGE,
     key=tuple(_EDGE),
     user_columns=tuple(_EDGE),
+    rebuild=FROM_SOURCES,
 )
 CLICKS = Table(
     "clicks",
@@ -127,6 +142,7 @@ CLICKS = Table(
     },
     partition=("load",),
     user_columns=("user_id",),
+    rebuild=BY_ITSELF,
 )
 SEQUENCES = Table(
     "sequences",
@@ -142,6 +158,7 @@ SEQUENCES = Table(
     partition=("date",),
     user_columns=("user_id",),
     retention="sequences_days",
+    rebuild=BY_NIGHT,
 )
 RECOMMENDATIONS = Table(
     "recommendations",
@@ -151,6 +168,7 @@ RECOMMENDATIONS = Table(
     partition=("date", "model"),
     user_columns=("user_id",),
     retention="lists_days",
+    rebuild=BY_NIGHT,
 )
 LIVE = Table(
     "live",
@@ -159,6 +177,7 @@ LIVE = Table(
     key=("user_id", "rank"),
     partition=("date", "model"),
     user_columns=("user_id",),
+    rebuild=BY_ITSELF,
 )
 SERVED = Table(
     "served",
@@ -168,6 +187,7 @@ SERVED = Table(
     partition=("serving", "date", "model"),
     user_columns=("user_id",),
     retention="lists_days",
+    rebuild="Restore it from a backup. For the live night, `nightrec publish --force` rebuilds it.",
 )
 DEFAULT_LIST = Table(
     "default_list",
@@ -176,6 +196,7 @@ DEFAULT_LIST = Table(
     key=("date", "rank"),
     partition=("date",),
     retention="lists_days",
+    rebuild=BY_NIGHT,
 )
 SIMILAR_ITEMS = Table(
     "similar_items",
@@ -184,6 +205,7 @@ SIMILAR_ITEMS = Table(
     key=("date", "item_id", "rank"),
     partition=("date",),
     retention="lists_days",
+    rebuild=BY_NIGHT,
 )
 SIMILAR_USERS = Table(
     "similar_users",
@@ -193,6 +215,7 @@ SIMILAR_USERS = Table(
     partition=("date",),
     user_columns=("user_id", "similar_id"),
     retention="lists_days",
+    rebuild=BY_NIGHT,
 )
 RELEASES = Table(
     "releases",

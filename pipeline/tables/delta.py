@@ -1,10 +1,11 @@
 """All table I/O. Files are staged, checked, and then made visible by one Delta commit."""
 
 import json
+import logging
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -15,18 +16,20 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from deltalake import CommitProperties, DeltaTable
-from deltalake.exceptions import CommitFailedError
+from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction
 
-from pipeline.errors import InputError
+from pipeline.errors import DamageError, InputError
 from pipeline.runtime.locks import Locks
 from pipeline.runtime.spark import literal_path, spark_schema
 from pipeline.runtime.storage import Storage
 from pipeline.tables.batches import Batches, row_groups, scan, write, write_rows
-from pipeline.tables.declarations import Table
+from pipeline.tables.declarations import BY_ITSELF, RESTORE, Table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+log = logging.getLogger(__name__)
 
 FORMAT_PROPERTY = "nightrec.format"
 NOTE_KEY = "nightrec.note"
@@ -45,15 +48,21 @@ class Files:
     table: Table
     root: Path
     paths: list[Path]
+    sizes: Mapping[Path, int] = field(default_factory=dict)  # in bytes, as committed
 
     def only(self, **partition: Any) -> "Files":
         wanted = {f"{column}={value}" for column, value in partition.items()}
         paths = [path for path in self.paths if wanted <= set(path.relative_to(self.root).parts)]
-        return Files(self.table, self.root, paths)
+        return replace(self, paths=paths)
 
-    def exist(self) -> bool:
-        """False for an old version whose files have been vacuumed."""
-        return all(path.exists() for path in self.paths)
+    def damaged(self) -> list[Path]:
+        """The files that are missing, as after a vacuum, or not of their committed size."""
+        committed = (path for path in self.paths if path in self.sizes)
+        return [p for p in committed if not p.exists() or p.stat().st_size != self.sizes[p]]
+
+    def require_intact(self) -> None:
+        if damaged := self.damaged():
+            raise DamageError(damaged[0], self.table.rebuild)
 
     def by_partition(self) -> dict[str, list[Path]]:
         """The files under each value of the first partition column."""
@@ -65,6 +74,7 @@ class Files:
         return groups
 
     def frame(self, spark: "SparkSession") -> "DataFrame":
+        self.require_intact()
         if not self.paths:
             return spark.createDataFrame([], spark_schema(self.table.schema)).limit(0)
         reader = spark.read.schema(spark_schema(self.table.schema)).option(
@@ -81,6 +91,7 @@ class Files:
         return any(True for _ in row_groups(self.dataset(), where))
 
     def dataset(self) -> ds.Dataset:
+        self.require_intact()
         partition = pa.schema({name: self.table.columns[name] for name in self.table.partition})
         return ds.dataset(
             [str(path) for path in self.paths],
@@ -129,25 +140,30 @@ class Tables:
 
     def files(self, table: Table, version: int | None = None) -> Files:
         delta, root = self._open(table, version), self.path(table)
-        paths = pa.table(delta.get_add_actions())["path"].to_pylist() if delta else []
-        return Files(table, root, sorted(root / path for path in paths))
+        added = pa.table(delta.get_add_actions()).select(["path", "size_bytes"]) if delta else None
+        sizes = {root / each["path"]: each["size_bytes"] for each in added.to_pylist()} if added else {}
+        return Files(table, root, sorted(sizes), sizes)
 
     def is_intact(self, table: Table, version: int | None = None, day: date | None = None) -> bool:
         """Whether a version's files are there at their committed sizes.
 
         Steps read a night's partition as it is now, so with `day` that is what counts.
         """
-        is_dated = day is not None and table.partition[0] == "date"
         if version is not None and self.version(table) < version:
             return False
-        delta, root = self._open(table, None if is_dated else version), self.path(table)
-        files = pa.table(delta.get_add_actions()).select(["path", "size_bytes"]) if delta else None
-        prefix = f"date={day}/" if is_dated else ""
-        return all(
-            (path := root / file["path"]).exists() and path.stat().st_size == file["size_bytes"]
-            for file in (files.to_pylist() if files else [])
-            if file["path"].startswith(prefix)
-        )
+        if day is not None and table.partition[0] == "date":
+            files = self.files(table).only(date=day)
+            return bool(files.paths) and not files.damaged()
+        return not self.files(table, version).damaged()
+
+    def drop_if_unreadable(self, table: Table) -> None:
+        """Delete a table whose log is damaged. Only for one that is rebuilt from other tables."""
+        with self.locks.hold(f"table-{table.name}"):
+            try:
+                self._open(table)
+            except DamageError as error:
+                log.warning("%s is damaged, so the table is rebuilt", error.args[0])
+                self.storage.delete(f"tables/{table.name}")
 
     @contextmanager
     def staged(
@@ -230,9 +246,14 @@ class Tables:
 
     def _open(self, table: Table, version: int | None = None) -> DeltaTable | None:
         path = self.path(table)
-        if version == -1 or not any(path.glob("_delta_log/*.json")):
+        if version == -1 or not (commits := sorted(path.glob("_delta_log/*.json"))):
             return None
-        delta = DeltaTable(path, version)
+        try:
+            _require_whole(table, commits[-1:])  # delta-rs would take an empty one for a commit
+            delta = DeltaTable(path, version)
+        except (DeltaError, OSError) as error:
+            _require_whole(table, commits)
+            raise _damaged_log(table, path / "_delta_log") from error
         found = int(delta.metadata().configuration.get(FORMAT_PROPERTY, 1))
         if found > table.format:
             raise InputError(
@@ -274,8 +295,22 @@ class Tables:
         )
 
 
+def _require_whole(table: Table, commits: list[Path]) -> None:
+    for commit in commits:
+        try:
+            json.loads(commit.read_bytes().rstrip().rpartition(b"\n")[2])
+        except ValueError:
+            raise _damaged_log(table, commit) from None
+
+
+def _damaged_log(table: Table, path: Path) -> DamageError:
+    first = "" if table.rebuild in (RESTORE, BY_ITSELF) else "Move the table's folder away. "
+    return DamageError(path, first + table.rebuild)
+
+
 def _write_files(table: Table, rows: Rows, root: Path, copier: Copier) -> list[Path]:
     if isinstance(rows, Files):
+        rows.require_intact()
         for path in rows.paths:
             copy = root / path.relative_to(rows.root)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -298,7 +333,7 @@ def _partition_of(path: Path, root: Path) -> dict[str, str]:
 def _checked_row_count(table: Table, path: Path) -> int:
     """Compare a file's footer with the declaration: the commit itself checks no schema."""
     footer = pq.read_metadata(path)
-    found = {field.name: _plain(field.type) for field in footer.schema.to_arrow_schema()}
+    found = {each.name: _plain(each.type) for each in footer.schema.to_arrow_schema()}
     declared = {name: kind for name, kind in table.columns.items() if name not in table.partition}
     if found != declared:
         raise TypeError(f"{table.name}: a file holds {found}, but the table is {declared}")

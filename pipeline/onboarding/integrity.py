@@ -1,0 +1,69 @@
+"""`doctor --deep`: read all that is stored, and say how to rebuild what is damaged."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.errors import DamageError, NightrecError
+from pipeline.export import behind
+from pipeline.project import Project
+from pipeline.releases import decisions
+from pipeline.releases.ledger import read_ledger
+from pipeline.releases.registry import REBUILD_WEIGHTS, Registry
+from pipeline.releases.served import lists_of
+from pipeline.runs.fingerprints import files_fingerprint
+from pipeline.scoring.bundle import read_manifest
+from pipeline.tables.declarations import SERVED, TABLES, Table
+
+
+def checks(project: Project) -> Iterator[tuple[str, Callable[[], str]]]:
+    """Each check's name, and a function that says what it saw or raises."""
+    for table in TABLES.values():
+        if project.tables.path(table).exists():
+            yield table.name, partial(_table, project, table)
+    yield "weights", partial(_weights, project)
+    yield "ledger", partial(_ledger, project)
+
+
+def _table(project: Project, table: Table) -> str:
+    files, rows = project.tables.files(table), 0
+    files.require_intact()
+    for path in files.paths:
+        try:
+            with pq.ParquetFile(path, page_checksum_verification=True) as file:
+                rows += sum(len(batch) for batch in file.iter_batches())
+        except (pa.ArrowException, OSError):
+            # Its size is right, so no step would notice it.
+            raise DamageError(path, f"Delete the file. {table.rebuild}") from None
+    return f"{rows:,} rows in {len(files.paths):,} files"
+
+
+def _weights(project: Project) -> str:
+    registry = Registry(project)
+    versions = registry.versions()
+    for each in versions:
+        model, advice = each.tags["model"], REBUILD_WEIGHTS.format(date=each.tags["date"])
+        with project.storage.scratch() as scratch:
+            bundle = registry.fetch(model, each.version, scratch)
+            _, digest = read_manifest(bundle)["trained"][model]
+            if files_fingerprint(bundle.glob(f"{model}/*/*")) != digest:
+                raise DamageError(bundle / model, f"Delete the folder. {advice}")
+    return f"{len(versions)} versions match their digests"
+
+
+def _ledger(project: Project) -> str:
+    ledger, registry = read_ledger(project), Registry(project)
+    needed = decisions.retained_servings(ledger, project.config.retention.rollbacks)
+    releases = dict.fromkeys([*ledger.champions[-1:], *(each.release for each in needed)])
+    problems = [f"The registry lacks {each}." for each in releases if not registry.has(each)]
+    if project.tables.version(SERVED) >= 0:  # a ledger of format 1 has no such table yet
+        lost = [each.date for each in needed if not lists_of(project.tables, each)]
+        problems += [f"The table served lacks the lists of {day}." for day in lost]
+    if problems:
+        advice = "No rollback can go there. Restore a backup, or go on with `nightrec run`."
+        raise NightrecError("\n".join([*problems, advice]))
+    if followers := behind(project):
+        raise NightrecError(f"Behind the ledger: {', '.join(followers)}.\nRun `nightrec ingest`.")
+    return f"{len(ledger.entries):,} entries, and all that follows them is level"
