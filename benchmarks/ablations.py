@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from statistics import mean, stdev
 from typing import Any
 
-from benchmarks.datasets import load
 from models.evaluation.measure import Judge
+
+from benchmarks.datasets import load
 from models.evaluation.splits import leave_one_out
 from models.ranking import Ranker
 from models.ssept.config import SSEPTConfig

@@ -21,21 +21,21 @@ from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
+from models.rules import ListRules
+from pipeline.modes import DATA_STEPS
 from pyarrow import csv
 from pyspark.sql import functions as F
 
 from models.data.histories import SECONDS_PER_DAY
-from models.rules import ListRules
 from models.training.trainer import Metrics, Trainer
 from pipeline import step1_ingest
 from pipeline.config.loading import config_from
-from pipeline.runtime.memory import memory_in_use, release_memory
-from pipeline.modes import DATA_STEPS
 from pipeline.night import Night
 from pipeline.project import Project
 from pipeline.releases.comparison import Entrant, compare
 from pipeline.releases.ledger import Release
 from pipeline.releases.registry import Registry
+from pipeline.runtime.memory import memory_in_use, release_memory
 from pipeline.steps.promote import release_of
 from pipeline.steps.publish import write_lists
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from benchmarks.nights import CASES, LISTS, trained_night
 from models.evaluation.measure import Judge
 from models.lineup import ranker_for
+
+from benchmarks.nights import CASES, LISTS, trained_night
 
 
 def table(rows: list[str]) -> Iterator[list[object]]:

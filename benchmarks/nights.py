@@ -6,13 +6,14 @@ A row is a case's name, or `NAME@DATE` for another night. Trained models are kep
 from datetime import date
 from typing import Any, NamedTuple
 
+from models.store import load_model, save_model
+
 from benchmarks.datasets import KEPT, load
 from models.base import Model
 from models.data.dataset import Dataset
 from models.data.histories import SECONDS_PER_DAY
 from models.evaluation.splits import Split, Window, by_time, user_fraction
 from models.registry import MODELS
-from models.store import load_model, save_model
 from models.training.stages import train_stages
 from models.training.trainer import Run
 from pipeline.runs.fingerprints import code_version

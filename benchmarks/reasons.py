@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from models.reasons import LATEST_CLICKS, NAMED_ITEMS, explain
 
 from benchmarks.datasets import load
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.evaluation.splits import leave_one_out
 from models.ranking import Ranker
-from models.reasons import LATEST_CLICKS, NAMED_ITEMS, explain
 from models.registry import MODELS
 from models.training.stages import fit
 from models.training.trainer import Run

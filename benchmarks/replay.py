@@ -10,12 +10,12 @@ from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
+from models.evaluation.measure import Judge
+from models.lineup import ranker_for
 
 from benchmarks.datasets import load
 from benchmarks.nights import LISTS, night_and_week
-from models.evaluation.measure import Judge
 from models.evaluation.splits import Split, Window
-from models.lineup import ranker_for
 from models.registry import MODELS
 from models.training.stages import WarmStart, train_stages
 from models.training.trainer import Run

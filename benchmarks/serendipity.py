@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 from matplotlib.figure import Figure
+from models.blend.model import Blend
+from models.evaluation.measure import Judge
+from models.lineup import ranker_for
 from torch import Tensor
 
 from benchmarks.datasets import KEPT
@@ -16,10 +19,7 @@ from benchmarks.nights import CASES, trained_night
 from models.base import Model, Pool
 from models.baselines.dpp import greedy_map
 from models.baselines.hom_lin import deviation
-from models.blend.model import Blend
-from models.evaluation.measure import Judge
 from models.evaluation.metrics import coverage, means
-from models.lineup import ranker_for
 from models.purs.model import PURS
 from models.ranking import top_k
 

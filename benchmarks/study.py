@@ -11,16 +11,16 @@ from typing import Any
 import pandas as pd
 import torch
 import yaml
+from pipeline.experiments.setting import Setting
 
 from benchmarks.datasets import KEPT, data_folder
 from models.purs.config import ABLATIONS
 from pipeline.config import load_config
-from pipeline.onboarding.demo.movielens import MOVIELENS
-from pipeline.experiments.setting import Setting
 from pipeline.experiments.study import study
 from pipeline.experiments.summary import TABLE
 from pipeline.experiments.tune import tune
 from pipeline.night import run_night
+from pipeline.onboarding.demo.movielens import MOVIELENS
 from pipeline.project import Project
 
 TUNED = Path(__file__).with_name("tuned.yaml")

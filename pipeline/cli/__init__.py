@@ -2,11 +2,12 @@
 
 import sys
 import traceback
+from itertools import chain
 
 import click
 
 from models.errors import ModelError, NotFiniteError
-from pipeline.cli import dag_tasks, experiments, inspection, nights, production, setup
+from pipeline.cli import dag_tasks, experiments, init, inspection, nights, production, setup
 from pipeline.cli.options import config_option
 from pipeline.config.secrets import without_secrets
 from pipeline.errors import NightrecError, exit_status
@@ -20,9 +21,10 @@ def cli() -> None:
     """A nightly batch recommender: event logs in, top-K tables out."""
 
 
-for _module in (setup, nights, dag_tasks, inspection, production, experiments):
-    for _command in _module.COMMANDS:
-        cli.add_command(_command)
+_MODULES = init, setup, nights, dag_tasks, inspection, production, experiments
+for _each in chain(nights.STEP_COMMANDS, *(vars(module).values() for module in _MODULES)):
+    if isinstance(_each, click.Command):
+        cli.add_command(_each)
 
 
 def main(arguments: list[str] | None = None) -> None:

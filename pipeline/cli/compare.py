@@ -48,13 +48,13 @@ def describe(summary: dict[str, Any]) -> str:
     titles = (f"{name}@{summary['k']}" for name in METRICS)
     table = [["", *titles, "items", "ndcg against the first"]]
     for label, row in summary["rows"].items():
-        figures = ("{:.4f} ± {:.4f}".format(*row[name]) if name in row else "-" for name in METRICS)
+        metrics = ("{:.4f} ± {:.4f}".format(*row[name]) if name in row else "-" for name in METRICS)
         against = ""
         if "gap" in row:
             gap, margin = row["gap"]
             word = "better" if gap > margin else "worse" if gap < -margin else "no clear difference"
             against = f"{gap:+.4f} ± {margin:.4f}  {word}"
-        table.append([label, *figures, f"{row['items']:,}", against])
+        table.append([label, *metrics, f"{row['items']:,}", against])
     heading = (
         f"{summary['users']:,} users' clicks from {summary['since']} to the end of "
         f"{summary['date']}, which none of these trained on; 95% intervals."

@@ -6,9 +6,11 @@ import click
 
 from pipeline.cli.options import backfill_option, config_option, date_option, open_project
 from pipeline.errors import NightrecError
+from pipeline.report import write_report
 from pipeline.runs import alerts
 from pipeline.runs.context import Night
 from pipeline.scheduling import WAIT_TASK
+from pipeline.scheduling.arrival import has_arrived, missing_input
 from pipeline.steps.graph import NODES
 
 
@@ -26,8 +28,6 @@ def latest_date() -> None:
 @date_option(required=True, about="The night.")
 def arrived(day: date) -> None:
     """Print whether the day's input is there, or none is to be expected: yes or no."""
-    from pipeline.scheduling.arrival import has_arrived
-
     click.echo("yes" if has_arrived(open_project(day), day) else "no")
 
 
@@ -38,9 +38,6 @@ def arrived(day: date) -> None:
 @backfill_option
 def alert(day: date | None, step: str, backfill: bool) -> None:
     """Send a failed step's alert, and write the night's report. The DAG calls this."""
-    from pipeline.report import write_report
-    from pipeline.scheduling.arrival import missing_input
-
     project = open_project(day)
     failure = alerts.recorded(project, day, step)
     if day and step == WAIT_TASK:
@@ -51,6 +48,3 @@ def alert(day: date | None, step: str, backfill: bool) -> None:
         write_report(Night(project, day, backfill=backfill), failure)
     if not sent:
         raise NightrecError("The alert was not sent.")
-
-
-COMMANDS = [latest_date, arrived, alert]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Collection
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -11,9 +11,7 @@ from models.purs.config import ABLATIONS
 from models.registry import FALLBACK, MODELS, TUNABLE
 from pipeline.cli.options import config_option, date_option, open_project
 from pipeline.night import run_night
-
-if TYPE_CHECKING:
-    from pipeline.experiments.setting import Setting
+from pipeline.runs.context import DATA
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +25,6 @@ def _names_option(flag: str, known: Collection[str], about: str) -> Callable[[An
 
     flags = f"--{flag}s", f"--{flag}"
     return click.option(*flags, multiple=True, callback=parse, metavar="A,B|all", help=about)
-
-
-def _setting(day: date | None) -> "Setting":
-    from pipeline.experiments.setting import Setting
-
-    return Setting(run_night(open_project(day), day, mode="data"))
 
 
 @click.command()
@@ -49,11 +41,12 @@ def _setting(day: date | None) -> "Setting":
 def tune(day: date | None, models: list[str], trials: int) -> None:
     """Search for better settings on the validation window, and print the config to paste."""
     from pipeline.experiments import tune as tuning
+    from pipeline.experiments.setup import Setup
 
-    setting = _setting(day)
-    models = models or setting.config.networks or [FALLBACK]
-    tuned = {name: tuning.tune(setting, name, trials) for name in models}
-    click.echo(tuning.config_to_paste(setting, tuned), nl=False)
+    setup = Setup(run_night(open_project(day), day, mode=DATA))
+    models = models or setup.config.networks or [FALLBACK]
+    tuned = {name: tuning.tune(setup, name, trials) for name in models}
+    click.echo(tuning.config_to_paste(setup, tuned), nl=False)
 
 
 @click.command()
@@ -65,13 +58,11 @@ def tune(day: date | None, models: list[str], trials: int) -> None:
 def study(day: date | None, models: list[str], ablations: list[str], seeds: int) -> None:
     """Compare models and ablations on the test window, and print the table."""
     from pipeline.experiments import study as studying
+    from pipeline.experiments.setup import Setup
     from pipeline.experiments.summary import TABLE
 
-    setting = _setting(day)
-    models = models or list(setting.config.model_settings)
-    folder = studying.study(setting, models, ablations, seeds)
+    setup = Setup(run_night(open_project(day), day, mode=DATA))
+    models = models or list(setup.config.model_settings)
+    folder = studying.study(setup, models, ablations, seeds)
     click.echo((folder / TABLE).read_text(encoding="utf-8"), nl=False)
     log.info("the table, its figures and the plot are in %s", folder)
-
-
-COMMANDS = [tune, study]

@@ -5,10 +5,12 @@ from datetime import date
 
 import click
 
-from pipeline.cli import plan
 from pipeline.cli.options import config_option, date_option, json_option, mode_option, open_project
+from pipeline.cli.printing import as_columns
+from pipeline.cli.show import describe_user
 from pipeline.errors import GateError
 from pipeline.runs.context import BACKFILL_MODES, CHAMPION
+from pipeline.steps.graph import plan
 
 
 @click.command()
@@ -33,9 +35,7 @@ def status(as_json: bool) -> None:
 @click.argument("user")
 def show(user: str) -> None:
     """Show a user's history and live list, with its reasons."""
-    from pipeline.cli.show import describe
-
-    click.echo(describe(open_project(), user))
+    click.echo(describe_user(open_project(), user))
 
 
 @click.command()
@@ -58,8 +58,22 @@ def compare(versions: tuple[str, ...], model: str | None, day: date | None, as_j
 @json_option
 def show_plan(mode: str, as_json: bool) -> None:
     """Print the steps of a night for this config, in their order."""
-    tasks = plan.summarise(open_project().config, mode)
-    click.echo(json.dumps({"steps": tasks}, indent=2) if as_json else plan.describe(tasks))
-
-
-COMMANDS = [show_plan, status, show, compare]
+    config, steps = open_project().config, []
+    table = [["task", "wants", "on failure", "needs"]]
+    for task in plan(config, mode):
+        step, node, needs = task.step, task.node, [each.id for each in task.needs + task.after]
+        wants = "Spark" if step.spark else "GPU" if step.wants_gpu(config) else "-"
+        table.append([task.id, wants, node.on_failure, ", ".join(needs) or "-"])
+        steps.append(
+            {
+                "task": task.id,
+                "command": step.command,
+                "version": step.version,
+                "needs": needs,
+                "spark": step.spark,
+                "gpu": step.wants_gpu(config),
+                "modes": list(node.modes),
+                "on_failure": node.on_failure,
+            }
+        )
+    click.echo(json.dumps({"steps": steps}, indent=2) if as_json else as_columns(table))

@@ -154,4 +154,4 @@ def backfill_range(
 
 # `ingest` and `export` have commands of their own.
 _NODES = [n for n in GRAPH if issubclass(n.step, NightStep) and not n.step.follows_live]
-COMMANDS = [run, ingest, *map(_step_command, _NODES), backfill_range]
+STEP_COMMANDS = list(map(_step_command, _NODES))

@@ -31,8 +31,6 @@ force_option = click.option("--force", is_flag=True, help="Also redo what is unc
 backfill_option = click.option(
     "--backfill", is_flag=True, help="Leave `live` and the champions as they are."
 )
-
-
 quiet_option = click.option(
     "--allow-quiet", is_flag=True, help="Wave a day with few or no events through; it is recorded."
 )

@@ -1,3 +1,6 @@
+"""Text that several commands print in the same form."""
+
+
 def as_columns(rows: list[list[str]]) -> str:
     """The rows as lines of text, with their cells aligned."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -90,6 +90,3 @@ def erase(users: tuple[str, ...]) -> None:
         raise InputError("A user id is blank.")
     for line in erasure.erase(open_project(), list(users)):
         click.echo(line)
-
-
-COMMANDS = [export, rollback, prune, erase]

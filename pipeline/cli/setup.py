@@ -4,10 +4,11 @@ from pathlib import Path
 
 import click
 
-from pipeline.cli.init import init
 from pipeline.cli.options import config_option, given_config, open_project
 from pipeline.errors import InputError
 from pipeline.onboarding.demo import DATASETS
+from pipeline.onboarding.demo.walkthrough import describe_demo, set_up_demo
+from pipeline.scheduling.embedded import NIGHTLY_DAG, EmbeddedAirflow
 
 
 @click.command()
@@ -36,13 +37,9 @@ def doctor() -> None:
 @click.option("--folder", type=Path, metavar="FOLDER", help="Default: ./nightrec-demo[-NAME].")
 def demo(dataset: str, source: Path | None, folder: Path | None) -> None:
     """Run one night through the DAG, on an embedded Airflow and MLflow."""
-    from pipeline.onboarding.demo.walkthrough import describe_demo, set_up_demo
-    from pipeline.scheduling.embedded import NIGHTLY_DAG, EmbeddedAirflow
-
     config_path = given_config()
-    project, label = set_up_demo(
-        dataset, source, folder, Path(config_path) if config_path else None
-    )
+    file = Path(config_path) if config_path else None
+    project, label = set_up_demo(dataset, source, folder, file)
     click.echo(f"running the DAG {NIGHTLY_DAG} on {label}", err=True)
     embedded = EmbeddedAirflow(project.config)
     embedded.prepare()
@@ -64,9 +61,4 @@ def up() -> None:
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def airflow(arguments: tuple[str, ...]) -> None:
     """Run a command of the Airflow that `up` starts, such as `backfill create`."""
-    from pipeline.scheduling.embedded import EmbeddedAirflow
-
     raise SystemExit(EmbeddedAirflow(open_project().config).call(*arguments))
-
-
-COMMANDS = [init, doctor, demo, up, airflow]

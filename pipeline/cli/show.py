@@ -11,7 +11,7 @@ from pipeline.tables.declarations import DEFAULT_LIST, LIVE, SEQUENCES
 SHOWN_EVENTS = 15
 
 
-def describe(project: Project, user_id: str) -> str:
+def describe_user(project: Project, user_id: str) -> str:
     tables, day = project.tables, project.live_date()
     if day is None:
         raise InputError("Nothing is live yet.\nRun `nightrec run`.")
@@ -46,8 +46,8 @@ def _list(user: Profile) -> list[str]:
     ]
     for row, name in zip(rows, names, strict=True):
         surprise = "-" if row["unexpectedness"] is None else f"{row['unexpectedness']:.2f}"
-        figures = f"{row['score']:8.3f}  {surprise:>14}"
-        lines.append(f"{row['rank']:4}. {name:{width}}  {figures}  {user.reason(row)}")
+        numbers = f"{row['score']:8.3f}  {surprise:>14}"
+        lines.append(f"{row['rank']:4}. {name:{width}}  {numbers}  {user.reason(row)}")
     return lines
 
 

@@ -18,18 +18,18 @@ DEFAULT_FILE = "nightrec.yaml"
 
 
 class _StrictLoader(yaml.SafeLoader):
-    """Plain YAML lets the second of two equal keys silently replace the first."""
+    """Refuses a key that is given twice. Plain YAML silently keeps the second."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
-        for place, (key, _) in enumerate(node.value):
-            if key.value in keys[:place]:
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
                 problem = f'the key "{key.value}" is given twice'
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
     def construct_integer(self, node: yaml.ScalarNode) -> int | str:
-        """It would also read the id 007 as 7, and 010 as 8."""
+        """Keep an id such as 007 or 010 as text. Plain YAML reads these as 7 and 8."""
         number = self.construct_yaml_int(node)
         return number if str(number) == node.value else node.value
 
@@ -69,7 +69,7 @@ def config_from(content: Any, file: Path) -> Config:
 
 
 def decoded(raw: bytes) -> str:
-    """A small text file, however it was saved."""
+    """Decode a small text file, in whichever common encoding it was saved."""
     if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
         return raw.decode("utf-16", "replace")
     for encoding in ("utf-8-sig", "cp1252"):

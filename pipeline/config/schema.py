@@ -42,7 +42,7 @@ class Clicks(Section):
         return self
 
     def types_of(self, *meanings: str) -> list[str]:
-        """As `events` holds them: trimmed, in lower case."""
+        """The event types with these meanings, trimmed and in lower case as in `events`."""
         return sorted(name.strip().lower() for name, each in self.types.items() if each in meanings)
 
 
@@ -189,7 +189,7 @@ class Config(Section):
         return self._file.parent / Path(path).expanduser()
 
     def shareable(self) -> dict[str, Any]:
-        """What the user wrote, less the places where a secret could stand."""
+        """The keys that the user has set, without those that could hold a secret."""
         private: Any = dict.fromkeys(("mlflow", "airflow", "alerts", "serving"), True)
         private["spark"] = {"conf"}
         for name in SOURCES:

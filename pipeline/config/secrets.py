@@ -10,7 +10,7 @@ _used: set[str] = set()
 
 
 def with_secrets(text: str, key: str) -> str:
-    """Fill in each `${NAME}`."""
+    """Fill in each `${NAME}` from the environment. `key` names the setting in an error."""
 
     def value(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
@@ -22,7 +22,7 @@ def with_secrets(text: str, key: str) -> str:
 
 
 def without_secrets(text: str) -> str:
-    """Libraries repeat URLs and passwords in their errors."""
+    """Mask the secrets in a text. Libraries repeat URLs and passwords in their errors."""
     for secret in sorted(_used, key=len, reverse=True):
         if len(secret) >= SHORTEST_SECRET:
             text = text.replace(secret, "***")

@@ -1,7 +1,7 @@
-"""Models and ablations over seeds on one split. Each result is kept, so a study resumes."""
+"""Compare models and ablations over seeds on one split. A study that was stopped resumes."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -17,113 +17,97 @@ from models.ranking.recommender import Recommender
 from models.registry import FALLBACK, dependencies
 from models.training.stages import train_stages
 from pipeline.errors import InputError
-from pipeline.experiments.setting import Setting, changed
-from pipeline.experiments.summary import Result, write_summary
+from pipeline.experiments.setup import Setup, changed
+from pipeline.experiments.summary import Measurement, write_summary
 from pipeline.releases.registry import Registry
-from pipeline.scoring.intervals import Figure, auc_figure, mean_figure
+from pipeline.scoring.intervals import Statistic, bootstrap_auc, bootstrap_mean
 from pipeline.scoring.policy import evaluation_policy
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 
-
-def study(setting: Setting, models: list[str], ablations: list[str], seeds: int) -> Path:
-    """Returns the folder that holds the table, its figures as CSV, and the plot."""
-    if not len(setting.split.test.rows):
+def study(setup: Setup, models: list[str], ablations: list[str], seeds: int) -> Path:
+    """Run the study, and return the folder that holds its table, CSV files and plot."""
+    config, date = setup.config, setup.night.date
+    if not len(setup.split.test.rows):
         raise InputError("The test window has no user to measure.\nRaise evaluation.days.")
-    variants = {name: (name, setting.settings_of(name)) for name in models}
+    variants = {name: (name, setup.settings_of(name)) for name in models}
     for name in ablations:
-        variants[f"purs {name}"] = "purs", changed(setting.settings_of("purs"), ABLATIONS[name])
-    cells, first = _Cells(setting, models), setting.config.seed
+        variants[f"purs {name}"] = "purs", changed(setup.settings_of("purs"), ABLATIONS[name])
+    evaluator, studied = Evaluator(setup.split.test, config.evaluation.max_users), set(models)
+    runs = [_Seed(setup, evaluator, studied | {FALLBACK}, config.seed + n) for n in range(seeds)]
     results = {
-        label: [cells.result(label, *variant, seed) for seed in range(first, first + seeds)]
-        for label, variant in variants.items()
+        label: [run.measure(label, *variant) for run in runs] for label, variant in variants.items()
     }
-    date, key = setting.night.date, setting.key(variants, first, seeds, setting.config.publish)
-    folder = setting.night.project.storage.path(f"reports/{date}-study-{key}")
-    write_summary(folder, results, setting.config.evaluation.k)
-    with Registry(setting.night.project).open_run(f"{date} study"):
+    key = f"reports/{date}-study-{setup.key(variants, config.seed, seeds, config.publish)}"
+    write_summary(setup.storage, key, results, config.evaluation.k)
+    with Registry(setup.night.project).open_run(f"{date} study"):
         mlflow.log_params({"models": models, "ablations": ablations, "seeds": seeds})
-        mlflow.log_dict(setting.config.shareable(), "config.json")
-        mlflow.log_artifacts(str(folder))
-    return folder
+        mlflow.log_dict(config.shareable(), "config.json")
+        mlflow.log_artifacts(str(setup.storage.path(key)))
+    return setup.storage.path(key)
 
 
-class _Cells:
-    """Trains and measures. A model takes another's candidates only if both are studied."""
+@dataclass(frozen=True)
+class _Seed:
+    """Trains and measures models with one seed, and stores each training and measurement."""
 
-    def __init__(self, setting: Setting, models: list[str]) -> None:
-        self.setting, self.night, self.storage = (
-            setting,
-            setting.night,
-            setting.night.project.storage,
-        )
-        self.others = {*models, FALLBACK}
-        self.evaluator = Evaluator(setting.split.test, setting.config.evaluation.max_users)
+    setup: Setup
+    evaluator: Evaluator
+    studied: set[str]  # a model takes another's candidates only if both are studied
+    seed: int
 
-    def result(self, label: str, name: str, config: ModelConfig, seed: int) -> Result:
-        through_purs = "purs" in config.members(self.others)
-        serendipity = self.setting.config.publish.serendipity if through_purs else 0
-        others = dependencies(name, config, self.others)[1:]
-        needed = {name: config} | {each: self.setting.settings_of(each) for each in others}
-        keys = [self._key(*each, seed) for each in needed.items()]
-        digest = self.setting.key(keys, serendipity)
-        file = self.night.key("study", f"{digest}.json")
-        with self.night.project.locks.hold(f"study-{digest}"):
-            if not self.storage.find(file):
-                log.info("study: %s, seed %s", label, seed)
-                folders = {each: self._trained(each, given, seed) for each, given in needed.items()}
-                models = {each: self._stage(key, "holdout") for each, key in folders.items()}
-                figures = self._measure(name, models, serendipity)
-                base_auc = isinstance(models[name], Reranker)
-                content = {"figures": figures, "base_auc": base_auc}
-                training = self.storage.read_json(f"{folders[name]}/training.json")
-                self.storage.write_json(file, training | content)
-        stored = self.storage.read_json(file)
-        figures = {metric: Figure(*each) for metric, each in stored["figures"].items()}
-        return Result(figures, stored["curve"], stored["base_auc"])
+    def measure(self, label: str, name: str, config: ModelConfig) -> Measurement:
+        setup, through_purs = self.setup, "purs" in config.members(self.studied)
+        serendipity = setup.config.publish.serendipity if through_purs else 0
+        others = dependencies(name, config, self.studied)[1:]
+        needed = {name: config} | {each: setup.settings_of(each) for each in others}
+        digest = setup.key([self._digest(*each) for each in needed.items()], serendipity)
+        key = setup.night.key("study", f"{digest}.json")
+        with setup.night.project.locks.hold(f"study-{digest}"):
+            if not setup.storage.find(key):
+                log.info("study: %s, seed %s", label, self.seed)
+                models = {each: self._load(each, c, "holdout") for each, c in needed.items()}
+                training = setup.storage.read_json(f"{self._train(name, config)}/training.json")
+                statistics = self._statistics(name, models, serendipity)
+                found = {"figures": statistics, "base_auc": isinstance(models[name], Reranker)}
+                setup.storage.write_json(key, training | found)
+        return Measurement.model_validate(setup.storage.read_json(key))
 
-    def _key(self, name: str, config: ModelConfig, seed: int) -> str:
-        members = config.members(self.others)
-        keys = [self._key(each, self.setting.settings_of(each), seed) for each in members]
-        return self.setting.key(name, config.model_dump(exclude_unset=True), seed, keys)
+    def _digest(self, name: str, config: ModelConfig) -> str:
+        members = [self._digest(m, self.setup.settings_of(m)) for m in config.members(self.studied)]
+        return self.setup.key(name, config.model_dump(exclude_unset=True), self.seed, members)
 
-    def _trained(self, name: str, config: ModelConfig, seed: int) -> str:
-        """The key of the folder that holds the model's stages, which are trained if need be."""
-        digest = self._key(name, config, seed)
-        key = self.night.key("study", f"{name}-{digest}")
-        with self.night.project.locks.hold(f"study-{name}-{digest}"):
-            if not self.storage.find(f"{key}/training.json"):
-                folder = self.storage.path(key)
-                members = {each: self._fitted(each, seed) for each in config.members(self.others)}
-                options = self.setting.options(seed, checkpoints=folder / "checkpoints")
-                all_stages = train_stages(name, config, self.setting.split, options, members)
+    def _load(self, name: str, config: ModelConfig, stage: str) -> Model:
+        return load_model(self.setup.storage.path(f"{self._train(name, config)}/{stage}"))
+
+    def _train(self, name: str, config: ModelConfig) -> str:
+        """Train the model unless that has been done, and return the key of its stages' folder."""
+        setup, digest = self.setup, self._digest(name, config)
+        key = setup.night.key("study", f"{name}-{digest}")
+        with setup.night.project.locks.hold(f"study-{name}-{digest}"):
+            if not setup.storage.find(f"{key}/training.json"):
+                folder, names = setup.storage.path(key), config.members(self.studied)
+                members = {each: self._load(each, setup.settings_of(each), "fit") for each in names}
+                options = setup.options(self.seed, checkpoints=folder / "checkpoints")
+                all_stages = train_stages(name, config, setup.split, options, members)
                 stages = list(islice(all_stages, 2))  # a study serves nothing
                 for stage in stages:
                     save_model(name, stage.model, folder / stage.name)
-                self.storage.write_json(
-                    f"{key}/training.json", {"format": FORMAT, "curve": stages[0].curve}
-                )
-                self.storage.delete(f"{key}/checkpoints")
+                training = {"format": 1, "curve": stages[0].curve}
+                setup.storage.write_json(f"{key}/training.json", training)
+                setup.storage.delete(f"{key}/checkpoints")
         return key
 
-    def _stage(self, key: str, stage: str) -> Model:
-        return load_model(self.storage.path(f"{key}/{stage}"))
-
-    def _fitted(self, name: str, seed: int) -> Model:
-        return self._stage(self._trained(name, self.setting.settings_of(name), seed), "fit")
-
-    def _measure(
+    def _statistics(
         self, name: str, models: dict[str, Model], serendipity: float
-    ) -> dict[str, Figure]:
-        evaluator, k = self.evaluator, self.setting.config.evaluation.k
-        policy = replace(evaluation_policy(self.setting.config), serendipity=serendipity)
-        items = evaluator.ranked(Recommender(models, policy), [name])[name]
-        per_user = evaluator.per_user(items, surprise=True)
-        figures = {metric: mean_figure(each) for metric, each in per_user.items()}
-        figures[f"coverage_at_{k}"] = Figure(coverage(items, len(models[name].items)), [])
-        if estimates := evaluator.estimates(models[name]):
-            figures["auc"] = auc_figure(estimates)
-            figures["click_share_at_10"] = mean_figure(click_shares(10, *estimates))
-        return figures
+    ) -> dict[str, Statistic]:
+        policy = replace(evaluation_policy(self.setup.config), serendipity=serendipity)
+        items = self.evaluator.ranked(Recommender(models, policy), [name])[name]
+        per_user = self.evaluator.per_user(items, surprise=True)
+        found = {metric: bootstrap_mean(each) for metric, each in per_user.items()}
+        found[f"coverage_at_{policy.k}"] = Statistic(coverage(items, len(models[name].items)), [])
+        if estimates := self.evaluator.estimates(models[name]):
+            found["auc"] = bootstrap_auc(estimates)
+            found["click_share_at_10"] = bootstrap_mean(click_shares(10, *estimates))
+        return found

@@ -1,40 +1,39 @@
 """A study's results as a table, as CSV and as a plot."""
 
 import csv
-from pathlib import Path
-from typing import Any, NamedTuple
+import io
+from typing import Any
 
-from matplotlib.figure import Figure as Plot
+from matplotlib.figure import Figure
+from pydantic import BaseModel, Field
 
-from pipeline.runtime.storage import replacing
-from pipeline.scoring.intervals import LEVEL, Figure, differs, interval
+from pipeline.runtime.storage import Storage
+from pipeline.scoring.intervals import LEVEL, Statistic, differs, interval
 
-TABLE, FIGURES, CURVES, PLOT = "study.md", "figures.csv", "curves.csv", "study.png"
+TABLE = "study.md"
 MARKERS = "osD^v<>PXph*"
 
 
-class Result(NamedTuple):
-    """Of one model on one seed."""
+class Measurement(BaseModel):
+    """What a study found for one model with one seed."""
 
-    figures: dict[str, Figure]
+    statistics: dict[str, Statistic] = Field(alias="figures")
     curve: list[dict[str, float]]  # validation metrics after each epoch
     base_auc: bool  # a re-ranker's click estimate is its base scorer's
 
 
-Results = dict[str, list[Result]]
+Results = dict[str, list[Measurement]]
 
 
-def write_summary(folder: Path, results: Results, k: int) -> None:
-    with replacing(folder / TABLE) as partial:
-        partial.write_text(_table(results, k), encoding="utf-8")
-    with replacing(folder / PLOT) as partial:
-        _plot(results, k).savefig(partial, format="png", dpi=110)
-    figures = [
+def write_summary(storage: Storage, folder: str, results: Results, k: int) -> None:
+    storage.write(f"{folder}/{TABLE}", _table(results, k).encode())
+    storage.write(f"{folder}/study.png", _plot(results, k))
+    means = [
         [label, metric, *interval(_of(seeds, metric))]
         for label, seeds in results.items()
-        for metric in seeds[0].figures
+        for metric in seeds[0].statistics
     ]
-    _write_csv(folder / FIGURES, ["model", "metric", "mean", "half_width"], figures)
+    storage.write(f"{folder}/figures.csv", _csv(["model", "metric", "mean", "half_width"], means))
     curves = [
         [label, run, epoch, metric, value]
         for label, seeds in results.items()
@@ -42,16 +41,18 @@ def write_summary(folder: Path, results: Results, k: int) -> None:
         for epoch, metrics in enumerate(result.curve, start=1)
         for metric, value in metrics.items()
     ]
-    _write_csv(folder / CURVES, ["model", "run", "epoch", "metric", "value"], curves)
+    header = ["model", "run", "epoch", "metric", "value"]
+    storage.write(f"{folder}/curves.csv", _csv(header, curves))
 
 
-def _write_csv(path: Path, header: list[str], rows: list[list[Any]]) -> None:
-    with replacing(path) as partial, partial.open("w", newline="") as file:
-        csv.writer(file).writerows([header, *rows])
+def _csv(header: list[str], rows: list[list[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *rows])
+    return text.getvalue().encode()
 
 
-def _of(seeds: list[Result], metric: str) -> list[Figure]:
-    return [result.figures[metric] for result in seeds if metric in result.figures]
+def _of(seeds: list[Measurement], metric: str) -> list[Statistic]:
+    return [result.statistics[metric] for result in seeds if metric in result.statistics]
 
 
 def _table(results: Results, k: int) -> str:
@@ -65,11 +66,11 @@ def _table(results: Results, k: int) -> str:
     }
     first_label, first = next(iter(results.items()))
 
-    def cell(seeds: list[Result], metric: str) -> str:
-        if not (figures := _of(seeds, metric)):
+    def cell(seeds: list[Measurement], metric: str) -> str:
+        if not (values := _of(seeds, metric)):
             return "-"
-        mean, half_width = interval(figures)
-        apart = metric in first[0].figures and differs(figures, _of(first, metric))
+        mean, half_width = interval(values)
+        apart = metric in first[0].statistics and differs(values, _of(first, metric))
         borrowed = seeds[0].base_auc and metric in ("auc", "click_share_at_10")
         spread = "" if half_width is None else f" ± {half_width:.3f}"
         return f"{mean:.3f}{spread}{' ‡' * apart}{' †' * borrowed}"
@@ -84,8 +85,8 @@ def _table(results: Results, k: int) -> str:
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", notes, ""])
 
 
-def _plot(results: Results, k: int) -> Plot:
-    plot = Plot(figsize=(8, 4.5), layout="constrained")
+def _plot(results: Results, k: int) -> bytes:
+    plot, image = Figure(figsize=(8, 4.5), layout="constrained"), io.BytesIO()
     axes = plot.subplots()
     for number, (label, seeds) in enumerate(results.items()):
         across, up = (_of(seeds, f"{metric}_at_{k}") for metric in ("unexpectedness", "ndcg"))
@@ -96,4 +97,5 @@ def _plot(results: Results, k: int) -> Plot:
     axes.set(xlabel=f"Unexpectedness@{k}", ylabel=f"NDCG@{k}")
     axes.grid(alpha=0.3)
     plot.legend(loc="outside right center", frameon=False)
-    return plot
+    plot.savefig(image, format="png", dpi=110)
+    return image.getvalue()

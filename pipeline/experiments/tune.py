@@ -18,7 +18,7 @@ from models.evaluation.metrics import objective
 from models.registry import BLEND, FALLBACK
 from models.training.stages import fit, size_of, validator
 from pipeline.errors import InputError
-from pipeline.experiments.setting import Setting, changed
+from pipeline.experiments.setup import Setup, changed
 from pipeline.releases.registry import Registry
 
 log = logging.getLogger(__name__)
@@ -28,14 +28,14 @@ UNPRUNED_EPOCHS = 2
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 
 
-def tune(setting: Setting, model: str, trials: int) -> dict[str, Any]:
-    """Go on until `trials` have finished, earlier runs' included. Returns the best settings."""
-    base = setting.settings_of(model)
-    if not len(setting.split.validation.rows):
+def tune(setup: Setup, model: str, trials: int) -> dict[str, Any]:
+    """Search until `trials` have finished, earlier runs' included. Returns the best settings."""
+    base = setup.settings_of(model)
+    if not len(setup.split.validation.rows):
         raise InputError("The validation window has no user to measure.\nRaise evaluation.days.")
-    key = setting.key(model, base.model_dump(exclude_unset=True), setting.config.seed)
-    with setting.night.project.locks.hold(f"tune-{key}"):
-        search = _Search(setting, model, base, key)
+    key = setup.key(model, base.model_dump(exclude_unset=True), setup.config.seed)
+    with setup.night.project.locks.hold(f"tune-{key}"):
+        search = _Search(setup, model, base, key)
         search.run(trials)
         if not search.study.get_trials(states=[TrialState.COMPLETE]):
             raise InputError(f"No trial of {model} ended with a finite loss.\nTry more --trials.")
@@ -44,11 +44,11 @@ def tune(setting: Setting, model: str, trials: int) -> dict[str, Any]:
     return base.model_dump(mode="json", exclude_unset=True) | best.user_attrs["settings"]
 
 
-def config_to_paste(setting: Setting, tuned: dict[str, dict[str, Any]]) -> str:
-    """The whole section, since pasting a part of it would drop the other models."""
+def config_to_paste(setup: Setup, tuned: dict[str, dict[str, Any]]) -> str:
+    """The whole `models` section as YAML, since pasting a part would drop the other models."""
     models = {
         name: given
-        for name, settings in setting.config.model_settings.items()
+        for name, settings in setup.config.model_settings.items()
         if (given := settings.model_dump(mode="json", exclude_unset=True))
         or name not in (FALLBACK, BLEND)
     }
@@ -56,15 +56,16 @@ def config_to_paste(setting: Setting, tuned: dict[str, dict[str, Any]]) -> str:
 
 
 class _Search:
-    def __init__(self, setting: Setting, model: str, base: ModelConfig, key: str) -> None:
-        self.setting, self.model, self.base = setting, model, base
-        self.window = setting.split.validation
+    def __init__(self, setup: Setup, model: str, base: ModelConfig, key: str) -> None:
+        self.setup, self.model, self.base = setup, model, base
+        self.window = setup.split.validation
         sized = base.sized_for(size_of(self.window))
         self.start = {name: getattr(sized, name) for name in base.search_space}
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        journal = str(setting.folder("tuning") / f"{model}-{key}.journal")
+        journal = setup.storage.path(setup.night.key("tuning", f"{model}-{key}.journal"))
+        journal.parent.mkdir(parents=True, exist_ok=True)
         self.study = optuna.create_study(
-            storage=JournalStorage(JournalFileBackend(journal)),
+            storage=JournalStorage(JournalFileBackend(str(journal))),
             study_name=model,
             direction="maximize",
             pruner=optuna.pruners.MedianPruner(RANDOM_TRIALS, UNPRUNED_EPOCHS + 1),
@@ -72,26 +73,25 @@ class _Search:
         )
 
     def run(self, trials: int) -> None:
-        study, night = self.study, self.setting.night
+        study, night = self.study, self.setup.night
         if not study.trials:
             study.enqueue_trial(self.start)  # so the result is never worse than the config
-        registry = Registry(night.project)
         for killed in study.get_trials(states=[TrialState.RUNNING]):
             study.tell(killed.number, state=TrialState.FAIL)
             study.enqueue_trial(killed.params)
         name = f"{night.date} tune {self.model}"
-        with registry.open_run(name, study.user_attrs.get("run")) as run:
+        with Registry(night.project).open_run(name, study.user_attrs.get("run")) as run:
             study.set_user_attr("run", run.info.run_id)
             while (done := len(study.get_trials(states=FINISHED))) < trials:
-                seed = self.setting.config.seed + done
+                seed = self.setup.config.seed + done
                 study.sampler = TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
-                self._try(study.ask())
+                self._run_trial(study.ask())
             if study.get_trials(states=[TrialState.COMPLETE]):
                 mlflow.log_metric("objective", study.best_value, step=done)
                 mlflow.log_dict(study.best_trial.user_attrs["settings"], "best.yaml")
 
     def _suggest(self, trial: optuna.Trial, name: str) -> Any:
-        """From the model's space, widened to hold the config's own value."""
+        """Draw a value from the model's search space, widened to hold the config's value."""
         space, own = self.base.search_space[name], self.start[name]
         if not isinstance(space, Range):
             return trial.suggest_categorical(name, sorted({*space, own}))
@@ -99,7 +99,7 @@ class _Search:
         low, high = min(space.low * scale, own), max(space.high * scale, own)
         return float(f"{trial.suggest_float(name, low, high, log=space.log and low > 0):.3g}")
 
-    def _try(self, trial: optuna.Trial) -> None:
+    def _run_trial(self, trial: optuna.Trial) -> None:
         settings = {name: self._suggest(trial, name) for name in self.start}
         trial.set_user_attr("settings", settings)
         with mlflow.start_run(run_name=f"trial {trial.number}", nested=True):
@@ -126,7 +126,7 @@ class _Search:
             if trial.should_prune():
                 raise optuna.TrialPruned
 
-        options = self.setting.options(self.setting.config.seed, on_epoch=report)
+        options = self.setup.options(self.setup.config.seed, on_epoch=report)
         model = fit(self.model, config, self.window, options).model
         if isinstance(model, Network):
             return max(values)

@@ -54,7 +54,7 @@ def write_store(
 
 
 def _lists(rows: ds.Dataset, owner: str) -> Iterator[tuple[str, str]]:
-    """A list's rows lie together in their file."""
+    """Yield each id with its list as JSON. This relies on a list's rows lying together."""
     every_row = (row for batch in rows.scanner().to_batches() for row in batch.to_pylist())
     for (id_, _, _), group in groupby(every_row, lambda r: (r[owner], r["date"], r.get("model"))):
         ranked = sorted(group, key=itemgetter("rank"))

@@ -14,7 +14,7 @@ DEFAULT_SUFFIX = "_default"  # names the default list beside `live`
 
 
 def owner_column(table: Table) -> str | None:
-    """What a shop looks rows up by."""
+    """The id column by which a serving store's readers look rows up."""
     return next((column for column in table.key if column.endswith("_id")), None)
 
 
@@ -27,7 +27,7 @@ def export(
     name: str | None = None,
     spreadsheet_safe: bool = False,
 ) -> int:
-    """Returns the number of rows. In a store, `live` takes the default list along."""
+    """Export the table, and count its rows. A serving store gets the default list with `live`."""
     scheme = target.partition("://")[0].lower() if "://" in target else None
     if name and not scheme:
         raise InputError("--name is for PostgreSQL and Redis.\nLeave it out for a file.")

@@ -17,7 +17,7 @@ FOLDER = "data_docs"
 
 
 def add_to_data_docs(night: Night, gate: str, results: list[ExpectationValidationResult]) -> None:
-    # The night's own start as the run's time lets a rerun replace its page.
+    # The run's time is the night's start, so that a rerun replaces its page.
     run = RunIdentifier(str(night.date), night.project.start_of(night.date))
     key = ValidationResultIdentifier(ExpectationSuiteIdentifier(gate), run, night.config.name)
     passed = sum(bool(result.success) for result in results)

@@ -1,6 +1,5 @@
 """The output gate: are the staged lists fit to serve? It shares no code with the ranking."""
 
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +41,7 @@ class Expected:
 
 
 def expected_of(night: Night, folders: dict[str, Path], policy: Policy) -> Expected:
-    """What the lists of the models in these folders are held against."""
+    """Gather what the lists of the models in these folders are checked against."""
     project, spark, rules = night.project, night.project.spark, policy.items
     known = [set(ids_of(folder, "items")) for folder in folders.values()]
     ids, shared = sorted(set.union(*known)), set.intersection(*known)
@@ -101,10 +100,10 @@ def _collapse(config: Config, served: DataFrame) -> float | None:
     if config.publish.serve == "popular":
         return None
     by_item = served.where("source = 'model'").groupBy("item_id").count()
-    counts = Counter({item_id: count for item_id, count in by_item.collect()})  # noqa: C416
-    if counts.total() < MIN_USERS_FOR_COLLAPSE * config.publish.k:
+    counts = sorted((row["count"] for row in by_item.collect()), reverse=True)
+    if sum(counts) < MIN_USERS_FOR_COLLAPSE * config.publish.k:
         return None
-    return sum(count for _, count in counts.most_common(config.publish.k)) / counts.total()
+    return sum(counts[: config.publish.k]) / sum(counts)
 
 
 def _churn(served: DataFrame, last_night: DataFrame) -> float | None:
@@ -140,11 +139,11 @@ def _facts(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
     due = expected.sequences.select("user_id", seen.alias("seen"), models)
     size, sorted_ = F.coalesce("size", F.lit(0)), F.col("categories")
     over_cap = F.exists(
-        F.transform(sorted_, lambda name, place: F.get(sorted_, place + (cap or k)) == name),
+        F.transform(sorted_, lambda name, index: F.get(sorted_, index + (cap or k)) == name),
         lambda same: same,
     )
     facts = {
-        # Under a cap, only the first `cap` places can always be filled.
+        # Under a cap, only the first `cap` ranks can always be filled.
         "lists too short": size < F.least(F.lit(min(k, cap or k)), listable - F.size("seen")),
         "lists too long": size > k,
         "lists with repeats": F.size("listed") < size,

@@ -1,4 +1,4 @@
-"""Running checks through Great Expectations, and what a failed one means for the night."""
+"""Run checks through Great Expectations, and stop the night when one that stops has failed."""
 
 import logging
 from collections.abc import Iterator
@@ -23,7 +23,8 @@ from pipeline.runs.context import Night
 log = logging.getLogger(__name__)
 
 # Anything else in a result, such as a list of unexpected values, may hold user ids.
-KEPT_FIGURES = ("observed_value", "unexpected_count", "unexpected_percent", "element_count")
+KEPT_FIELDS = ("observed_value", "unexpected_count", "unexpected_percent", "element_count")
+# A failed check's status, by its action. The last is the override of --allow-quiet.
 FAILED_AS = {"stop": "failed", "warn": "warned", "wave": "waved through"}
 
 
@@ -54,6 +55,10 @@ class Result:
             return "an error in the check" if self.errored else None
         return next(iter(self.found.result.values()), None)
 
+    def __str__(self) -> str:
+        check = self.check
+        return f"{check.name}: saw {self.seen}, wanted {check.wanted}. {check.advice}"
+
     def summary(self) -> dict[str, Any]:
         check = self.check
         outcome = {"check": check.name, "status": self.status, "seen": self.seen}
@@ -62,7 +67,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Figure:
-    """One number that must lie within a bound. None is not applicable."""
+    """A check that one number lies within a bound. It does not apply where the value is None."""
 
     name: str
     action: str
@@ -87,7 +92,7 @@ def check_figures(figures: list[Figure]) -> list[Result]:
 
 
 def run_checks(frame: DataFrame | pd.DataFrame, checks: list[Check]) -> list[Result]:
-    """A check that errors has failed."""
+    """Run the checks on the frame. A check that raises an error has failed."""
     if not checks:
         return []
     context = gx.get_context(mode="ephemeral")
@@ -105,25 +110,23 @@ def run_checks(frame: DataFrame | pd.DataFrame, checks: list[Check]) -> list[Res
 
 def _result(check: Check, found: ExpectationValidationResult) -> Result:
     given: Any = found.to_json_dict()["result"]
-    figures = {
-        key: round(given[key], 4) for key in KEPT_FIGURES if isinstance(given.get(key), int | float)
-    }
-    plain = ExpectationValidationResult(bool(found.success), found.expectation_config, figures)
+    kept = {k: round(given[k], 4) for k in KEPT_FIELDS if isinstance(given.get(k), int | float)}
+    plain = ExpectationValidationResult(bool(found.success), found.expectation_config, kept)
     return Result(check, plain, errored=not found.success and not given)
 
 
 def own_checks(gates: Gates, table: str) -> Iterator[Check]:
     """The user's expectations on `events` or `lists`."""
-    for place, own in enumerate(gates.expectations):
+    for index, own in enumerate(gates.expectations):
         if own.table != table:
             continue
         try:
             expectation = get_expectation_impl(own.type)(**own.kwargs)
         except (GreatExpectationsError, ValueError, TypeError) as error:
             problem = " ".join(str(error).split())
-            raise InputError(f"gates.expectations[{place}] cannot be used: {problem}") from None
+            raise InputError(f"gates.expectations[{index}] cannot be used: {problem}") from None
         wanted = ", ".join(f"{key} {value}" for key, value in own.kwargs.items())
-        name, advice = f"{own.type} ({place})", "It is one of your gates.expectations."
+        name, advice = f"{own.type} ({index})", "It is one of your gates.expectations."
         yield Check(name, own.action, expectation, wanted, advice)
 
 
@@ -134,14 +137,9 @@ def enforce(night: Night, gate: str, results: list[Result]) -> list[dict[str, An
     add_to_data_docs(night, gate, [result.found for result in results if result.found is not None])
     for result in results:
         if result.status in ("warned", "waved through"):
-            log.warning("%s: %s", result.status, _in_words(result))
+            log.warning("%s: %s", result.status, result)
     if failed := [result for result in results if result.status == "failed"]:
         heading = f"The {gate} gate blocked {night.date}, and nothing was published."
-        message = "\n  ".join([heading, *map(_in_words, failed)])
+        message = "\n  ".join([heading, *map(str, failed)])
         raise GateError(message, failed[0].check.name, failed[0].seen)
     return summaries
-
-
-def _in_words(result: Result) -> str:
-    check = result.check
-    return f"{check.name}: saw {result.seen}, wanted {check.wanted}. {check.advice}"

@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import cache
+from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -63,11 +63,8 @@ def describe(project: Project, jobs: list[Job]) -> Iterator[str]:
 def backfill(project: Project, jobs: list[Job], parallel: int) -> None:
     """Run the jobs. A failed day does not stop the others."""
     failures: dict[date, Failure] = {}
-    with ExitStack() as stack:
-        pool = None
-        if parallel > 1:
-            workers = ProcessPoolExecutor(parallel, get_context("spawn"), log_to_stderr)
-            pool = stack.enter_context(workers)
+    workers = partial(ProcessPoolExecutor, parallel, get_context("spawn"), log_to_stderr)
+    with workers() if parallel > 1 else nullcontext() as pool:
         # Days that only score wait for those that train.
         for scoring in (False, True):
             some = [job for job in jobs if (job.mode == SCORE) == scoring]
@@ -101,7 +98,7 @@ def _run_in(
 ) -> Iterator[Failure | None]:
     finished = 0
     try:
-        for outcome in pool.map(_run_apart, [config_file] * len(jobs), jobs):
+        for outcome in pool.map(_run_in_worker, [config_file] * len(jobs), jobs):
             finished += 1
             yield outcome
     except BrokenExecutor:
@@ -109,11 +106,11 @@ def _run_in(
         yield from [(1, advice)] * (len(jobs) - finished)
 
 
-def _run_apart(config_file: Path, job: Job) -> Failure | None:
+def _run_in_worker(config_file: Path, job: Job) -> Failure | None:
     return _run(_project(config_file), job)
 
 
 @cache
 def _project(config_file: Path) -> Project:
-    """One Spark session serves all of a worker's days."""
+    """Open the project once in each worker, so that one Spark session serves all its days."""
     return Project(load_config(config_file))

@@ -18,7 +18,7 @@ from pipeline.errors import InputError
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
 from pipeline.scoring.bundle import read_manifest, weights_with_dependencies
-from pipeline.scoring.intervals import interval, mean_figure
+from pipeline.scoring.intervals import bootstrap_mean, interval
 from pipeline.scoring.policy import evaluation_policy
 from pipeline.scoring.training_data import load_data, sequence_files
 from pipeline.scoring.user_metrics import ITEMS_LISTED, UserMetricsCache, measure
@@ -55,7 +55,7 @@ class Comparison:
 
 
 def _interval(per_user: np.ndarray) -> tuple[float, float]:
-    mean, half_width = interval([mean_figure(per_user)])
+    mean, half_width = interval([bootstrap_mean(per_user)])
     return mean, half_width or 0.0
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from pipeline.report.outcomes import outcomes
+from pipeline.report.sample import sample_users
 from pipeline.runs.context import FULL, Night
 from pipeline.runs.results import Evaluated, Judged, Published, Result, Trained, Validated
 
@@ -22,12 +24,10 @@ def report_key(night: Night) -> str:
 
 
 def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
-    """Write whatever the night has recorded, so that a failed night has a report too."""
+    """Write the report from whatever the night has recorded, so that a failed night has one too."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     from pipeline.report import charts
-    from pipeline.report.outcomes import outcomes
-    from pipeline.report.sample import sample_users
 
     failed, storage = failure["step"].partition("_")[0] if failure else None, night.project.storage
     publish = None if failed in BEFORE_LISTS else night.find(Published)
@@ -61,7 +61,7 @@ def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
         curves=charts.training_curves(trained),
         over_nights=charts.over_nights(night) if models else [],
         trade_off=charts.trade_off(models, night.config.evaluation.k),
-        outcomes=outcomes(night) if publish else [],
+        outcomes=list(outcomes(night)) if publish else [],
         users=sample_users(night, SAMPLE_USERS, with_interests=not failure) if publish else [],
     )
     storage.write(report_key(night), page.encode())
@@ -70,7 +70,7 @@ def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
 
 
 def without_users(page: bytes, hashes: Collection[str]) -> bytes | None:
-    """The page less these sample users; None if it shows none of them."""
+    """Remove these sample users from the page. Returns None if the page shows none of them."""
     # Each sample user stands between two comments, which escaped text cannot forge.
     cleaned = re.sub(
         rb"(?s)<!--user (\w+)-->.*?<!--/user-->",

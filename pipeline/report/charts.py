@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import matplotlib as mpl
 from markupsafe import Markup
@@ -92,10 +92,9 @@ def _lines(title: str, across: str, lines: Lines, marker_size: int = 3) -> Axes:
 
 
 def _svg(axes: Axes) -> Markup:
-    text, figure = io.StringIO(), axes.figure
-    assert isinstance(figure, Figure)
+    text, figure = io.StringIO(), cast(Figure, axes.figure)
     no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": axes.get_title("left")}):
         figure.savefig(text, format="svg", metadata=no_metadata)
-    # It holds only models' names and numbers, and no user's text.
+    # The SVG is safe as markup: it holds only models' names and numbers.
     return Markup(text.getvalue()[text.getvalue().index("<svg") :])

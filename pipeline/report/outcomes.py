@@ -1,5 +1,6 @@
-"""How earlier nights' lists did on the clicks that came after them."""
+"""Measure earlier nights' lists on the clicks that came after them."""
 
+from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import Any
 
@@ -8,71 +9,54 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from models.evaluation.metrics import hit_rate, ndcg
+from models.evaluation.splits import Window
 from pipeline.runs.context import Night
-from pipeline.tables.declarations import RECOMMENDATIONS, SEQUENCES
+from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
+from pipeline.scoring.training_data import sequence_files
+from pipeline.tables.declarations import RECOMMENDATIONS
 
 NIGHTS, DAYS_AFTER = 7, 7
 MAX_USERS, USERS_AT_ONCE = 5000, 1024
 
-History = tuple[list[str], np.ndarray, np.ndarray]  # item ids, clicked, seconds
 
-
-def outcomes(night: Night) -> list[dict[str, Any]]:
-    """By night and model: NDCG and hit rate over the users who had a list and then clicked."""
+def outcomes(night: Night) -> Iterator[dict[str, Any]]:
+    """For each night, newest first: the metrics of the users who had a list and then clicked."""
     project, k = night.project, night.config.evaluation.k
-    lists = project.tables.files(RECOMMENDATIONS)
-    held = sorted(map(date.fromisoformat, lists.by_partition()))
-    days = [day for day in held if day < night.date][-NIGHTS:]
-    histories = _active_since(night, int(project.end_of(days[0]).timestamp())) if days else {}
-    found = []
+    days = [day for day in project.days_in(RECOMMENDATIONS) if day < night.date][-NIGHTS:]
+    data = to_dataset(_active_after(night, days[0]) if days else [])
+    histories, lists = data.histories, project.tables.files(RECOMMENDATIONS)
     for day in reversed(days):
         last = min(day + timedelta(days=DAYS_AFTER), night.date)
-        start, end = (int(project.end_of(each).timestamp()) for each in (day, last))
-        truth = _clicked(histories, start, end, night.config.publish.exclude_seen)
-        wanted = pc.field("user_id").isin(pa.array(truth, pa.string())) & (pc.field("rank") <= k)
-        columns = ["model", "user_id", "rank", "item_id"]
-        hits: dict[str, dict[str, np.ndarray]] = {}
-        rows = lists.only(date=day).dataset().to_table(columns, wanted).to_pydict().values()
-        for model, user, rank, item in zip(*rows, strict=True):
-            places = hits.setdefault(model, {}).setdefault(user, np.zeros(k, bool))
-            places[rank - 1] = item in truth[user]
-        if hits:
-            models = {model: _figures(each, truth) for model, each in sorted(hits.items())}
-            users = max(map(len, hits.values()))
-            found.append({"date": day, "days": (last - day).days, "users": users, "models": models})
-    return found
+        ends = (project.end_of(each).timestamp() for each in (day, last))
+        first, stop = (histories.count(histories.times < end) for end in ends)
+        window = Window(data, first, stop, night.config.publish.exclude_seen)
+        user_ids = pa.array(data.users.vocabulary.lookup(window.rows), pa.string())
+        wanted = pc.field("user_id").isin(user_ids) & (pc.field("rank") <= k)
+        rows = lists.only(date=day).dataset().to_table(filter=wanted)
+        if names := sorted(rows["model"].unique().to_pylist()):
+            models = {n: _metrics(window, rows.filter(pc.field("model") == n), k) for n in names}
+            users = max(each["users"] for each in models.values())
+            yield {"date": day, "days": (last - day).days, "users": users, "models": models}
 
 
-def _figures(hits: dict[str, np.ndarray], truth: dict[str, set[str]]) -> dict[str, float]:
-    matrix, relevant = np.stack(list(hits.values())), np.array([len(truth[user]) for user in hits])
+def _metrics(window: Window, lists: pa.Table, k: int) -> dict[str, float]:
+    users = window.data.users.vocabulary.indexes(lists["user_id"].to_pylist())
+    items = window.data.items.vocabulary.indexes(lists["item_id"].to_pylist())
+    hits, listed = np.zeros((len(window.truth), k), bool), np.unique(users)
+    hits[users, lists["rank"].to_numpy() - 1] = window.truth.has(users, items)
     return {
-        "ndcg": float(ndcg(matrix, relevant).mean()),
-        "hit_rate": float(hit_rate(matrix).mean()),
+        "users": len(listed),
+        "ndcg": float(ndcg(hits[listed], window.truth.lengths[listed]).mean()),
+        "hit_rate": float(hit_rate(hits[listed]).mean()),
     }
 
 
-def _active_since(night: Night, start: int) -> dict[str, History]:
-    found: dict[str, History] = {}
-    sequences = night.project.tables.files(SEQUENCES).only(date=night.date).dataset()
-    for batch in sequences.to_batches(batch_size=USERS_AT_ONCE):
-        for row in range(len(batch)):
-            times = batch["event_times"][row].values.cast(pa.int64()).to_numpy() // 1_000_000
-            if times[-1] >= start:
-                clicked = batch["clicked"][row].values.to_numpy(zero_copy_only=False)
-                user_id, item_ids = batch["user_id"][row].as_py(), batch["item_ids"][row].as_py()
-                found[user_id] = item_ids, clicked, times
-        if len(found) >= MAX_USERS:
-            break
-    return found
-
-
-def _clicked(
-    histories: dict[str, History], start: int, end: int, exclude_seen: bool
-) -> dict[str, set[str]]:
-    truth = {}
-    for user, (items, clicked, times) in histories.items():
-        first, stop = np.searchsorted(times, (start, end))
-        later = {items[place] for place in range(first, stop) if clicked[place]}
-        if later := later.difference(items[:first] if exclude_seen else ()):
-            truth[user] = later
-    return truth
+def _active_after(night: Night, day: date) -> Iterator[pa.RecordBatch]:
+    """The sequences of about MAX_USERS users who have an event after the day."""
+    sequences, count = sequence_files(night).dataset(), 0
+    for batch in sequences.to_batches(HISTORY_COLUMNS, batch_size=USERS_AT_ONCE):
+        is_later = pc.greater_equal(batch["event_times"].flatten(), night.project.end_of(day))
+        active = pc.list_parent_indices(batch["event_times"]).filter(is_later).unique()
+        yield batch.take(active)
+        if (count := count + len(active)) >= MAX_USERS:
+            return

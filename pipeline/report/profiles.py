@@ -1,4 +1,4 @@
-"""Single users as a person wants to see them: history and lists, with titles and reasons."""
+"""A user's history and lists, with titles and reasons, for the report and for `show`."""
 
 from dataclasses import dataclass, field
 from datetime import date, datetime

@@ -2,30 +2,28 @@
 
 from dataclasses import replace
 
+from models.data.vocabulary import UNKNOWN
 from pipeline.report.profiles import Profile, profiles
 from pipeline.runs.context import Night
 from pipeline.runs.results import Published
-from pipeline.tables.declarations import RECOMMENDATIONS, SEQUENCES
+from pipeline.scoring.training_data import sequence_files
+from pipeline.tables.declarations import RECOMMENDATIONS
 
-CANDIDATES, ENOUGH_CLICKS = 200, 12
+USERS_READ, ENOUGH_CLICKS = 200, 12
 
 
 def sample_users(night: Night, count: int, with_interests: bool = False) -> list[Profile]:
-    tables = night.project.tables
-    sequences = tables.files(SEQUENCES).only(date=night.date).dataset()
-    some = sequences.head(CANDIDATES, ["user_id", "clicked"])
+    some = sequence_files(night).dataset().head(USERS_READ, ["user_id", "clicked"])
     clicks = {row["user_id"]: min(sum(row["clicked"]), ENOUGH_CLICKS) for row in some.to_pylist()}
     chosen = sorted(clicks, key=lambda id_: -clicks[id_])[:count]
-    found = profiles(
-        tables, tables.files(RECOMMENDATIONS).only(date=night.date), night.date, chosen
-    )
+    lists = night.project.tables.files(RECOMMENDATIONS).only(date=night.date)
+    found = profiles(night.project.tables, lists, night.date, chosen)
     return _with_interests(night, found) if with_interests else found
 
 
 def _with_interests(night: Night, users: list[Profile]) -> list[Profile]:
     from models.artifacts import load_model
     from models.base import Embedding
-    from models.data.vocabulary import UNKNOWN
     from models.ranking.reasons import interests_of
     from pipeline.releases.registry import Registry
     from pipeline.scoring.similarity import embedding_model

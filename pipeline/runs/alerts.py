@@ -46,7 +46,7 @@ def alerting(
 
 @contextmanager
 def recording(project: Project, day: date | None, step: str) -> Iterator[None]:
-    """Leave a failure for `nightrec alert`. A step that runs alone may still be retried."""
+    """Record a failure for `nightrec alert` to send later, as the step may still be retried."""
     project.storage.delete(_key(day, step))
     try:
         yield

@@ -36,7 +36,7 @@ def release_memory(spark: "SparkSession | None") -> None:
 
 
 def release_freed_pages() -> None:
-    """Training and scoring have the allocator keep them."""
+    """Return the pages that the allocators keep after training and scoring have freed them."""
     pa.default_memory_pool().release_unused()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -48,7 +48,7 @@ def require_java() -> int:
 
 
 def launch_settings(config: Config) -> dict[str, str]:
-    """What must be known before the JVM starts. Holds no secret: it goes on a command line."""
+    """The settings that the JVM needs at its start. They go on a command line, so no secret may."""
     logging = f"-Dlog4j2.configurationFile={LOG_SETTINGS.as_uri()}"
     settings = {
         "spark.driver.memory": config.spark.driver_memory,
@@ -101,7 +101,7 @@ def is_local(spark: "SparkSession") -> bool:
 
 @cache
 def shipping_folder(spark: "SparkSession") -> Path:
-    """Spark serves what was added to a session for as long as that lasts."""
+    """A folder for the files sent to executors. Spark serves them until the session ends."""
     folder = Path(tempfile.mkdtemp(prefix="nightrec-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
@@ -127,5 +127,5 @@ def spark_schema(schema: "pa.Schema") -> "StructType":
 
 
 def literal_path(path: Path) -> str:
-    """Spark reads every path as a glob; this one matches only itself."""
+    """Escape a path so that it matches only itself. Spark reads every path as a glob."""
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", str(path))

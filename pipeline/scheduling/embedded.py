@@ -24,7 +24,7 @@ LOG_TAIL = 40
 
 
 def dags_folder() -> Path:
-    """Inside the package once installed from a wheel, beside it in a checkout."""
+    """The DAG files' folder: inside the package in a wheel, beside the package in a checkout."""
     package = Path(pipeline.__file__).parent
     return package / "dags" if (package / "dags").is_dir() else package.parent / "dags"
 

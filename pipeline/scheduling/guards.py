@@ -17,7 +17,7 @@ CHAMPION_TASK = "publish_champion"
 
 
 class WaitForInput(Command, BaseSensorOperator):
-    """Only a scheduled run waits. Between two looks it gives its slot back."""
+    """Waits for the day's input, on scheduled runs only. It frees its slot between two pokes."""
 
     def __init__(self, *, config: Config, **kwargs: Any) -> None:
         timeout = timedelta(hours=config.airflow.delay_hours + config.airflow.wait_hours)
@@ -37,7 +37,7 @@ class WaitForInput(Command, BaseSensorOperator):
 
 
 class PublishChampion(SparkStep):
-    """Runs when training, evaluation or promotion has failed on good data."""
+    """Publishes with the champion when training, evaluation or promotion fails on good data."""
 
     def __init__(self, *, config: Config, **kwargs: Any) -> None:
         command = ["publish", "--mode=champion"]
@@ -53,7 +53,7 @@ class PublishChampion(SparkStep):
 
 
 class IfLive(Command):
-    """Skipped unless this run has put its night into `live`; a skipped task emits no asset."""
+    """Runs its command, if any, and emits its assets only if this run's night went into `live`."""
 
     def __init__(self, *, command: list[str] | None = None, **kwargs: Any) -> None:
         super().__init__(command=command or [], trigger_rule="all_done", **kwargs)

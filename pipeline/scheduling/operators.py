@@ -29,7 +29,7 @@ FINAL_STATUSES = (InputError.exit_status, GateError.exit_status)
 
 
 def night_of(run: Any, zone: str) -> str | None:
-    """The logical date is the one thing that schedules, backfills and manual runs agree on.
+    """The night of a DAG run: its logical date, which all kinds of run agree on.
 
     A scheduled run takes the day before it fired, which is the same unless the cron skips days.
     """
@@ -70,7 +70,7 @@ def _raise_if_final(status: int, command: Sequence[str]) -> None:
 
 
 class Command(BaseOperator):
-    """A command that needs no Spark and no date."""
+    """Runs a command that needs no Spark and no date."""
 
     def __init__(self, *, config: Config, command: Sequence[str], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -82,7 +82,7 @@ class Command(BaseOperator):
         return None
 
     def run_command(self, *more: str) -> str:
-        """Returns the last line printed."""
+        """Run the command with these further arguments, and return the last line printed."""
         self.hook, arguments = SubprocessHook(), [*self.arguments, *more]
         # Trainings share a machine, where threads that spin long while they wait starve each other.
         environment = {"GOMP_SPINCOUNT": "10000"} | dict(os.environ)
@@ -98,7 +98,7 @@ class Command(BaseOperator):
 
 
 class Step(Command):
-    """A night's step. `flags` names the run's params that are passed on as flags."""
+    """Runs a night's step. `flags` names the run's params that are passed on as flags."""
 
     def __init__(self, *, flags: Sequence[str] = (), **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -125,6 +125,8 @@ class SettleDate(Command):
 
 
 class SparkStep(SparkSubmitOperator):
+    """Runs a step under spark-submit."""
+
     def __init__(
         self, *, config: Config, command: Sequence[str], dated: bool = True, **kwargs: Any
     ) -> None:

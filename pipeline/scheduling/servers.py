@@ -38,11 +38,9 @@ def serve(project: Project) -> None:
         except BlockingIOError:
             raise InputError("`nightrec up` is running for this project already.") from None
         airflow, own_mlflow = EmbeddedAirflow(config), not config.mlflow.is_server
-        ports = {"airflow": config.airflow.port}
+        _require_free(config.airflow.port, "airflow")
         if own_mlflow:
-            ports["mlflow"] = config.mlflow.port
-        for section, port in ports.items():
-            _require_free(port, section)
+            _require_free(config.mlflow.port, "mlflow")
         folder = project.storage.path("servers")
         keys = _credentials(project.storage)
         log.info("preparing Airflow")
@@ -110,7 +108,7 @@ class _Children:
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """With all that it started: a task's commands run in sessions of their own."""
+    """End a server and its descendants. Its process group lacks the commands that tasks run."""
     family = []
     with suppress(psutil.NoSuchProcess):
         if process.poll() is None:
@@ -179,5 +177,5 @@ def _mlflow(
         "MLFLOW_FLASK_SERVER_SECRET_KEY": keys["signing_key"],
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # nine processes that nothing here uses
     }
-    place = ["--host", HOST, "--port", str(project.config.mlflow.port)]
-    return ["mlflow", "server", *place, "--workers", "1", "--app-name", "basic-auth"], environment
+    address = ["--host", HOST, "--port", str(project.config.mlflow.port)]
+    return ["mlflow", "server", *address, "--workers", "1", "--app-name", "basic-auth"], environment

@@ -11,36 +11,36 @@ RESAMPLES = 200
 LEVEL = 0.95
 
 
-class Figure(NamedTuple):
+class Statistic(NamedTuple):
     value: float
-    resampled: list[float]  # the same on RESAMPLES samples of the users; empty if it has none
+    resampled: list[float]  # the value on each bootstrap sample of the users; may be empty
 
 
 def _user_counts(users: int) -> np.ndarray:
-    """[RESAMPLES, users]. Every model meets the same samples, which pairs their differences."""
+    """Bootstrap weights [RESAMPLES, users]. They are fixed, which pairs models' differences."""
     return np.random.default_rng(0).poisson(1.0, (RESAMPLES, users)).astype(np.float32)
 
 
-def mean_figure(per_user: np.ndarray) -> Figure:
+def bootstrap_mean(per_user: np.ndarray) -> Statistic:
     counts = _user_counts(len(per_user)) * ~np.isnan(per_user)
     resampled = counts @ np.nan_to_num(per_user) / counts.sum(axis=1).clip(min=1)
-    return Figure(float(np.nanmean(per_user)), resampled.tolist())
+    return Statistic(float(np.nanmean(per_user)), resampled.tolist())
 
 
-def auc_figure(estimates: Estimates) -> Figure:
+def bootstrap_auc(estimates: Estimates) -> Statistic:
     scores, labels, users = estimates
-    places = np.unique(scores, return_inverse=True)[1]
+    ranks = np.unique(scores, return_inverse=True)[1]
 
     def auc(weights: np.ndarray) -> float:
-        clicks, others = (np.bincount(places, weights * side) for side in (labels, ~labels))
+        clicks, others = (np.bincount(ranks, weights * side) for side in (labels, ~labels))
         pairs = clicks.sum() * others.sum()
         return float(clicks @ (others.cumsum() - others / 2) / pairs) if pairs else 0.5
 
     resampled = [auc(counts[users]) for counts in _user_counts(users.max() + 1)]
-    return Figure(auc(np.ones(len(users))), resampled)
+    return Statistic(auc(np.ones(len(users))), resampled)
 
 
-def interval(seeds: list[Figure]) -> tuple[float, float | None]:
+def interval(seeds: list[Statistic]) -> tuple[float, float | None]:
     """The mean, and half the width of its interval; None if nothing varied.
 
     The users' part is a normal interval from the resamples, and the seeds' part Student's.
@@ -54,10 +54,10 @@ def interval(seeds: list[Figure]) -> tuple[float, float | None]:
     return float(values.mean()), float(np.linalg.norm(parts)) if parts else None
 
 
-def differs(one: list[Figure], other: list[Figure]) -> bool:
+def differs(one: list[Statistic], other: list[Statistic]) -> bool:
     """Whether the interval of the difference, paired by user and seed, leaves out 0."""
     gaps = [
-        Figure(a.value - b.value, np.subtract(a.resampled, b.resampled).tolist())
+        Statistic(a.value - b.value, np.subtract(a.resampled, b.resampled).tolist())
         for a, b in zip(one, other, strict=True)
     ]
     mean, half_width = interval(gaps)

@@ -47,7 +47,7 @@ def scan(
     columns: Iterable[str],
     where: pc.Expression | None = None,
 ) -> Batches:
-    """At least one batch, which may be empty. The driver reads only the files' footers."""
+    """Read a data set as one batch or more, perhaps empty. The driver reads only footers."""
     ship_code(spark)
     tasks: list[list[ds.Fragment]] = [[]]
     rows = 0
@@ -67,13 +67,13 @@ def scan(
 
 
 def row_groups(dataset: ds.Dataset, where: pc.Expression | None) -> Iterator[ds.Fragment]:
-    """Those whose partition and statistics do not rule out a wanted row."""
+    """The row groups whose partition and statistics do not rule out a wanted row."""
     for file in dataset.get_fragments(where):
         yield from file.split_by_row_group(where, dataset.schema)
 
 
 def regroup(batches: Batches, number_of: Callable[[pa.Table], np.ndarray]) -> Batches:
-    """As many batches as before, with rows of equal number in the same one."""
+    """Shuffle rows of equal number into the same batch. The count of batches stays."""
     count = batches.getNumPartitions()
     if count == 1:
         return batches
@@ -82,7 +82,7 @@ def regroup(batches: Batches, number_of: Callable[[pa.Table], np.ndarray]) -> Ba
 
 
 def merge_neighbours(batches: Batches, count: int) -> Batches:
-    """At most `count` batches. Unlike `coalesce`, this leaves the work before it spread out."""
+    """Merge into at most `count` batches. Unlike `coalesce`, this keeps earlier work parallel."""
     before = batches.getNumPartitions()
     if before <= count:
         return batches
@@ -93,7 +93,7 @@ def merge_neighbours(batches: Batches, count: int) -> Batches:
 
 
 def write(batches: Batches, root: Path, partition: tuple[str, ...]) -> list[Path]:
-    """Only the files of each task's successful attempt are named; others may lie beside them."""
+    """Write Parquet files, and return their paths. A failed attempt's files may lie beside them."""
     return sorted(batches.flatMap(partial(write_rows, root=root, partition=partition)).collect())
 
 
@@ -119,7 +119,7 @@ def with_constants(rows: pa.Table, **constants: pa.Scalar) -> pa.Table:
 
 
 def _read(part: ds.Dataset, columns: list[str], where: pc.Expression | None) -> pa.Table:
-    _spare_next_task()
+    _freeze_imports()
     return part.to_table(columns, where, use_threads=False).combine_chunks()
 
 
@@ -133,7 +133,7 @@ def _split(rows: pa.Table, targets: np.ndarray) -> Iterator[tuple[int, bytes]]:
 
 
 def _packed(rows: pa.Table) -> bytes:
-    """Each byte is copied several times on its way through the JVM, so even this pays."""
+    """Compress rows for a shuffle, which copies each byte several times in the JVM."""
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", ZSTD_LEVEL), use_threads=False)
     with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
@@ -142,13 +142,13 @@ def _packed(rows: pa.Table) -> bytes:
 
 
 def _joined(pieces: Iterable[bytes]) -> Iterator[pa.Table]:
-    _spare_next_task()
+    _freeze_imports()
     if found := [pa.ipc.open_stream(piece).read_all() for piece in pieces]:
         yield pa.concat_tables(found)
 
 
-def _spare_next_task() -> None:
-    """Between two tasks a worker would spend 0.2 s on what it has imported."""
+def _freeze_imports() -> None:
+    """Keep a worker from rescanning its imports, which costs 0.2 s between two tasks."""
     sys.path_importer_cache.clear()  # each entry has it read one of Spark's archives again
     if not gc.get_freeze_count():
         gc.freeze()

@@ -12,7 +12,7 @@ LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(WORD + 1)], np.uin
 
 
 def row_hashes(rows: pa.Table, columns: Iterable[str]) -> np.ndarray:
-    """64 bits a row: equal for rows with equal values in `columns`, and rarely for others."""
+    """Hash each row's values in `columns` to 64 bits."""
     hashes = np.zeros(len(rows), np.uint64)
     for name in columns:
         hashes = _mixed(hashes ^ _as_bits(rows[name].combine_chunks()))
@@ -20,13 +20,13 @@ def row_hashes(rows: pa.Table, columns: Iterable[str]) -> np.ndarray:
 
 
 def places_among_equals(rows: pa.Table, columns: Iterable[str]) -> np.ndarray:
-    """For rows sorted by `columns`: 0 for the first of those that are equal, then 1, and so on."""
-    places, repeats = np.arange(len(rows)), np.ones(len(rows), bool)
+    """Number each run of equal rows from 0. The rows must be sorted by `columns`."""
+    positions, repeats = np.arange(len(rows)), np.ones(len(rows), bool)
     for name in columns:
         this, before = rows[name][1:], rows[name][:-1]
         both_null = pc.and_(this.is_null(), before.is_null())
         repeats[1:] &= pc.coalesce(pc.equal(this, before), both_null).to_numpy()
-    return places - np.maximum.accumulate(np.where(repeats, 0, places))
+    return positions - np.maximum.accumulate(np.where(repeats, 0, positions))
 
 
 def _mixed(bits: np.ndarray) -> np.ndarray:
@@ -47,7 +47,7 @@ def _as_bits(column: pa.Array) -> np.ndarray | np.uint64:
 
 
 def _text_hashes(texts: pa.StringArray) -> np.ndarray:
-    """Eight bytes of every text at a time; a library's hash would need a Python object for each."""
+    """Hash all texts eight bytes at a time. A library would need a Python object for each."""
     _, offsets, data = texts.buffers()
     bounds = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1].astype(np.int64)
     padded = data.to_pybytes() + bytes(WORD)

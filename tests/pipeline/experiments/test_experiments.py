@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from models.evaluation.measure import Estimates
 from sklearn.metrics import roc_auc_score
 
+from models.evaluation.evaluator import Estimates
 from models.training.trainer import Trainer
 from pipeline.releases.registry import Registry
-from pipeline.scoring.intervals import Figure, auc_figure, differs, interval, mean_figure
+from pipeline.scoring.intervals import Statistic, bootstrap_auc, bootstrap_mean, differs, interval
 from tests.projects import QUICK_MODELS, make_shop, nightrec
 
 
@@ -113,24 +113,26 @@ def test_an_unknown_name_is_refused(project, capsys):
 
 def test_intervals_agree_with_the_textbook():
     values = np.random.default_rng(1).normal(size=400)
-    mean, half_width = interval([mean_figure(np.append(values, np.nan))])
+    mean, half_width = interval([bootstrap_mean(np.append(values, np.nan))])
     assert (mean, half_width) == (pytest.approx(values.mean()), pytest.approx(1.96 / 20, rel=0.2))
-    assert interval([Figure(value, []) for value in (1, 2, 3)]) == pytest.approx(
+    assert interval([Statistic(value, []) for value in (1, 2, 3)]) == pytest.approx(
         (2, 2.484), abs=1e-3
     )
-    assert interval([Figure(1, [])]) == (1, None)
+    assert interval([Statistic(1, [])]) == (1, None)
 
 
 def test_a_small_steady_gap_shows_once_users_are_paired():
     values, noise = np.random.default_rng(1).normal(size=(2, 400))
-    assert differs([mean_figure(values + 0.02)], [mean_figure(values)])
-    assert not differs([mean_figure(values + noise - noise.mean() + 0.02)], [mean_figure(values)])
+    assert differs([bootstrap_mean(values + 0.02)], [bootstrap_mean(values)])
+    assert not differs(
+        [bootstrap_mean(values + noise - noise.mean() + 0.02)], [bootstrap_mean(values)]
+    )
 
 
 def test_the_resampled_auc_centres_on_scikit_learns():
     rng = np.random.default_rng(0)
     labels, users = rng.random(900) < 0.5, np.arange(900) // 9
     scores = (rng.normal(size=900) + labels).round(1)
-    figure = auc_figure(Estimates(scores, labels, users))
-    assert figure.value == pytest.approx(roc_auc_score(labels, scores))
-    assert np.mean(figure.resampled) == pytest.approx(figure.value, abs=0.005)
+    statistic = bootstrap_auc(Estimates(scores, labels, users))
+    assert statistic.value == pytest.approx(roc_auc_score(labels, scores))
+    assert np.mean(statistic.resampled) == pytest.approx(statistic.value, abs=0.005)

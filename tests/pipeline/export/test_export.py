@@ -23,9 +23,9 @@ def put_live(project, users, k):
     lists = [
         row | {"user_id": u, "rank": n + 1, "item_id": ODD[n % 7]} for u in users for n in range(k)
     ]
-    project.store.write(LIVE, pa.Table.from_pylist(lists, LIVE.schema), note={"date": str(DAY)})
+    project.tables.write(LIVE, pa.Table.from_pylist(lists, LIVE.schema), note={"date": str(DAY)})
     default = [{"date": DAY, "rank": 1, "item_id": "hit", "score": 1.0}]
-    project.store.write(DEFAULT_LIST, pa.Table.from_pylist(default, DEFAULT_LIST.schema))
+    project.tables.write(DEFAULT_LIST, pa.Table.from_pylist(default, DEFAULT_LIST.schema))
 
 
 def held(url, name):

@@ -1,7 +1,6 @@
-"""What a search and a study start from: a night's split, and a name for all that shapes it."""
+"""The experimental setup that `tune` and `study` share: a night's split, and its cache keys."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from models.config import ModelConfig
@@ -16,9 +15,10 @@ from pipeline.scoring.training_data import load_split, snapshots_content
 from pipeline.steps.train import Train
 
 
-class Setting:
+class Setup:
     def __init__(self, night: Night) -> None:
-        self.night, self.config = night, night.config
+        self.night, self.config, self.storage = night, night.config, night.project.storage
+        self.device = choose_device(self.config.device)
         prepare_process(self.config.thread_count)
         self.data = (
             night.result(Sequenced).fingerprint,
@@ -27,7 +27,7 @@ class Setting:
             self.config.training.max_user_events,
             self.config.evaluation.model_dump(),
             self.config.publish.exclude_seen,
-            str(choose_device(self.config.device)),
+            str(self.device),
         )
 
     @cached_property
@@ -35,21 +35,16 @@ class Setting:
         return load_split(self.night)
 
     def settings_of(self, model: str) -> ModelConfig:
-        """The config's, or the defaults for a model that it does not name."""
+        """The model's settings in the config, or its defaults where the config has none."""
         return self.config.model_settings.get(model) or MODELS[model].config()
 
     def key(self, *parts: Any) -> str:
         """A digest of the data, the split, the version of `train`, and the parts."""
         return fingerprint(self.data, parts)
 
-    def folder(self, name: str) -> Path:
-        folder = self.night.project.storage.path(self.night.key(name))
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
-
     def options(self, seed: int, **more: Any) -> TrainingOptions:
-        device, exclude_seen = choose_device(self.config.device), self.config.publish.exclude_seen
-        return TrainingOptions(seed, device, exclude_seen, show_progress=True, **more)
+        exclude_seen = self.config.publish.exclude_seen
+        return TrainingOptions(seed, self.device, exclude_seen, show_progress=True, **more)
 
 
 def changed(settings: ModelConfig, changes: dict[str, Any]) -> ModelConfig:
