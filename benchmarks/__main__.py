@@ -3,7 +3,7 @@
 import argparse
 from importlib import import_module
 
-from models.training.device import available_cores, prepare_process
+from models.device import available_cores, prepare_process
 
 BENCHMARKS = (
     "accuracy",

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from statistics import mean, stdev
 from typing import Any
 
-from models.evaluation.measure import Judge
-
 from benchmarks.datasets import load
+from benchmarks.single_model import paper_metrics
+from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import leave_one_out
-from models.ranking import Ranker
 from models.ssept.config import SSEPTConfig
 from models.training.stages import fit
-from models.training.trainer import Run
+from models.training.trainer import TrainingOptions
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "defaults": {},
@@ -24,13 +23,13 @@ METRICS = ("ndcg_at_10", "recall_at_10", "sampled_ndcg_at_10")
 
 def table(rows: list[str]) -> Iterator[list[object]]:
     split = leave_one_out(load("ml-100k"), exclude_seen=True)
-    judge = Judge(split.test)
+    evaluator = Evaluator(split.test)
     yield ["variant", *METRICS]
     for variant in rows or VARIANTS:
         runs = []
         for seed in range(3):
             config = SSEPTConfig(**VARIANTS[variant])
-            ranker = Ranker(fit("ssept", config, split.validation, Run(seed)).model)
-            runs.append(judge.lists(ranker, surprise=False) | judge.sampled_lists(ranker))
+            model = fit("ssept", config, split.validation, TrainingOptions(seed)).model
+            runs.append(paper_metrics(model, evaluator))
         columns = ([run[metric] for run in runs] for metric in METRICS)
         yield [variant, *(f"{mean(each):.4f} ± {stdev(each):.4f}" for each in columns)]

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from models.evaluation.measure import Judge
-
 from benchmarks.datasets import load
+from benchmarks.single_model import paper_metrics
+from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import leave_one_out
-from models.ranking import Ranker
 from models.ssept.config import SSEPTConfig
 from models.training.stages import train_stages
-from models.training.trainer import Run
+from models.training.trainer import TrainingOptions
 
 METRICS = ("ndcg_at_10", "recall_at_10", "sampled_ndcg_at_10", "sampled_recall_at_10")
 SETTINGS: dict[str, dict[str, Any]] = {"games": {"preset": "long_tail"}}
@@ -23,9 +22,9 @@ def table(rows: list[str]) -> Iterator[list[object]]:
     for name in rows or ("ml-100k", "ml-1m", "games", "beauty"):
         split = leave_one_out(load(name), exclude_seen=True)
         config = SSEPTConfig(**SETTINGS.get(name, {}))
-        judge, started = Judge(split.test), time.perf_counter()
-        for stage in islice(train_stages("ssept", config, split, Run(show_progress=True)), 2):
-            ranker = Ranker(stage.model)
-            metrics = judge.lists(ranker, surprise=False) | judge.sampled_lists(ranker)
+        evaluator, started = Evaluator(split.test), time.perf_counter()
+        stages = train_stages("ssept", config, split, TrainingOptions(show_progress=True))
+        for stage in islice(stages, 2):
+            metrics = paper_metrics(stage.model, evaluator)
             figures = (f"{metrics[metric]:.4f}" for metric in METRICS)
             yield [name, stage.name, *figures, stage.epochs, round(time.perf_counter() - started)]

@@ -10,6 +10,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
 from itertools import islice
@@ -21,23 +22,26 @@ from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
-from models.rules import ListRules
-from pipeline.modes import DATA_STEPS
 from pyarrow import csv
 from pyspark.sql import functions as F
 
 from models.data.histories import SECONDS_PER_DAY
+from models.ranking.rules import Policy
 from models.training.trainer import Metrics, Trainer
-from pipeline import step1_ingest
 from pipeline.config.loading import config_from
-from pipeline.night import Night
+from pipeline.gates.lists import check_lists, expected_of
+from pipeline.gates.runner import enforce
+from pipeline.night import run_step
 from pipeline.project import Project
-from pipeline.releases.comparison import Entrant, compare
-from pipeline.releases.ledger import Release
-from pipeline.releases.registry import Registry
+from pipeline.releases.comparison import compare
+from pipeline.releases.ledger import challenger_of
+from pipeline.runs.context import DATA, Night
 from pipeline.runtime.memory import memory_in_use, release_memory
-from pipeline.steps.promote import release_of
-from pipeline.steps.publish import write_lists
+from pipeline.scoring.job import score
+from pipeline.steps.graph import plan
+from pipeline.steps.ingest import Ingest
+from pipeline.steps.publish import served_stages
+from pipeline.tables.declarations import RECOMMENDATIONS
 
 ITEMS, USERS_PER_MILLION, DAYS, FILES = 27_000, 7000, 360, 12
 BOTS, BOT_SHARE = 3, 0.05
@@ -96,16 +100,16 @@ def _measure_models(night: Night) -> Iterator[list[str]]:
         yield row(f"train {model}", partial(_train_briefly, night, model, rates))
         if rates:
             yield [f"{model}, events a second", f"{median(rates):.0f}", ""]
-    yield row("evaluate", partial(night.run, "evaluate"))
+    yield row("evaluate", partial(run_step, night, "evaluate"))
     yield row("promote, with a comparison", partial(_promote, night))
     yield row(f"top-{K} of ssept, with reasons and its gate", partial(_score_ssept, night))
     for step in ("publish", "report"):
-        yield row(step, partial(night.run, step))
+        yield row(step, partial(run_step, night, step))
 
 
 def _row(project: Project, label: str, work: Work) -> list[str]:
     os.sync()  # so that no step pays for writing out the files of the one before
-    release_memory(project)  # as a night does before each step
+    release_memory(project.started_spark)  # as a night does before each step
     return [label, *(f"{figure:.1f}" for figure in _measured(work))]
 
 
@@ -130,8 +134,8 @@ def _add_log(project: Project, millions: float) -> None:
 
 
 def _data_steps(night: Night) -> dict[str, Work]:
-    ingest: dict[str, Work] = {"ingest": partial(step1_ingest.run, night.project)}
-    return ingest | {step: partial(night.run, step) for step in DATA_STEPS}
+    ingest: dict[str, Work] = {"ingest": partial(Ingest().run, night.project)}
+    return {t.id: partial(run_step, night, t.id) for t in plan(night.config, DATA)} | ingest
 
 
 def _bare_job(project: Project) -> None:
@@ -162,25 +166,31 @@ def _train_briefly(night: Night, model: str, rates: list[float]) -> None:
         return metrics
 
     with patch.object(Trainer, "_train_epoch", few_steps):
-        night.run("train", model)
+        run_step(night, "train", model)
 
 
 def _promote(night: Night) -> None:
     """A first night has no champion, so its release stands in for one."""
-    night.run("promote")
-    versions = release_of(night).versions
+    run_step(night, "promote")
+    versions = challenger_of(night).versions
     models = {"challenger": "blend", "champion": "blend", "popular": "popular"}
-    entrants = {label: Entrant(name, versions[name]) for label, name in models.items()}
-    compare(night.project, night.date, entrants)
+    compare(night, {label: (name, versions[name]) for label, name in models.items()})
 
 
 def _score_ssept(night: Night) -> None:
-    folder, version = night.config.file.parent, release_of(night).versions["ssept"]
+    """As `publish` does, but with SSE-PT's lists alone, and no default list."""
+    folder, release, policy = night.config.file.parent, challenger_of(night), Policy(K, True)
     project = _project(folder.parent, folder.name, publish={"k": K, "serve": "ssept"})
-    with project.storage.scratch() as bundles:
-        Registry(project).fetch_bundle("ssept", version, bundles / "ssept")
-        release = Release(night.date, {"ssept": version})
-        write_lists(Night(project, night.date), release, bundles, ListRules(K, True))
+    night = Night(project, night.date)
+    with project.storage.scratch() as scratch:
+        needed = {name: release.versions[name] for name in ("ssept", "popular")}
+        folders = served_stages(night, replace(release, versions=needed), scratch)
+        rows = score(night, folders, {"ssept": needed["ssept"]}, policy)
+        with project.tables.staged(RECOMMENDATIONS, rows) as staged:
+            expected = expected_of(night, {"ssept": folders["ssept"]}, policy)
+            results = check_lists(project.config, staged.frame(project.spark), expected)
+            enforce(night, "lists", results)
+            project.tables.commit(staged, [night.date])
 
 
 def _more_days(project: Project, folder: Path, millions: float) -> dict[str, list[float]]:
@@ -192,7 +202,7 @@ def _more_days(project: Project, folder: Path, millions: float) -> dict[str, lis
         for label, each in zip(seconds, (project, empty), strict=True):
             file = each.config.resolve(f"events/{day}.csv")
             generate(file, EVENTS_A_DAY, users, day, 1, FILES + number)
-            seconds[label].append(_measured(partial(step1_ingest.run, each))[0])
+            seconds[label].append(_measured(partial(Ingest().run, each))[0])
     return seconds
 
 

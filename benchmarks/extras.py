@@ -8,7 +8,7 @@ from models.data.histories import SECONDS_PER_DAY
 from models.evaluation.splits import Window, by_time, leave_one_out
 from models.ssept.config import SSEPTConfig
 from models.training.stages import fit
-from models.training.trainer import Run
+from models.training.trainer import TrainingOptions
 
 BASE: dict[str, Any] = {
     "item_features": False,
@@ -44,6 +44,6 @@ def table(rows: list[str]) -> Iterator[list[object]]:
             if "item_features" in change and not window.data.items.features.names:
                 figures.append("no features")
                 continue
-            stage = fit("ssept", SSEPTConfig(**BASE | change), window, Run())
+            stage = fit("ssept", SSEPTConfig(**BASE | change), window, TrainingOptions())
             figures.append(f"{stage.curve[stage.epochs - 1]['ndcg_at_10']:.4f}")
         yield [name, len(window.rows), *figures]

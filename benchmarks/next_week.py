@@ -2,19 +2,25 @@
 
 from collections.abc import Iterator
 
-from models.evaluation.measure import Judge
-from models.lineup import ranker_for
-
 from benchmarks.nights import CASES, LISTS, trained_night
+from models.evaluation.evaluator import Evaluator
+from models.ranking.recommender import Recommender
+from models.ranking.rules import Policy
 
 
 def table(rows: list[str]) -> Iterator[list[object]]:
     yield ["data", "users", "own most bought", *LISTS, "blend over the obvious list"]
     for row in rows or [name for name, case in CASES.items() if case.date]:
         models, week = trained_night(row)
-        judge = Judge(week)
-        lists = {"own": judge.past.histories.clicks.favourites(10)}
-        lists |= {n: judge.ranked(ranker_for(n, models, week.exclude_seen), 10) for n in LISTS}
-        ndcg = {n: judge.per_user(each, False)["ndcg_at_10"].mean() for n, each in lists.items()}
+        evaluator = Evaluator(week)
+        lists = {"own": evaluator.past.histories.clicks.favourites(10)}
+        lists |= evaluator.ranked(Recommender(models, Policy(10, week.exclude_seen)), LISTS)
+        per_user = {name: evaluator.per_user(each, False) for name, each in lists.items()}
+        ndcg = {name: each["ndcg_at_10"].mean() for name, each in per_user.items()}
         gain = ndcg["blend"] / max(ndcg["own"], ndcg["popular"]) - 1
-        yield [row, len(judge.truth), *(f"{each:.4f}" for each in ndcg.values()), f"{gain:+.0%}"]
+        yield [
+            row,
+            len(evaluator.truth),
+            *(f"{each:.4f}" for each in ndcg.values()),
+            f"{gain:+.0%}",
+        ]

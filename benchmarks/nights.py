@@ -1,21 +1,20 @@
-"""Nights trained with default settings, each with the window that judges it.
+"""Nights trained with default settings, each with the window that it is measured on.
 
 A row is a case's name, or `NAME@DATE` for another night. Trained models are kept in .benchmarks/.
 """
 
 from datetime import date
-from typing import Any, NamedTuple
-
-from models.store import load_model, save_model
+from typing import NamedTuple
 
 from benchmarks.datasets import KEPT, load
+from models.artifacts import load_model, save_model
 from models.base import Model
 from models.data.dataset import Dataset
 from models.data.histories import SECONDS_PER_DAY
 from models.evaluation.splits import Split, Window, by_time, user_fraction
 from models.registry import MODELS
 from models.training.stages import train_stages
-from models.training.trainer import Run
+from models.training.trainer import TrainingOptions
 from pipeline.runs.fingerprints import code_version
 
 LISTS = ("ssept", "purs", "popular", "blend")
@@ -37,21 +36,21 @@ CASES = {
 }
 
 
-def trained_night(row: str) -> tuple[dict[str, Model[Any]], Window]:
+def trained_night(row: str) -> tuple[dict[str, Model], Window]:
     split, stage, window = _plan(row)
     folder = KEPT / f"{row}-{code_version()}"
-    run = Run(exclude_seen=window.exclude_seen, show_progress=True)
+    options = TrainingOptions(exclude_seen=window.exclude_seen, show_progress=True)
     for name in LISTS:
         if not (folder / name / "served").exists():
             config = MODELS[name].config()
             members = {each: load_model(folder / each / "fit") for each in config.members(LISTS)}
-            for each in train_stages(name, config, split, run, members):
+            for each in train_stages(name, config, split, options, members):
                 save_model(name, each.model, folder / name / each.name)
     return {name: load_model(folder / name / stage) for name in LISTS}, window
 
 
 def _plan(row: str) -> tuple[Split, str, Window]:
-    """What to train on, and which stage to judge on which window."""
+    """What to train on, and which stage to measure on which window."""
     name, _, day = row.partition("@")
     case = CASES[name]
     data = load(case.data, case.threshold)

@@ -8,7 +8,7 @@ from benchmarks.peer import run_peer
 from models.evaluation.splits import leave_one_out
 from models.ssept.config import SSEPTConfig
 from models.training.stages import fit
-from models.training.trainer import Run
+from models.training.trainer import TrainingOptions
 
 OUR_SIZE = {"n_factors": 64, "n_heads": 1, "session_max_len": 200}
 PEERS: dict[str, dict[str, Any]] = {
@@ -34,7 +34,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
     window = leave_one_out(load("ml-100k"), exclude_seen=True).test
     ours = {
         precision: fit(
-            "ssept", SSEPTConfig(preset="quick", precision=precision), window, Run()
+            "ssept", SSEPTConfig(preset="quick", precision=precision), window, TrainingOptions()
         ).curve
         for precision in ("auto", "float32")
     }

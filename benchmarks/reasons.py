@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from models.reasons import LATEST_CLICKS, NAMED_ITEMS, explain
 
 from benchmarks.datasets import load
+from benchmarks.single_model import top_10
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.evaluation.splits import leave_one_out
-from models.ranking import Ranker
+from models.ranking.reasons import LATEST_CLICKS, NAMED_ITEMS, explain
 from models.registry import MODELS
 from models.training.stages import fit
-from models.training.trainer import Run
-from pipeline.scoring.intervals import interval, mean_figure
+from models.training.trainer import TrainingOptions
+from pipeline.scoring.intervals import bootstrap_mean, interval
 
 K = 10
 
@@ -24,14 +24,14 @@ def table(rows: list[str]) -> Iterator[list[object]]:
     split = leave_one_out(load("ml-100k", 3.5), True)
     yield ["model", "removed", "fall of the score over the catalogue's mean"]
     for name in rows or ["ssept"]:
-        model = fit(name, MODELS[name].config(), split.validation, Run()).model
-        data = split.validation.before.grown_from(model.users.vocabulary, model.items.vocabulary)
+        model = fit(name, MODELS[name].config(), split.validation, TrainingOptions()).model
+        data = split.validation.before.continuing(model.users, model.items)
         enough = np.flatnonzero(data.histories.clicks.lengths > NAMED_ITEMS)
         data = data.with_histories(data.histories.take(enough))
-        lists = Ranker(model).rank(data, K)
-        named = explain(model, data, lists, None).items
+        lists = top_10(model, data)
+        named = explain(name, {name: model}, data, {name: lists}).items
         for label, falls in _falls(model, data.histories, lists.items, named).items():
-            yield [name, label, "{:.3f} ± {:.3f}".format(*interval([mean_figure(falls)]))]
+            yield [name, label, "{:.3f} ± {:.3f}".format(*interval([bootstrap_mean(falls)]))]
 
 
 @torch.inference_mode()
@@ -47,8 +47,8 @@ def _falls(
 
     from_end = clicks.offsets[clicks.rows + 1] - np.arange(len(clicks.items))
     whole, rows, found = lead(histories), np.arange(len(histories)), dict[str, list[np.ndarray]]()
-    for place in range(K):
-        counts = (named[:, place] != UNKNOWN).sum(axis=1)
+    for position in range(K):
+        counts = (named[:, position] != UNKNOWN).sum(axis=1)
 
         def lowest(keys: np.ndarray, counts: np.ndarray = counts) -> np.ndarray:
             ranks = np.argsort(np.lexsort((keys, clicks.rows))) - clicks.offsets[clicks.rows]
@@ -57,7 +57,7 @@ def _falls(
         noise = rng.random(len(from_end))
         removed = {
             "the named clicks": lowest(
-                ~(named[clicks.rows, place] == clicks.items[:, None]).any(axis=1)
+                ~(named[clicks.rows, position] == clicks.items[:, None]).any(axis=1)
             ),
             "as many random clicks": lowest(noise),
             f"as many of the last {LATEST_CLICKS}": lowest(noise + (from_end > LATEST_CLICKS)),
@@ -66,7 +66,7 @@ def _falls(
         for label, gone in removed.items():
             kept = np.ones(len(histories.items), bool)
             kept[np.flatnonzero(histories.clicked)[gone]] = False
-            falls = (whole - lead(histories.where(kept)))[rows, listed[:, place]]
+            falls = (whole - lead(histories.where(kept)))[rows, listed[:, position]]
             found.setdefault(label, []).append(np.where(counts > 0, falls, np.nan))
     return {
         label: np.ma.masked_invalid(each).mean(axis=0).filled(np.nan)

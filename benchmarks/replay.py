@@ -10,22 +10,23 @@ from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
-from models.evaluation.measure import Judge
-from models.lineup import ranker_for
 
 from benchmarks.datasets import load
 from benchmarks.nights import LISTS, night_and_week
+from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import Split, Window
+from models.ranking.recommender import Recommender
+from models.ranking.rules import Policy
 from models.registry import MODELS
 from models.training.stages import WarmStart, train_stages
-from models.training.trainer import Run
+from models.training.trainer import TrainingOptions
 
 NIGHTS = 14
-JUDGED = ("blend", "ssept", "purs")
+MEASURED = ("blend", "ssept", "purs")
 
 
 def table(rows: list[str]) -> Iterator[list[object]]:
-    figures = ["seconds", *JUDGED]
+    figures = ["seconds", *MEASURED]
     yield ["night", *(f"{kind} {figure}" for kind in ("warm", "cold") for figure in figures)]
     data = load("online-retail", None)
     for row in rows or ["2011-04-14"]:
@@ -56,15 +57,17 @@ def _night(
     for name in LISTS:
         config = MODELS[name].config()
         members = {each: stages[each][0].model for each in config.members(LISTS)}
-        stages[name] = list(train_stages(name, config, split, Run(), members, starts.get(name)))
+        stages[name] = list(
+            train_stages(name, config, split, TrainingOptions(), members, starts.get(name))
+        )
     seconds = time.process_time() - started
-    judge, served = Judge(week), {name: stages[name][-1].model for name in LISTS}
-    lists = (judge.lists(ranker_for(name, served, True), surprise=False) for name in JUDGED)
+    evaluator, served = Evaluator(week), {name: stages[name][-1].model for name in LISTS}
+    found = evaluator.list_metrics(Recommender(served, Policy(10, True)), MEASURED, surprise=False)
     cutoff, following = split.validation.start_time or 0, {}
     for name in ("ssept", "purs"):
         epochs = starts[name].settled_epochs if starts else stages[name][0].epochs
         following[name] = WarmStart(stages[name][0].model, cutoff, epochs)
-    return [seconds, *(each["ndcg_at_10"] for each in lists)], following
+    return [seconds, *(found[name]["ndcg_at_10"] for name in MEASURED)], following
 
 
 def _shown(figures: list[float]) -> list[str]:

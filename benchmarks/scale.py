@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from benchmarks.single_model import top_10
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories, offsets_of
 from models.evaluation.splits import leave_one_out
-from models.ranking import Ranker
 from models.ssept.config import SSEPTConfig
 from models.training.stages import train_stages
-from models.training.trainer import Run
+from models.training.trainer import TrainingOptions
 
 USERS, EVENTS_PER_USER = 100_000, 20
 
@@ -37,10 +37,11 @@ def table(rows: list[str]) -> Iterator[list[object]]:
     yield ["items", "seconds an epoch", "seconds for top-10", "list rows", "peak GB"]
     for items in sorted(map(int, rows or ("100000", "1000000"))):
         data, seconds = generate(items), []
-        for stage in train_stages("ssept", SSEPTConfig(epochs=1), leave_one_out(data, True), Run()):
+        split = leave_one_out(data, True)
+        for stage in train_stages("ssept", SSEPTConfig(epochs=1), split, TrainingOptions()):
             seconds.append(stage.curve[0]["seconds"])
         started = time.perf_counter()
-        listed = int((Ranker(stage.model).rank(data, 10).items >= 0).sum())
+        listed = int((top_10(stage.model, data).items >= 0).sum())
         scoring = time.perf_counter() - started
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         yield [

@@ -1,27 +1,27 @@
 """What `publish.serendipity` trades, beside DPP's and HOM-LIN's ways of doing so.
 
-All three start from the blend's relevance over the same wide pool, in PURS's item space.
+All three start from the blend's relevance of the same wide candidates, in PURS's item space.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from models.blend.model import Blend
-from models.evaluation.measure import Judge
-from models.lineup import ranker_for
 from torch import Tensor
 
 from benchmarks.datasets import KEPT
 from benchmarks.nights import CASES, trained_night
-from models.base import Model, Pool
+from models.base import Candidates, Model
 from models.baselines.dpp import greedy_map
 from models.baselines.hom_lin import deviation
+from models.evaluation.evaluator import Evaluator
 from models.evaluation.metrics import coverage, means
 from models.purs.model import PURS
-from models.ranking import top_k
+from models.ranking.ranker import Blend
+from models.ranking.recommender import Recommender
+from models.ranking.rules import Policy
+from models.ranking.top_k import top_k
 
 K = 10
 DIALS = {
@@ -34,39 +34,43 @@ Curves = dict[str, np.ndarray]  # [settings, MEASURES], as shares of the plain b
 
 
 @torch.inference_mode()
-def _curves(models: dict[str, Model[Any]], judge: Judge) -> tuple[np.ndarray, Curves]:
-    blend, purs, exclude_seen = models["blend"], models["purs"], judge.window.exclude_seen
+def _curves(models: dict[str, Model], evaluator: Evaluator) -> tuple[np.ndarray, Curves]:
+    blend, purs, exclude_seen = models["blend"], models["purs"], evaluator.window.exclude_seen
     assert isinstance(blend, Blend)
     assert isinstance(purs, PURS)
 
     def measure(items: np.ndarray) -> np.ndarray:
-        found = means(judge.per_user(items, surprise=True))
+        found = means(evaluator.per_user(items, surprise=True))
         spread = coverage(items, len(blend.items))
         return np.array([found["ndcg_at_10"], found["unexpectedness_at_10"], spread])
 
-    def served(serendipity: float) -> np.ndarray:
-        return judge.ranked(ranker_for("blend", models, exclude_seen, serendipity=serendipity), K)
+    def recommender(serendipity: float) -> Recommender:
+        return Recommender(models, Policy(K, exclude_seen, serendipity=serendipity))
 
-    plain = served(0)
-    pools = [
-        pool._replace(scores=(blend.signals(pool) @ blend.weights).where(pool.real, -torch.inf))
-        for pool in ranker_for("blend", models, exclude_seen, serendipity=1).pools(judge.past, K)
+    def served(serendipity: float) -> np.ndarray:
+        return evaluator.ranked(recommender(serendipity), ["blend"])["blend"]
+
+    plain, wide = served(0), recommender(1)
+    retrieved = wide.selector.retrieve(evaluator.past, ["blend"], K)
+    batches = [
+        blend.rescored(batch, blend.rank(batch, wide.members["blend"]))
+        for batch in wide.selector.select("blend", evaluator.past, K, retrieved)
     ]
-    in_data = blend.items.map_to(judge.past.items.vocabulary)
+    in_data = blend.items.map_to(evaluator.past.items.vocabulary)
     vectors = purs.embed_item(torch.from_numpy(blend.items.map_to(purs.items.vocabulary)).long())[0]
 
-    def dpp(pool: Pool, theta: float) -> Tensor:
-        return greedy_map(pool.scores, vectors[pool.items], theta, K)
+    def dpp(batch: Candidates, theta: float) -> Tensor:
+        return greedy_map(batch.scores, vectors[batch.items], theta, K)
 
-    def hom_lin(pool: Pool, weight: float) -> Tensor:
-        history, real = map(torch.from_numpy, pool.histories.padded(purs.config.max_length))
-        return pool.scores - weight * deviation(vectors[pool.items], vectors[history], real)
+    def hom_lin(batch: Candidates, weight: float) -> Tensor:
+        history, mask = map(torch.from_numpy, batch.histories.padded(purs.config.max_length))
+        return batch.scores - weight * deviation(vectors[batch.items], vectors[history], mask)
 
-    def reranked(rescore: Callable[[Pool, float], Tensor], dial: float) -> np.ndarray:
+    def reranked(rescore: Callable[[Candidates, float], Tensor], dial: float) -> np.ndarray:
         items = plain.copy()
-        for pool in pools:
-            best = top_k(rescore(pool, dial).where(pool.real, -torch.inf), K)
-            items[pool.rows] = in_data[pool.items.gather(1, best)]
+        for batch in batches:
+            best = top_k(rescore(batch, dial).where(batch.mask, -torch.inf), K)
+            items[batch.rows] = in_data[batch.items.gather(1, best)]
         return items
 
     ways = served, lambda dial: reranked(dpp, dial), lambda dial: reranked(hom_lin, dial)
@@ -98,7 +102,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
     results = {}
     for row in rows or CASES:
         models, window = trained_night(row)
-        base, results[row] = _curves(models, Judge(window))
+        base, results[row] = _curves(models, Evaluator(window))
         yield [row, "plain", *(f"{value:.4f}" for value in base)]
         for name, curve in results[row].items():
             for dial, shares in zip(DIALS[name], curve, strict=True):

@@ -11,11 +11,11 @@ from typing import Any
 import pandas as pd
 import torch
 import yaml
-from pipeline.experiments.setting import Setting
 
 from benchmarks.datasets import KEPT, data_folder
 from models.purs.config import ABLATIONS
 from pipeline.config import load_config
+from pipeline.experiments.setup import Setup
 from pipeline.experiments.study import study
 from pipeline.experiments.summary import TABLE
 from pipeline.experiments.tune import tune
@@ -31,7 +31,7 @@ SEEDS = {"ml-100k": 3, "ml-1m": 1}
 ML_1M_EPOCHS, ML_1M_DECAY_SHARE = 3, 0.1
 
 
-def setting_of(name: str, models: dict[str, Any]) -> Setting:
+def setup_of(name: str, models: dict[str, Any]) -> Setup:
     folder = KEPT / name
     folder.mkdir(parents=True, exist_ok=True)
     config = MOVIELENS[name].config(data_folder() / name)
@@ -43,7 +43,7 @@ def setting_of(name: str, models: dict[str, Any]) -> Setting:
         "threads": torch.get_num_threads(),
     }
     (folder / "nightrec.yaml").write_text(yaml.safe_dump(config))
-    return Setting(run_night(Project(load_config(folder / "nightrec.yaml")), mode="data"))
+    return Setup(run_night(Project(load_config(folder / "nightrec.yaml")), mode="data"))
 
 
 def _in_order(file: Path) -> Path:
@@ -66,10 +66,10 @@ def tuned_for(name: str) -> dict[str, Any]:
 def table(rows: list[str]) -> Iterator[list[object]]:
     for name in rows or SEEDS:
         if name == "tune":
-            setting = setting_of("ml-100k", {})
-            TUNED.write_text(yaml.safe_dump({each: tune(setting, each, TRIALS) for each in MODELS}))
+            setup = setup_of("ml-100k", {})
+            TUNED.write_text(yaml.safe_dump({each: tune(setup, each, TRIALS) for each in MODELS}))
             continue
-        folder = study(setting_of(name, tuned_for(name)), MODELS, list(ABLATIONS), SEEDS[name])
+        folder = study(setup_of(name, tuned_for(name)), MODELS, list(ABLATIONS), SEEDS[name])
         for line in (folder / TABLE).read_text().splitlines():
             if line.startswith("|"):
                 yield list(line.strip("| ").split(" | "))

@@ -6,11 +6,11 @@ from typing import Any
 
 from benchmarks.datasets import load
 from benchmarks.peer import run_peer
+from benchmarks.single_model import top_10
 from models.evaluation.splits import leave_one_out
-from models.ranking import Ranker
 from models.ssept.config import SSEPTConfig
 from models.training.stages import fit
-from models.training.trainer import Run
+from models.training.trainer import TrainingOptions
 
 WIDTH, BLOCKS, LENGTH, EPOCHS = 64, 2, 200, 2
 THEIRS = {"n_factors": WIDTH, "n_blocks": BLOCKS, "n_heads": 1, "session_max_len": LENGTH}
@@ -30,11 +30,11 @@ def table(rows: list[str]) -> Iterator[list[object]]:
             "epochs": EPOCHS,
             "precision": precision,
         }
-        stage = fit("ssept", SSEPTConfig(preset="sasrec", **settings), window, Run())
+        stage = fit("ssept", SSEPTConfig(preset="sasrec", **settings), window, TrainingOptions())
         epoch, lists = min(each["seconds"] for each in stage.curve), float("inf")
         for _ in range(EPOCHS):
             started = time.perf_counter()
-            ranked = Ranker(stage.model).rank(window.before, 10)
+            ranked = top_10(stage.model, window.before)
             ranked.vocabulary.lookup(ranked.items.ravel())  # the peer returns external ids too
             lists = min(lists, time.perf_counter() - started)
         yield [
