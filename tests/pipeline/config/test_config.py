@@ -13,7 +13,7 @@ from pipeline.releases.registry import Registry
 from pipeline.tables.declarations import TABLES
 
 MINIMAL = "events: {path: e.csv, columns: {user: u, item: 1, time: t}}\n"
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 
 
 def load(tmp_path, text, encoding="utf-8"):
