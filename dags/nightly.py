@@ -15,10 +15,12 @@ good night.
 | `evaluate`, `promote` | `nightrec doctor` shows whether MLflow answers. |
 | `publish` | The output gate, or Spark ran out of memory: raise `spark.driver_memory`. |
 | `export` | The store still holds the night before. Clear the task once it answers. |
+| `report` | The lists are live and exported all the same. Clear the task. |
 | `alert` | It fails whenever another task has, after it has sent the alert. |
 
 A task that fails on bad input or a gate is not retried. A backfill never touches `live`; its
-`mode` may be `data`, or `score` to reuse the newest versions that each date allows.
+`mode` may be `data`, or `score` to reuse the newest versions that each date allows. In
+the backfill form, tick *Override parameters on existing runs*, or Airflow drops the parameters.
 """
 
 import pendulum
@@ -32,6 +34,11 @@ from pipeline.scheduling.guards import CHAMPION_TASK, Alert, IfLive, WaitForInpu
 from pipeline.scheduling.wiring import night_tasks, task_policy
 from pipeline.tables.declarations import LIVE
 
+TICK_THE_BOX = (
+    'In a backfill, also tick "Override parameters on existing runs". '
+    "Without it Airflow drops this value, for new runs too."
+)
+
 config = load_config()
 live = Asset(f"nightrec_{config.name}_live", Project(config).tables.path(LIVE).as_uri())
 
@@ -43,8 +50,8 @@ with DAG(
     catchup=False,
     max_active_runs=1,
     params={
-        "mode": Param(FULL, enum=[FULL, *BACKFILL_MODES]),
-        "allow_quiet": Param(False, type="boolean"),
+        "mode": Param(FULL, TICK_THE_BOX, enum=[FULL, *BACKFILL_MODES]),
+        "allow_quiet": Param(False, TICK_THE_BOX, type="boolean"),
     },
     default_args=task_policy(config),
     doc_md=__doc__,

@@ -51,6 +51,7 @@ class Airflow(Section):
 
 class Alerts(Section):
     webhook: str | None = None
+    notify: list[str] = []  # Apprise URLs
 
 
 class ServingStore(Section):

@@ -1,124 +1,161 @@
-"""COPY into a new table, then swap it in. One transaction holds both, so a kill leaves nothing."""
+"""Replace a PostgreSQL table's rows in one transaction, so that a kill leaves the old ones.
 
-import io
-from uuid import uuid4
+The table itself stays, with all that its users have put on it. DELETE blocks no reader, and unlike
+TRUNCATE or a swap of tables it leaves the old rows to a reader whose snapshot is older.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import psycopg
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.dataset as ds
 from psycopg.copy import QueuedLibpqWriter
+from psycopg.errors import InsufficientPrivilege, ObjectNotInPrerequisiteState
 from psycopg.sql import SQL, Composable, Identifier
-from pyarrow import csv
 
 from pipeline.config.secrets import without_secrets
 from pipeline.errors import InputError, NightrecError
+from pipeline.export.postgres_rows import LONGEST_ID, as_csv, column_type
 from pipeline.export.tables import DEFAULT_SUFFIX, owner_column
-from pipeline.tables.declarations import (
-    DATE,
-    DEFAULT_LIST,
-    DOUBLE,
-    FLAG,
-    INSTANT,
-    INT,
-    LONG,
-    TEXT,
-    Table,
-)
+from pipeline.tables.declarations import DEFAULT_LIST, Table
 
-TYPES = {
-    TEXT: "text",
-    INSTANT: "timestamptz",
-    DATE: "date",
-    INT: "integer",
-    LONG: "bigint",
-    DOUBLE: "double precision",
-    FLAG: "boolean",
-}
+log = logging.getLogger(__name__)
+
 LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one without a word
 MARK = "Written by nightrec, and replaced by each export."
-COMMENT = """
-    SELECT obj_description(oid, 'pg_class') FROM pg_class WHERE oid = to_regclass(quote_ident(%s))
-"""
-GRANTS = """
-    SELECT privilege_type, rolname FROM pg_class, aclexplode(relacl) AS acl
-    LEFT JOIN pg_roles ON pg_roles.oid = acl.grantee
-    WHERE pg_class.oid = to_regclass(quote_ident(%s))
+# A table's comment, its columns, and the tables that a DELETE on it would change.
+DESCRIBE = """
+    SELECT
+        coalesce(obj_description(t.oid, 'pg_class'), ''),
+        ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = t.oid),
+        ARRAY(
+            SELECT conrelid::regclass::text FROM pg_constraint
+            WHERE confrelid = t.oid AND confdeltype NOT IN ('a', 'r')
+        )
+    FROM pg_class AS t WHERE t.oid = to_regclass(quote_ident(%s))
 """
 
-Cursor = psycopg.Cursor[tuple[str, ...]]
+Cursor = psycopg.Cursor[tuple[Any, ...]]
 
 
 def write_store(
     url: str, name: str, table: Table, rows: ds.Dataset, default: ds.Dataset | None
-) -> None:
-    parts = {name: (table, rows)}
-    if default is not None:
-        parts[name + DEFAULT_SUFFIX] = DEFAULT_LIST, default
-    if any(len(each.encode()) > LONGEST_NAME for each in parts):
+) -> int:
+    """Write the rows and the default list. Returns how many of the rows PostgreSQL took."""
+    if len((name + DEFAULT_SUFFIX * (default is not None)).encode()) > LONGEST_NAME:
         raise InputError(f'The table name "{name}" is too long for PostgreSQL.\nSet a shorter one.')
     try:
         with psycopg.connect(url, connect_timeout=10) as connection, connection.cursor() as cursor:
+            # Once it has the lock, DELETE must see the rows of the export before it.
+            connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
             cursor.execute("SET LOCAL maintenance_work_mem = '512MB'")
-            # Readers queue behind a swap that waits, so it must not wait for long.
+            # Readers queue behind an ALTER TABLE that waits, so it must not wait for long.
             cursor.execute("SET LOCAL lock_timeout = '30s'")
-            for each in parts:
-                _refuse_foreign(cursor, each)
-            loaded = {each: _load(cursor, *part) for each, part in parts.items()}
-            for each, new in loaded.items():
-                _swap(cursor, each, new)
+            count = _write(cursor, name, table, rows)
+            if default is not None:
+                _write(cursor, name + DEFAULT_SUFFIX, DEFAULT_LIST, default)
     except psycopg.Error as error:
         problem = without_secrets(" ".join(str(error).split()))
         raise NightrecError(f"PostgreSQL keeps what it held: {problem}") from None
+    return count
 
 
-def _refuse_foreign(cursor: Cursor, name: str) -> None:
-    if any(comment != MARK for (comment,) in cursor.execute(COMMENT, [name])):
+def _write(cursor: Cursor, name: str, table: Table, rows: ds.Dataset) -> int:
+    found = cursor.execute(DESCRIBE, [name]).fetchone()
+    if found is None:
+        return _create(cursor, name, table, rows)
+    comment, columns, dependants = found
+    if MARK not in comment:
         raise InputError(
             f'PostgreSQL has a table "{name}" that nightrec did not write.\n'
-            "Drop it, or set another name."
+            f'Drop it, or set another name. If you changed its comment, add "{MARK}" to that.'
         )
+    if dependants:
+        raise InputError(
+            f'Replacing the rows of "{name}" would change {", ".join(dependants)}.\n'
+            "Drop that foreign key, or its ON DELETE action."
+        )
+    # This lock keeps other writers out, and lets readers in.
+    _execute(cursor, "LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE", name)
+    for column in (column for column in table.columns if column not in columns):
+        _execute(cursor, "ALTER TABLE {} ADD {}", name, _definition(column, table.columns[column]))
+    with _without_row_security(cursor, name):
+        _delete_rows(cursor, name)
+        return _copy(cursor, name, table, rows, freeze=False)
 
 
-def _load(cursor: Cursor, table: Table, rows: ds.Dataset) -> Identifier:
-    new = Identifier(f"nightrec_{uuid4().hex}")
-    columns = (SQL("{} {}").format(Identifier(n), _type(kind)) for n, kind in table.columns.items())
-    cursor.execute(SQL("CREATE TABLE {} ({})").format(new, SQL(", ").join(columns)))
-    statement = SQL("COPY {} FROM STDIN (FORMAT csv, ENCODING 'UTF8', FREEZE)").format(new)
+def _create(cursor: Cursor, name: str, table: Table, rows: ds.Dataset) -> int:
+    columns = SQL(", ").join(_definition(*each) for each in table.columns.items())
+    _execute(cursor, "CREATE TABLE {} ({})", name, columns)
+    _execute(cursor, "COMMENT ON TABLE {} IS {}", name, MARK)
+    count = _copy(cursor, name, table, rows, freeze=True)
+    if column := owner_column(table):
+        _execute(cursor, "CREATE INDEX ON {} ({})", name, Identifier(column))
+    return count
+
+
+@contextmanager
+def _without_row_security(cursor: Cursor, name: str) -> Iterator[None]:
+    """Lift row-level security that is forced on the owner. No other session sees it lifted.
+
+    Under a policy, DELETE would leave the rows that it cannot see, and COPY is refused.
+    """
+    if not cursor.execute("SELECT WHERE row_security_active(quote_ident(%s))", [name]).rowcount:
+        yield
+        return
+    try:
+        _execute(cursor, "ALTER TABLE {} NO FORCE ROW LEVEL SECURITY", name)
+    except InsufficientPrivilege:
+        role = cursor.connection.info.user
+        raise InputError(
+            f'Row-level security on "{name}" keeps the role {role} from replacing its rows.\n'
+            "Make that role the table's owner, or give it BYPASSRLS."
+        ) from None
+    yield
+    cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")  # ALTER TABLE refuses pending triggers
+    _execute(cursor, "ALTER TABLE {} FORCE ROW LEVEL SECURITY", name)
+
+
+def _delete_rows(cursor: Cursor, name: str) -> None:
+    try:
+        with cursor.connection.transaction():
+            _execute(cursor, "DELETE FROM {}", name)
+    except ObjectNotInPrerequisiteState:  # a publication could not name the deleted rows
+        log.warning(
+            '"%s" is in a publication and has no replica identity, so it is truncated and its '
+            "readers wait. Give it a primary key, on its subscribers too.",
+            name,
+        )
+        _execute(cursor, "TRUNCATE {}", name)
+
+
+def _copy(cursor: Cursor, name: str, table: Table, rows: ds.Dataset, freeze: bool) -> int:
+    statement = SQL("COPY {} ({}) FROM STDIN (FORMAT csv, ENCODING 'UTF8', FREEZE {})").format(
+        Identifier(name), SQL(", ").join(map(Identifier, table.columns)), freeze
+    )
+    count = 0
     with cursor.copy(statement, writer=QueuedLibpqWriter(cursor)) as copy:
         for batch in rows.scanner().to_batches():
-            text = io.BytesIO()
-            flat = pa.record_batch(list(map(_flat, batch.columns)), batch.schema.names)
-            csv.write_csv(flat, text, csv.WriteOptions(include_header=False))
-            copy.write(text.getbuffer())
-    if column := owner_column(table):
-        cursor.execute(SQL("CREATE INDEX ON {} ({})").format(new, Identifier(column)))
-    return new
+            text, kept = as_csv(batch)
+            copy.write(text)
+            count += kept
+    if left_out := rows.count_rows() - count:
+        log.warning(
+            '"%s" lacks %s rows: PostgreSQL cannot hold an id with a NUL byte, or of over %s bytes',
+            name,
+            f"{left_out:,}",
+            f"{LONGEST_ID:,}",
+        )
+    return count
 
 
-def _type(kind: pa.DataType) -> Composable:
-    if pa.types.is_list(kind):
-        return SQL(f"{TYPES[kind.value_type]}[]")
-    # Ids are bytes, and compare fastest as such.
-    return SQL(TYPES[kind] + ' COLLATE "C"' * (kind == TEXT))
+def _definition(column: str, kind: pa.DataType) -> Composable:
+    return SQL("{} {}").format(Identifier(column), SQL(column_type(kind)))
 
 
-def _flat(column: pa.Array) -> pa.Array:
-    """A list as PostgreSQL's array literal."""
-    if not pa.types.is_list(column.type):
-        return column
-    values = column.values.cast(pa.string())
-    for special in ("\\", '"'):
-        values = pc.replace_substring(values, special, f"\\{special}")
-    quoted = pc.binary_join_element_wise('"', values, '"', "").fill_null("NULL")
-    joined = pc.binary_join(pa.ListArray.from_arrays(column.offsets, quoted), ",")
-    return pc.if_else(column.is_valid(), pc.binary_join_element_wise("{", joined, "}", ""), None)
-
-
-def _swap(cursor: Cursor, name: str, new: Identifier) -> None:
-    for privilege, role in cursor.execute(GRANTS, [name]).fetchall():
-        to = Identifier(role) if role else SQL("PUBLIC")
-        cursor.execute(SQL("GRANT {} ON {} TO {}").format(SQL(privilege), new, to))
-    cursor.execute(SQL("COMMENT ON TABLE {} IS {}").format(new, MARK))
-    cursor.execute(SQL("DROP TABLE IF EXISTS {}").format(Identifier(name)))
-    cursor.execute(SQL("ALTER TABLE {} RENAME TO {}").format(new, Identifier(name)))
+def _execute(cursor: Cursor, statement: str, name: str, *more: Any) -> None:
+    """Run a statement whose first `{}` is the table."""
+    cursor.execute(SQL(statement).format(Identifier(name), *more))

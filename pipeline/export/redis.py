@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby, islice
 from operator import itemgetter
 from uuid import uuid4
@@ -16,41 +17,89 @@ from pipeline.export.tables import DEFAULT_SUFFIX, owner_column
 from pipeline.tables.declarations import Table
 
 FIELDS_AT_ONCE = 1000
-# A killed export's key goes by itself, if no later export has removed it.
-UNFINISHED_SECONDS = 6 * 3600
+
+
+class _EvictedError(redis.RedisError):
+    """The hash that was being filled has lost its fields."""
 
 
 def write_store(
     url: str, name: str, table: Table, rows: ds.Dataset, default: ds.Dataset | None
-) -> None:
+) -> int:
+    """Write the lists and the default list. Returns the number of rows."""
     owner = owner_column(table)
     if owner is None or "rank" not in table.columns:
         raise InputError(f"Redis takes ranked lists, such as live, and {table.name} holds none.")
     try:
         with redis.Redis.from_url(url, socket_connect_timeout=10) as client:
+            # What a killed export has left.
             unfinished = re.sub(r"([\\*?\[\]])", r"\\\1", name) + ":version:" + "?" * 32
             for key in client.scan_iter(unfinished, count=10_000):
                 client.unlink(key)
-            version, lists, count = f"{name}:version:{uuid4().hex}", _lists(rows, owner), 0
-            while fields := dict(islice(lists, FIELDS_AT_ONCE)):
-                batch = client.pipeline().hset(version, mapping=fields)
-                batch.expire(version, UNFINISHED_SECONDS).execute()
-                count += len(fields)
-            if client.hlen(version) != count:
+            version, had_lists = f"{name}:version:{uuid4().hex}", client.exists(name)
+            try:
+                _rename(client, version, name, _fill(client, version, rows, owner), default)
+            except (redis.OutOfMemoryError, _EvictedError):
+                raise _out_of_memory(client, name, bool(had_lists)) from None
+            finally:
                 client.unlink(version)
-                raise InputError(
-                    f"Redis holds one list for each {owner}, and these rows have more.\n"
-                    "Choose one with --date and --model."
-                )
-            switch = client.pipeline().unlink(name)
-            if count:
-                switch.rename(version, name).persist(name)
-            if default is not None:
-                ranked = default.to_table().sort_by("rank").to_pylist()
-                switch.set(name + DEFAULT_SUFFIX, to_json(ranked))
-            switch.execute()
     except (redis.RedisError, ValueError) as error:
         raise NightrecError(f"Redis keeps what it held: {without_secrets(str(error))}") from None
+    return int(rows.count_rows())
+
+
+def _fill(client: redis.Redis, key: str, rows: ds.Dataset, owner: str) -> int:
+    """Write the lists to a hash, and count them.
+
+    The key gets no expiry, as the `volatile-*` policies would then evict it.
+    """
+    lists, count = _lists(rows, owner), 0
+    while some := list(islice(lists, FIELDS_AT_ONCE)):
+        if client.hset(key, mapping=dict(some)) != len(some):
+            raise InputError(
+                f"Redis holds one list for each {owner}, and these rows have more.\n"
+                "Choose one with --date and --model."
+            )
+        if client.hlen(key) != (count := count + len(some)):
+            raise _EvictedError
+    return count
+
+
+def _rename(
+    client: redis.Redis, key: str, name: str, count: int, default: ds.Dataset | None
+) -> None:
+    """Give the hash the served name. If it is evicted meanwhile, the transaction does nothing."""
+    with client.pipeline() as transaction:
+        transaction.watch(key)
+        if transaction.hlen(key) != count:
+            raise _EvictedError
+        transaction.multi()
+        transaction.unlink(name)
+        if count:
+            transaction.rename(key, name)
+        if default is not None:
+            ranked = default.to_table().sort_by("rank").to_pylist()
+            transaction.set(name + DEFAULT_SUFFIX, to_json(ranked))
+        try:
+            transaction.execute()
+        except redis.WatchError as error:
+            # The library reports a lost connection in the same way, and nothing is known then.
+            raise (error if error.__context__ else _EvictedError) from None
+
+
+def _out_of_memory(client: redis.Redis, name: str, had_lists: bool) -> NightrecError:
+    limits = ""
+    with suppress(redis.ResponseError, KeyError):  # an ACL may forbid INFO
+        limits = " (maxmemory {maxmemory_human}, {maxmemory_policy})".format(
+            **client.info("memory")
+        )
+    is_lost = had_lists and not client.exists(name)
+    return NightrecError(
+        f"Redis ran out of memory{limits}, and "
+        + (f'has evicted "{name}" too.' if is_lost else "keeps the lists that it held.")
+        + "\nRaise maxmemory: an export needs room for the new lists beside the old. "
+        "Under noeviction or a volatile-* policy, Redis never evicts the lists."
+    )
 
 
 def _lists(rows: ds.Dataset, owner: str) -> Iterator[tuple[str, str]]:

@@ -48,8 +48,8 @@ def export(
         rows, default = _rows(project, table, day, model), None
         if table is LIVE:
             default = project.tables.files(DEFAULT_LIST).only(date=project.live_date()).dataset()
-        write_store(target, name or f"{project.config.name}_{table.name}", table, rows, default)
-    return int(rows.count_rows())
+        name = name or f"{project.config.name}_{table.name}"
+        return write_store(target, name, table, rows, default)
 
 
 def _rows(project: Project, table: Table, day: date | None, model: str | None) -> ds.Dataset:

@@ -1,9 +1,15 @@
-"""Progress goes to standard error, with no secret in it."""
+"""Logs with no secret in them: progress on standard error, and child processes' output in files."""
 
 import logging
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
 
 from pipeline.config.secrets import without_secrets
+
+LOG_BYTES, OLD_LOGS = 10_000_000, 5
 
 
 class _Formatter(logging.Formatter):
@@ -16,3 +22,11 @@ def log_to_stderr(level: int = logging.INFO) -> None:
     handler.setFormatter(_Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     log.handlers, log.propagate = [handler], False
     log.setLevel(level)
+
+
+@contextmanager
+def rotating_log(path: Path) -> Iterator[Callable[[str], object]]:
+    """Yield a function that appends a line. A full file becomes `<path>.1`, and so on."""
+    with closing(RotatingFileHandler(path, "a", LOG_BYTES, OLD_LOGS, "utf-8")) as handler:
+        handler.setFormatter(_Formatter())
+        yield lambda line: handler.handle(logging.makeLogRecord({"msg": line.rstrip("\n")}))

@@ -25,6 +25,15 @@ if TYPE_CHECKING:
 MIN_JAVA = 17
 PACKAGE_FOLDERS = (Path(__file__).parents[1], Path(models.__file__).parent)
 LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
+EXECUTOR_PYTHON = "spark.pyspark.python"
+# Keys of `spark.conf` that Spark reads only as it starts the JVM.
+LAUNCH_KEYS = (
+    "spark.driver.memory",
+    "spark.driver.extraClassPath",
+    "spark.driver.extraLibraryPath",
+    "spark.jars",
+    "spark.jars.packages",
+)
 
 
 def java_version() -> int | None:
@@ -53,11 +62,12 @@ def launch_settings(config: Config) -> dict[str, str]:
     settings = {
         "spark.driver.memory": config.spark.driver_memory,
         "spark.driver.extraJavaOptions": f"{logging} {config.spark.java_options}".strip(),
-        "spark.pyspark.python": sys.executable,
+        "spark.pyspark.driver.python": sys.executable,
     }
     if config.spark.master.startswith("local"):
         settings |= {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1"}
-    return settings
+    given = {key: str(value) for key, value in config.spark.conf.items() if key in LAUNCH_KEYS}
+    return settings | {key: value for key, value in given.items() if "${" not in value}
 
 
 def start_spark(config: Config) -> "SparkSession":
@@ -65,7 +75,6 @@ def start_spark(config: Config) -> "SparkSession":
 
     if SparkSession.getActiveSession() is None:
         require_java()
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     settings = launch_settings(config) | {
         "spark.app.name": f"nightrec-{config.name}",
         "spark.ui.enabled": "false",
@@ -92,6 +101,9 @@ def start_spark(config: Config) -> "SparkSession":
     for key, value in config.spark.conf.items():
         text = str(value).lower() if isinstance(value, bool) else str(value)
         settings[key] = with_secrets(text, f"spark.conf.{key}")
+    # PySpark takes the executors' Python from this variable alone.
+    default_python = os.environ.get("PYSPARK_PYTHON", sys.executable)
+    os.environ["PYSPARK_PYTHON"] = settings.get(EXECUTOR_PYTHON, default_python)
     return SparkSession.builder.config(map=dict(settings)).getOrCreate()
 
 
@@ -126,6 +138,11 @@ def spark_schema(schema: "pa.Schema") -> "StructType":
     return from_arrow_schema(schema)
 
 
+def spark_path(path: Path) -> str:
+    """A path for Spark to write to. Without `file:`, a cluster would look in its HDFS."""
+    return f"file:{path}"  # Hadoop takes it as it is, with no percent-encoding
+
+
 def literal_path(path: Path) -> str:
-    """Escape a path so that it matches only itself. Spark reads every path as a glob."""
-    return re.sub(r"([\\*?\[\]{}])", r"\\\1", str(path))
+    """A path for Spark to read, escaped to match only itself, as Spark takes it for a glob."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", spark_path(path))

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import deque
 from datetime import date
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from pipeline.config.loading import CONFIG_VARIABLE
 from pipeline.config.secrets import with_secrets
 from pipeline.errors import NightrecError
 from pipeline.project import Project
+from pipeline.runtime.logs import rotating_log
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ class EmbeddedAirflow:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.home = Project(config).storage.path("airflow")
-        self.log_file = self.home / "last-command.log"
+        self.log_file = self.home / "commands.log"
         self.url = f"http://127.0.0.1:{config.airflow.port}"
         # Settings meant for another Airflow, such as its database, must not reach this one.
         inherited = {key: v for key, v in os.environ.items() if not key.startswith("AIRFLOW")}
@@ -73,8 +75,9 @@ class EmbeddedAirflow:
 
     def _run(self, *module_and_arguments: str) -> None:
         self.home.mkdir(parents=True, exist_ok=True)
+        last_lines: deque[str] = deque(maxlen=LOG_TAIL)
         with (
-            self.log_file.open("w", encoding="utf-8", buffering=1) as file,
+            rotating_log(self.log_file) as write,
             subprocess.Popen(
                 [sys.executable, "-P", "-m", *module_and_arguments],
                 env=self.environment,
@@ -85,9 +88,10 @@ class EmbeddedAirflow:
             ) as process,
         ):
             for line in process.stdout or ():
-                file.write(line)
+                write(line)
+                last_lines.append(line)
                 if started := re.search(r"\[DAG TEST\] starting task_id=(\w+)", line):
                     log.info("airflow: task %s", started[1])
         if process.returncode:
-            tail = "\n".join(self.log_file.read_text(encoding="utf-8").splitlines()[-LOG_TAIL:])
+            tail = "".join(last_lines).rstrip("\n")
             raise NightrecError(f"{tail}\nAirflow's run failed. The whole log: {self.log_file}")

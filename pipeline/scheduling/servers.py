@@ -18,13 +18,14 @@ import requests
 
 from pipeline.errors import InputError, NightrecError
 from pipeline.project import Project
+from pipeline.runtime.logs import rotating_log
 from pipeline.runtime.storage import Storage
 from pipeline.scheduling.embedded import EmbeddedAirflow
 
 log = logging.getLogger(__name__)
 
 HOST, USER = "127.0.0.1", "admin"
-START_SECONDS, STOP_SECONDS = 300, 30
+START_SECONDS, STOP_SECONDS, LAST_LINES_SECONDS = 300, 30, 5
 CREDENTIALS = "credentials.json"
 
 
@@ -77,16 +78,19 @@ class _Children:
     def start(
         self, name: str, module_and_arguments: list[str], environment: dict[str, str]
     ) -> None:
-        with (self.folder / f"{name}.log").open("wb") as file:
-            process = self.processes[name] = subprocess.Popen(
-                [sys.executable, "-P", "-m", *module_and_arguments],
-                env=environment,
-                cwd=self.folder,
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
+        process = self.processes[name] = subprocess.Popen(
+            [sys.executable, "-P", "-m", *module_and_arguments],
+            env=environment,
+            cwd=self.folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        copier = threading.Thread(target=_copy_output, args=(process, self.folder / f"{name}.log"))
+        copier.daemon = True  # a process that has escaped `_end` may hold the pipe open
+        copier.start()
+        self.stack.callback(copier.join, LAST_LINES_SECONDS)
         self.stack.callback(_end, process)
 
     def check(self) -> None:
@@ -105,6 +109,12 @@ class _Children:
                         return
                 if monotonic() > deadline:
                     raise NightrecError(f"{url} does not answer.\nThe logs are in {self.folder}.")
+
+
+def _copy_output(process: subprocess.Popen[bytes], path: Path) -> None:
+    with rotating_log(path) as write:
+        for line in process.stdout or ():
+            write(line.decode(errors="replace"))
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

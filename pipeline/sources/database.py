@@ -13,6 +13,7 @@ from pipeline.config.sources import Source
 from pipeline.errors import InputError, NightrecError
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
+from pipeline.runtime.spark import spark_path
 from pipeline.sources.discovery import READER_VERSION, SourceFile, event_settings, find_files
 from pipeline.sources.parsing import parse_time
 
@@ -59,7 +60,7 @@ def dump(
     }
     try:
         rows = spark.read.format("jdbc").options(**options).load()
-        (rows.limit(most) if most else rows).write.parquet(str(scratch / section))
+        (rows.limit(most) if most else rows).write.parquet(spark_path(scratch / section))
     except (Py4JJavaError, PySparkException) as error:
         raise _explained(error, source, section) from None
     paths = sorted((scratch / section).glob("*.parquet"))

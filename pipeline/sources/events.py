@@ -18,6 +18,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from pipeline.errors import InputError
 from pipeline.project import Project
+from pipeline.runtime.spark import spark_path
 from pipeline.sources import database
 from pipeline.sources.date_order import MONTH_FIRST, in_iso, settle_orders, with_readings
 from pipeline.sources.discovery import event_settings, find_files
@@ -144,7 +145,7 @@ def _parse(
 def _written(rows: DataFrame, scratch: Path) -> Files:
     """Parquet is quicker to make and to read than Spark's cache, and takes no memory."""
     folder = scratch / uuid4().hex
-    rows.write.options(**SCRATCH_OPTIONS).parquet(str(folder))
+    rows.write.options(**SCRATCH_OPTIONS).parquet(spark_path(folder))
     columns = {each.name: each.type for each in to_arrow_schema(rows.schema)}
     table = Table("scratch", "Rows between two jobs of a load.", columns)
     return Files(table, folder, sorted(folder.glob("*.parquet")))

@@ -20,7 +20,7 @@ from deltalake.transaction import AddAction
 
 from pipeline.errors import InputError
 from pipeline.runtime.locks import Locks
-from pipeline.runtime.spark import literal_path, spark_schema
+from pipeline.runtime.spark import literal_path, spark_path, spark_schema
 from pipeline.runtime.storage import Storage
 from pipeline.tables.batches import Batches, row_groups, scan, write, write_rows
 from pipeline.tables.declarations import Table
@@ -68,7 +68,7 @@ class Files:
         if not self.paths:
             return spark.createDataFrame([], spark_schema(self.table.schema)).limit(0)
         reader = spark.read.schema(spark_schema(self.table.schema)).option(
-            "basePath", str(self.root)
+            "basePath", spark_path(self.root)
         )
         return reader.parquet(*map(literal_path, self.paths)).select(*self.table.columns)
 
@@ -287,7 +287,7 @@ def _write_files(table: Table, rows: Rows, root: Path, copier: Copier) -> list[P
 
         if isinstance(rows, RDD):
             return write(rows, root, table.partition)
-        rows.select(*table.columns).write.partitionBy(*table.partition).parquet(str(root))
+        rows.select(*table.columns).write.partitionBy(*table.partition).parquet(spark_path(root))
     return sorted(root.rglob("*.parquet"))
 
 
