@@ -18,13 +18,14 @@ import requests
 
 from pipeline.errors import InputError, NightrecError
 from pipeline.project import Project
+from pipeline.runtime.logs import rotating_log
 from pipeline.runtime.storage import Storage
 from pipeline.scheduling.embedded import EmbeddedAirflow
 
 log = logging.getLogger(__name__)
 
 HOST, USER = "127.0.0.1", "admin"
-START_SECONDS, STOP_SECONDS = 300, 30
+START_SECONDS, STOP_SECONDS, LAST_LINES_SECONDS = 300, 30, 5
 CREDENTIALS = "credentials.json"
 
 
@@ -38,11 +39,9 @@ def serve(project: Project) -> None:
         except BlockingIOError:
             raise InputError("`nightrec up` is running for this project already.") from None
         airflow, own_mlflow = EmbeddedAirflow(config), not config.mlflow.is_server
-        ports = {"airflow": config.airflow.port}
+        _require_free(config.airflow.port, "airflow")
         if own_mlflow:
-            ports["mlflow"] = config.mlflow.port
-        for section, port in ports.items():
-            _require_free(port, section)
+            _require_free(config.mlflow.port, "mlflow")
         folder = project.storage.path("servers")
         keys = _credentials(project.storage)
         log.info("preparing Airflow")
@@ -79,16 +78,19 @@ class _Children:
     def start(
         self, name: str, module_and_arguments: list[str], environment: dict[str, str]
     ) -> None:
-        with (self.folder / f"{name}.log").open("wb") as file:
-            process = self.processes[name] = subprocess.Popen(
-                [sys.executable, "-P", "-m", *module_and_arguments],
-                env=environment,
-                cwd=self.folder,
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
+        process = self.processes[name] = subprocess.Popen(
+            [sys.executable, "-P", "-m", *module_and_arguments],
+            env=environment,
+            cwd=self.folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        copier = threading.Thread(target=_copy_output, args=(process, self.folder / f"{name}.log"))
+        copier.daemon = True  # a process that has escaped `_end` may hold the pipe open
+        copier.start()
+        self.stack.callback(copier.join, LAST_LINES_SECONDS)
         self.stack.callback(_end, process)
 
     def check(self) -> None:
@@ -109,8 +111,14 @@ class _Children:
                     raise NightrecError(f"{url} does not answer.\nThe logs are in {self.folder}.")
 
 
+def _copy_output(process: subprocess.Popen[bytes], path: Path) -> None:
+    with rotating_log(path) as write:
+        for line in process.stdout or ():
+            write(line.decode(errors="replace"))
+
+
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """With all that it started: a task's commands run in sessions of their own."""
+    """End a server and its descendants. Its process group lacks the commands that tasks run."""
     family = []
     with suppress(psutil.NoSuchProcess):
         if process.poll() is None:
@@ -179,5 +187,5 @@ def _mlflow(
         "MLFLOW_FLASK_SERVER_SECRET_KEY": keys["signing_key"],
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # nine processes that nothing here uses
     }
-    place = ["--host", HOST, "--port", str(project.config.mlflow.port)]
-    return ["mlflow", "server", *place, "--workers", "1", "--app-name", "basic-auth"], environment
+    address = ["--host", HOST, "--port", str(project.config.mlflow.port)]
+    return ["mlflow", "server", *address, "--workers", "1", "--app-name", "basic-auth"], environment
