@@ -84,9 +84,10 @@ def init(
     given |= {key: _as_yaml(text) for key, text in map(_pair, others)}
     paths = {"events": source, "items": items, "users": users}
     draft = write_config(file.absolute(), {key: path for key, path in paths.items() if path}, given)
-    doubts = ["", "Please check", *(f"  {doubt}" for doubt in draft.doubts)] if draft.doubts else []
+    notes = [f"  {warning}" for warning in draft.warnings]
+    notes = ["", "Please check", *notes] if notes else []
     command = f"nightrec run -c {shlex.quote(str(file))}" if named else "nightrec run"
-    click.echo("\n".join([*draft.found, *doubts, "", f"Wrote {file}. Next: {command}"]))
+    click.echo("\n".join([*draft.found, *notes, "", f"Wrote {file}. Next: {command}"]))
 
 
 def _value(flag: str, given: Any) -> Any:

@@ -56,7 +56,7 @@ class Source(Section):
 
     @property
     def label(self) -> str:
-        """Names the source in tables and messages; a database's URL may hold a secret."""
+        """The source's name in tables and messages. It is never a URL, which may hold a secret."""
         return self.path if self.database is None else self.database.table or "query"
 
     @field_validator("separator")
@@ -98,7 +98,7 @@ class Snapshot(Source):
     list_separator: Annotated[str, Field(min_length=1)] = "|"
 
     def wanted_columns(self) -> dict[str, int | str]:
-        features = {f"features[{place}]": column for place, column in enumerate(self.features)}
+        features = {f"features[{n}]": column for n, column in enumerate(self.features)}
         return super().wanted_columns() | features
 
 

@@ -22,7 +22,7 @@ REQUIRED = ("user_id", "item_id", "event_time")
 MIN_USUAL_EVENTS, MIN_EVENTS_FOR_A_RATE = 20, 50
 WEEK = 7
 ALLOW_QUIET = "allow-quiet.json"  # in the night's folder, so that a rerun needs no flag
-WAVE = "If the day really was quiet, run again with --allow-quiet."
+QUIET = "If the day really was quiet, run again with --allow-quiet."
 
 
 def check_events(
@@ -69,7 +69,7 @@ def _schema(night: Night, events: DataFrame, any_rows: bool) -> list[Result]:
 
 
 def _reject_shares(night: Night, files: list[dict[str, Any]]) -> list[Figure]:
-    """Years of good files would hide one bad night's, so the night's own are also judged alone."""
+    """Measure rejects in all files, and in the day's alone: years of good files hide a bad one."""
     gates, figures = night.config.gates, []
     for name, group in (("all files", files), ("files of the day", _of_day(night, files))):
         rejected = sum(file["rejected"] for file in group)
@@ -87,7 +87,7 @@ def _reject_shares(night: Night, files: list[dict[str, Any]]) -> list[Figure]:
 
 
 def _freshness(night: Night, days: Days, files: list[dict[str, Any]]) -> Figure:
-    """Days since the last event on which there usually are some."""
+    """Count the days since the last event on which there usually are events."""
     gates, so_far, missed, advice = night.config.gates, days.up_to(night.date), None, ""
     if so_far:
         silent = [so_far[-1] + timedelta(n + 1) for n in range((night.date - so_far[-1]).days)]
@@ -97,10 +97,8 @@ def _freshness(night: Night, days: Days, files: list[dict[str, Any]]) -> Figure:
             missed = len(silent) // (WEEK + 1) or None
         newest = max(files, key=lambda file: file["last_time"], default={"source_file": "no file"})
         cause = _empty_files(night) or f"No file for {night.date} has arrived in events.path. "
-        advice = f"{cause}The last event is of {so_far[-1]}, in {newest['source_file']}. {WAVE}"
-    action = (
-        "wave" if night.project.storage.find(night.key(ALLOW_QUIET)) else gates.actions.freshness
-    )
+        advice = f"{cause}The last event is of {so_far[-1]}, in {newest['source_file']}. {QUIET}"
+    action = _unless_overridden(night, gates.actions.freshness)
     return Figure("days missed", action, missed, advice, at_most=gates.max_missed_days)
 
 
@@ -110,13 +108,9 @@ def _volume(night: Night, days: Days, files: list[dict[str, Any]]) -> Figure:
     names = ", ".join(sorted(file["source_file"] for file in _of_day(night, files))[:3])
     advice = (
         f"{night.date} has {count:,} events ({names}), and a {night.date:%A} usually has "
-        f"{usual:,.0f}. The export may have been cut short. {WAVE}"
+        f"{usual:,.0f}. The export may have been cut short. {QUIET}"
     )
-    action = (
-        "wave"
-        if night.project.storage.find(night.key(ALLOW_QUIET))
-        else _unless_first(night, gates.actions.volume)
-    )
+    action = _unless_overridden(night, _unless_first(night, gates.actions.volume))
     share = count / usual if count and usual >= MIN_USUAL_EVENTS else None
     return Figure("share of the usual volume", action, share, advice, gates.min_volume_share)
 
@@ -127,10 +121,8 @@ def _click_rate(night: Night, days: Days) -> Figure:
     earlier = [day for day in days.up_to(night.date) if since <= day < night.date]
     before, tonight = sum(days.events[day] for day in earlier), days.events[night.date]
     if min(before, tonight) >= MIN_EVENTS_FOR_A_RATE:
-        usual, rate = (
-            sum(days.clicks[d] for d in earlier) / before,
-            days.clicks[night.date] / tonight,
-        )
+        usual = sum(days.clicks[day] for day in earlier) / before
+        rate = days.clicks[night.date] / tonight
         drift = abs(rate - usual)
         advice = (
             f"{rate:.0%} of the day's events are clicks, against {usual:.0%} lately. Check whether "
@@ -151,8 +143,12 @@ def _catalogue(night: Night, recent: DataFrame) -> Figure:
     return Figure("items missing from the catalogue", action, share, advice, at_most=limit)
 
 
+def _unless_overridden(night: Night, action: str) -> str:
+    return "override" if night.project.storage.find(night.key(ALLOW_QUIET)) else action
+
+
 def _unless_first(night: Night, action: str) -> str:
-    """Until an earlier night has gone live, there is nothing better to keep serving."""
+    """Only warn until an earlier night has gone live, as there is nothing better to serve."""
     served = (each.date for each in read_ledger(night.project).servings)
     return action if any(day < night.date for day in served) else "warn"
 
@@ -162,7 +158,7 @@ def _of_day(night: Night, files: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _empty_files(night: Night) -> str:
-    """Says so if a file with no event is named for the night, or came with the newest events."""
+    """Name a file with no event that is called after the night or came with the newest events."""
     files = night.project.tables.files(SOURCE_FILES).rows()
     newest = max((file for file in files if file["kept"]), key=_arrival, default=None)
     spellings = str(night.date), f"{night.date:%Y%m%d}"

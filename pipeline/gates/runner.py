@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 # Anything else in a result, such as a list of unexpected values, may hold user ids.
 KEPT_FIGURES = ("observed_value", "unexpected_count", "unexpected_percent", "element_count")
-FAILED_AS = {"stop": "failed", "warn": "warned", "wave": "waved through"}
+FAILED_AS = {"stop": "failed", "warn": "warned", "override": "waved through"}
 
 
 @dataclass(frozen=True)

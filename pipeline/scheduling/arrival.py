@@ -1,4 +1,4 @@
-"""Whether a day's input is there, at the cost of a look at the source files' times."""
+"""Tell whether a day's input has arrived, from the source files' times alone."""
 
 from datetime import date
 from typing import Any
@@ -13,7 +13,7 @@ from pipeline.tables.declarations import SOURCE_FILES
 
 
 def has_arrived(project: Project, day: date) -> bool:
-    """It has been ingested, or an unread file was written since the day began, or none is due."""
+    """Whether the day is ingested or usually empty, or an unread file came since it began."""
     config, days = project.config, Days.of(project)
     if config.events.database or max(days.events, default=date.min) >= day:
         return True

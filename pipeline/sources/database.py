@@ -1,4 +1,4 @@
-"""A table or a query, through Spark's JDBC reader, as Parquet files in a scratch folder."""
+"""Read a database table or query through Spark's JDBC reader."""
 
 import re
 from pathlib import Path
@@ -22,19 +22,12 @@ UNDATED = "undated"
 
 
 def files_of(
-    project: Project, source: Source, section: str, scratch: Path, most: int | None = None
+    project: Project, source: Source, section: str, scratch: Path, limit: int | None = None
 ) -> list[SourceFile]:
-    """The section's own files, or a dump of up to `most` rows of its database."""
-    if source.database:
-        return dump(project, source, section, scratch, most)
-    return find_files(project.config, section)
-
-
-def dump(
-    project: Project, source: Source, section: str, scratch: Path, most: int | None = None
-) -> list[SourceFile]:
-    database, spark = source.database, project.spark
-    assert database is not None
+    """Find the section's files, or dump up to `limit` rows of its database to Parquet."""
+    if (database := source.database) is None:
+        return find_files(project.config, section)
+    spark = project.spark
     url = with_secrets(source.path, f"{section}.path")
     driver, usual_jar = DRIVERS.get([*url.split(":"), ""][1], (None, ""))
     jar = project.config.resolve(database.jar) if database.jar else Path(usual_jar)
@@ -51,7 +44,7 @@ def dump(
         key: with_secrets(getattr(database, key) or "", f"{section}.database.{key}")
         for key in ("user", "password")
     }
-    # Without the last, the machine's zone would be given to times that have none.
+    # Without preferTimestampNTZ, the machine's zone would be given to times that have none.
     options = {key: value for key, value in given.items() if value} | {
         "url": url,
         "fetchsize": "10000",
@@ -59,7 +52,7 @@ def dump(
     }
     try:
         rows = spark.read.format("jdbc").options(**options).load()
-        (rows.limit(most) if most else rows).write.parquet(str(scratch / section))
+        (rows.limit(limit) if limit else rows).write.parquet(str(scratch / section))
     except (Py4JJavaError, PySparkException) as error:
         raise _explained(error, source, section) from None
     paths = sorted((scratch / section).glob("*.parquet"))
@@ -77,10 +70,10 @@ def _explained(error: Exception, source: Source, section: str) -> NightrecError:
 
 
 def by_day(project: Project, text: DataFrame, known: list[str]) -> tuple[DataFrame, dict[str, str]]:
-    """Each day stands for a file, with a stamp of its rows, so that only changed days are loaded.
+    """Treat each day's rows as a file with a stamp, so that only changed days are loaded.
 
-    A known day with no rows has been emptied if it lies between days that have some. Any other has
-    gone, like a file, and keeps its events.
+    A known day with no rows counts as emptied if it lies between days that have rows. Any other
+    such day counts as a deleted file, and keeps its events.
     """
     events, settings = project.config.events, event_settings(project.config)
     time = parse_time(F.col("time"), events.time_format)

@@ -1,4 +1,4 @@
-"""Times that Spark's own parsers cannot read, and whether their day or their month comes first."""
+"""Parse free-form dates in Spark, and decide whether their day or their month comes first."""
 
 import pandas as pd
 from pyspark.sql import DataFrame
@@ -24,15 +24,15 @@ def _read_distinct(texts: pd.Series) -> pd.DataFrame:
 
 
 def with_readings(text: DataFrame) -> DataFrame:
-    """Adds both readings of each time that is not in a standard form."""
+    """Add the day-first and the month-first reading of each time that Spark cannot parse."""
     ship_code(text.sparkSession)
     read = pandas_udf(_read_distinct, f"{DAY_FIRST} string, {MONTH_FIRST} string")  # type: ignore[call-overload]
     unread = F.when(parse_time(F.col("time"), "auto").isNull(), F.col("time"))
-    return text.withColumn("typed", read(unread)).select(*text.columns, "typed.*")
+    return text.withColumn("both", read(unread)).select(*text.columns, "both.*")
 
 
-def settle_orders(text: DataFrame, earlier: set[str]) -> dict[str, str]:
-    """Each file's order, where it matters: by its own dates, else by all others' if they agree."""
+def infer_date_orders(text: DataFrame, earlier: set[str]) -> dict[str, str]:
+    """Decide each file's date order from its own dates, else from the other files if they agree."""
     _refuse_year_first(text)
     day, month = F.col(DAY_FIRST), F.col(MONTH_FIRST)
     evidence = (
@@ -77,7 +77,7 @@ def _refuse_year_first(text: DataFrame) -> None:
 
 
 def in_iso(text: DataFrame, month_first: list[str]) -> DataFrame:
-    """`month_first` names the files that are."""
+    """Replace free-form dates by ISO 8601. Files not named in `month_first` are day first."""
     is_month_first = F.col("source_file").isin(month_first)
     chosen = F.when(is_month_first, F.col(MONTH_FIRST)).otherwise(F.col(DAY_FIRST))
     return text.withColumn("time", F.coalesce(chosen, "time")).drop(DAY_FIRST, MONTH_FIRST)

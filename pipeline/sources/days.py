@@ -1,4 +1,4 @@
-"""The log day by day: all that gates, the sensor and `status` need to know of it, with no Spark."""
+"""Daily counts of events and clicks, which gates, the sensor and `status` read without Spark."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ SUMMED = ("events", "clicks", "digest")
 
 
 def is_click(events: pa.Table, clicks: Clicks) -> pa.ChunkedArray:
-    """An event with no rating is a click, unless its type says otherwise."""
+    """Flag the clicks. An event with no rating is a click, unless its type says otherwise."""
     liked = pc.greater_equal(events["rating"], clicks.threshold).fill_null(True)
     return pc.and_not(
         liked, pc.is_in(events["event_type"], pa.array(clicks.types_of("non_click"), TEXT))
@@ -46,7 +46,7 @@ def to_days(events: pa.Table, clicks: Clicks, zone: tzinfo) -> pa.Table:
 
 
 def _local_dates(instants: pa.ChunkedArray, zone: tzinfo) -> np.ndarray:
-    """By Python's time zones, which also say where a night ends."""
+    """Find each instant's local date by Python's time zones, which also say where a night ends."""
     first, last = (each.as_py().date() for each in pc.min_max(instants).values())
     days = np.arange(first - timedelta(1), last + timedelta(2), dtype="datetime64[D]")
     starts = [int(datetime.combine(day, time(), zone).timestamp()) * 10**6 for day in days.tolist()]
@@ -60,7 +60,7 @@ def _summed(days: pa.Table) -> pa.Table:
 
 
 def update_days(project: Project) -> int:
-    """Call under the `ingest` lock. Returns the version of `events` that was counted."""
+    """Update `days`, under the `ingest` lock. Returns the version of `events` that was counted."""
     config, version = project.config, project.tables.version(EVENTS)
 
     def count(events: Batches) -> pa.Table:
@@ -90,7 +90,7 @@ class Days:
         return sorted(day for day in self.events if day <= last)
 
     def content(self, last: date) -> str:
-        """Changes with any event up to the day's end, and with no other."""
+        """A digest of the events up to the day's end. Later events do not change it."""
         days = self.up_to(last)
         return fingerprint(sum(self.events[d] for d in days), sum(self.digests[d] for d in days))
 
@@ -104,7 +104,7 @@ class Days:
         return [each for each in candidates if each >= earlier[0]]
 
     def usual_events(self, day: date, weeks: int) -> float | None:
-        """The median of the same weekday; None where the log is too young to tell."""
+        """The median number of events on the same weekday; None if the log is too short to tell."""
         counts = [self.events[each] for each in self.same_weekdays(day, weeks)]
         if len(counts) < MIN_WEEKS:
             return None

@@ -1,4 +1,4 @@
-"""Delimited text: its separator, its header and what stands above that."""
+"""Detect the separator, header, title lines and quoting of delimited text."""
 
 import csv
 import re
@@ -35,7 +35,7 @@ class Row(NamedTuple):
 def sniff_delimited(
     file: SourceFile, source: Source, scratch: Path
 ) -> tuple[SourceFile, Layout] | None:
-    """`file` is UTF-8. None if it has no row, not even a header."""
+    """Detect the layout of a UTF-8 file. Returns None if it has no row, not even a header."""
     check_line_length(file)
     with file.path.open(encoding="utf-8", newline="") as text:
         lines = list(islice(text, SAMPLE_LINES))
@@ -70,7 +70,7 @@ def sniff_delimited(
         ends_in_separator=width == len(names) + 1 and last_is_blank,
         quoted=quoted,
         quoted_newlines=quoted and _has_quoted_newlines(file, separator, rows[0].line),
-        origin=(f"{rows[0].line} lines above the table",) if rows[0].line else (),
+        remarks=(f"{rows[0].line} lines above the table",) if rows[0].line else (),
     )
     return as_utf8(file, scratch, "utf-8", rows[0].line), layout
 
@@ -102,12 +102,12 @@ def _named(row: Row, wanted: list[int | str]) -> int:
 
 
 def _separator(lines: list[str], wanted: list[int | str]) -> str:
-    """The usual one, or else any mark, that gives the wanted columns and rows of one width."""
+    """Choose the separator that gives the wanted columns and rows of one width."""
     top = "".join(lines[:TITLE_ROWS])
     marks = Counter(re.findall(r"""[^\w\s"'.\-/+@()\[\]{}]""", top))
     others = [mark for mark, _ in marks.most_common(5)]
 
-    def merit(separator: str) -> tuple[int, bool, bool, bool, int]:
+    def score(separator: str) -> tuple[int, ...]:
         rows = _rows(lines, separator)
         if not rows:
             return 0, False, False, False, 0
@@ -119,21 +119,21 @@ def _separator(lines: list[str], wanted: list[int | str]) -> str:
         is_usual = width > 1 and separator in SEPARATORS[:-1]
         return found, is_even, is_usual, separator == " ", -rows[0].line
 
-    return max(dict.fromkeys([*SEPARATORS, *others]), key=merit)
+    return max(dict.fromkeys([*SEPARATORS, *others]), key=score)
 
 
 def _first_row(rows: list[Row], wanted: list[int | str]) -> int:
-    """The place of the header, or of the first row of data, below any title."""
+    """The index of the header, or of the first row of data, below any title."""
     named = [_named(row, wanted) for row in rows[:TITLE_ROWS]]
     if any(named):
         return named.index(max(named))
     width = _usual_width(rows)
-    for place, row in enumerate(rows[:TITLE_ROWS]):
+    for index, row in enumerate(rows[:TITLE_ROWS]):
         if len(row.cells) >= width - 1 and row.filled > max(width // 2, 1):
             # Rows that are merely sparse are data, unless a header follows them.
-            above = rows[:place]
+            above = rows[:index]
             titles = all(each.filled == 1 and not _is_value(each.cells[0]) for each in above)
-            return place if titles or _looks_like_header(rows[place:]) else 0
+            return index if titles or _looks_like_header(rows[index:]) else 0
     return 0
 
 
@@ -142,11 +142,11 @@ def _is_value(cell: str) -> bool:
 
 
 def _looks_like_header(rows: list[Row]) -> bool:
-    """It holds no number or time, and some column has digits below it but none in it."""
+    """Whether the first row has no number or time, and a cell without digits above digits."""
     if any(map(_is_value, rows[0].cells)):
         return False
-    for place, name in enumerate(rows[0].cells):
-        below = [row.cells[place] for row in rows[1:20] if row.cells[place:] and row.cells[place]]
+    for index, name in enumerate(rows[0].cells):
+        below = [row.cells[index] for row in rows[1:20] if row.cells[index:] and row.cells[index]]
         has_digits = sum(any(map(str.isdigit, cell)) for cell in below)
         if name.strip() and not any(map(str.isdigit, name)) and has_digits > 0.8 * len(below):
             return True
@@ -156,9 +156,9 @@ def _looks_like_header(rows: list[Row]) -> bool:
 def _has_header(rows: list[Row], wanted: dict[str, int | str]) -> bool:
     if any(isinstance(column, str) for column in wanted.values()):
         return True
-    place = wanted.get("columns.time")
-    if isinstance(place, int) and place < len(rows[0].cells):
-        cell = rows[0].cells[place]
+    position = wanted.get("columns.time")
+    if isinstance(position, int) and position < len(rows[0].cells):
+        cell = rows[0].cells[position]
         return bool(cell.strip()) and not any(map(str.isdigit, cell))
     return _looks_like_header(rows)
 
@@ -175,7 +175,7 @@ def _has_odd_quotes(file: SourceFile) -> bool:
 
 
 def _has_quoted_newlines(file: SourceFile, separator: str, skipped_lines: int) -> bool:
-    """Refuses a quote that is never closed, which would swallow the rows after it."""
+    """Whether a quoted field spans lines. Refuse an unclosed quote, which would swallow rows."""
     if not _has_odd_quotes(file):
         return False
     with file.path.open(encoding="utf-8", newline="") as text:

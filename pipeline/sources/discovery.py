@@ -1,4 +1,4 @@
-"""Finding a section's files, and telling whether one has changed."""
+"""Find a section's source files, and tell whether one has changed."""
 
 import glob
 import os
@@ -37,14 +37,14 @@ class SourceFile:
         ]
 
     def stamp(self, *settings: Any) -> str:
-        """Changes with the file or the settings that it is read with, at the cost of one stat."""
+        """A digest of the file's size and times, and of the settings that it is read with."""
         stat = self.path.stat()
         state = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
         return fingerprint(READER_VERSION, *state, settings)
 
 
 def event_settings(config: Config) -> Any:
-    """All that decides which rows an event file gives."""
+    """The settings that decide which rows an event file gives."""
     clicks = config.clicks
     types = clicks.types_of("click", "non_click"), clicks.types_of("ignored")
     reading = config.events.model_dump(exclude={"path", "database"})

@@ -1,4 +1,4 @@
-"""Dates as people type them. Nothing here asks the machine's clock, zone or locale."""
+"""Parse free-form dates, such as `9/3/24 2:05 pm`, whatever the machine's clock, zone or locale."""
 
 import re
 from datetime import datetime, timedelta, timezone
@@ -39,14 +39,14 @@ CENTURY_TURNS_AT = 70  # 69 is 2069, and 70 is 1970
 
 
 class Readings(NamedTuple):
-    """In ISO 8601, or None where there is no such day. The same, unless the order matters."""
+    """A date in ISO 8601 under each date order, or None where there is no such day."""
 
     day_first: str | None
     month_first: str | None
 
 
 def may_start_with_year(firsts: int, lasts: int) -> bool:
-    """From how many values each field of ALL_IN_TWO_DIGITS takes: in a log, the year has fewer."""
+    """Whether the first field has so few distinct values, against the last, that it is a year."""
     return lasts > firsts + 1
 
 

@@ -1,4 +1,4 @@
-"""Incremental views: tables that follow `events` a load at a time and cost what is new."""
+"""Update incremental views: tables that are derived from `events` one load at a time."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,14 +25,14 @@ def update_view(
     `settings` holds all else that decides the rows, the transform's own version included.
     """
     tables = project.tables
-    events, held = tables.files(EVENTS, events_version), tables.note(table).get("loads", {})
+    events, built = tables.files(EVENTS, events_version), tables.note(table).get("loads", {})
     wanted = {
         load: fingerprint([path.name for path in paths], settings)
         for load, paths in events.by_partition().items()
     }
-    due = [int(load) for load in wanted | held if force or wanted.get(load) != held.get(load)]
-    if not due:
+    stale = [int(load) for load in wanted | built if force or wanted.get(load) != built.get(load)]
+    if not stale:
         return tables.version(table)
-    rows = events.batches(project.spark, (*EVENT_VALUES, "load"), pc.field("load").isin(due))
+    rows = events.batches(project.spark, (*EVENT_VALUES, "load"), pc.field("load").isin(stale))
     note = {"events_version": events_version, "loads": wanted}
-    return tables.write(table, transform(rows), due, note)
+    return tables.write(table, transform(rows), stale, note)

@@ -1,4 +1,4 @@
-"""JSON Lines: its fields, nested ones as `outer.inner`. One JSON array is turned into lines."""
+"""Detect the fields of JSON Lines, nested ones as `outer.inner`. A JSON array becomes lines."""
 
 import ast
 import json
@@ -48,7 +48,7 @@ def sniff_json(file: SourceFile, source: Source, scratch: Path) -> tuple[SourceF
 
 
 def records_of(file: SourceFile) -> Iterator[dict[FieldPath, Any]]:
-    """Each line that holds an object, flattened. Spark rejects the other lines."""
+    """Yield each line that holds an object, flattened. Spark rejects the other lines."""
     with file.path.open(encoding="utf-8") as lines:
         for line in lines:
             if isinstance(record := _parsed(line, file.name), dict):
@@ -92,16 +92,16 @@ def _is_one_document(file: SourceFile) -> bool:
 
 
 def _as_lines(file: SourceFile, scratch: Path) -> SourceFile:
-    """An array of records, perhaps as an object's only list, or indented objects in a row."""
+    """Convert to JSON Lines an array of records, an object's only list, or indented objects."""
     if file.path.stat().st_size > limits.DOCUMENT_BYTES:
         what = "it is one JSON document of over 1 GiB"
         raise limits.past_limit(file.name, what, "Save it as JSON Lines.")
-    text, place, documents = file.path.read_text(encoding="utf-8").rstrip(), 0, []
+    text, offset, documents = file.path.read_text(encoding="utf-8").rstrip(), 0, []
     # Numbers stay as they were written, as ids must.
     decoder, space = json.JSONDecoder(parse_float=str, parse_int=str), re.compile(r"\s*")
     try:
-        while place < len(text):
-            document, place = decoder.raw_decode(text, space.match(text, place).end())  # type: ignore[union-attr]
+        while offset < len(text):
+            document, offset = decoder.raw_decode(text, space.match(text, offset).end())  # type: ignore[union-attr]
             documents.append(document)
     except RecursionError:
         raise _too_deep(file.name) from None

@@ -5,19 +5,18 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from pipeline.errors import InputError
-from pipeline.sources.discovery import SourceFile
 
 CSV, JSON_LINES, PARQUET = "csv", "jsonl", "parquet"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Files with equal layouts are read together; Spark matches their columns by position."""
+    """A file's format and columns. Spark reads files of one layout together, by position."""
 
     format: str
     names: tuple[str, ...]
     folder_names: tuple[str, ...] = ()  # columns from folders called name=value; they come last
-    places: tuple[tuple[str, int], ...] = ()  # each wanted column's key and position
+    positions: tuple[tuple[str, int], ...] = ()  # each wanted column's key and position
     parquet_types: tuple[str, ...] = ()
     json_paths: tuple[tuple[str, ...], ...] = ()
     separator: str = ""
@@ -27,7 +26,7 @@ class Layout:
     ends_in_separator: bool = False
     quoted: bool = False  # below the header
     quoted_newlines: bool = False
-    origin: tuple[str, ...] = field(default=(), compare=False)  # how the file was saved, in words
+    remarks: tuple[str, ...] = field(default=(), compare=False)  # how the file was saved
     sheet: str = field(default="", compare=False)
 
     @property
@@ -35,19 +34,16 @@ class Layout:
         return self.names + self.folder_names
 
 
-Layouts = dict[Layout, list[SourceFile]]
-
-
 class NoColumnError(InputError):
     pass
 
 
 def folded(name: str) -> str:
-    """`User ID`, `userId` and `user_id` are one name."""
+    """Normalise a column name, so that `User ID`, `userId` and `user_id` are equal."""
     return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
 
 
-def place_of(column: int | str, names: tuple[str, ...], file_name: str, key: str) -> int:
+def position_of(column: int | str, names: tuple[str, ...], file_name: str, key: str) -> int:
     if isinstance(column, int):
         if column < len(names):
             return column
@@ -55,11 +51,11 @@ def place_of(column: int | str, names: tuple[str, ...], file_name: str, key: str
             f"{file_name}: no column {column} (found {len(names)}, counted from 0).\n"
             f"Set {key} in the config."
         )
-    exact = [place for place, name in enumerate(names) if name == column]
-    places = exact or [place for place, name in enumerate(names) if folded(name) == folded(column)]
-    if len(places) == 1:
-        return places[0]
-    if places:
+    exact = [n for n, name in enumerate(names) if name == column]
+    positions = exact or [n for n, name in enumerate(names) if folded(name) == folded(column)]
+    if len(positions) == 1:
+        return positions[0]
+    if positions:
         raise InputError(
             f'{file_name}: two columns are called "{column}".\nSet {key} to a position.'
         )

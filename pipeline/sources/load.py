@@ -1,11 +1,11 @@
-"""One load's rows, set against what the tables hold."""
+"""Deduplicate one load's rows against the stored ones, and commit them."""
 
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from pipeline.project import Project
 from pipeline.sources import identity
+from pipeline.sources.identity import IN_COPIES, IN_EVENTS, JUST_READ
 from pipeline.tables.batches import Batches, merge_neighbours, regroup, with_constants, write
 from pipeline.tables.declarations import COPIES, EVENT_VALUES, EVENTS, INT, REJECTS, TEXT, Table
 from pipeline.tables.delta import Files
@@ -22,7 +23,7 @@ COMPARED = pa.schema([EVENTS.schema.field(name) for name in (*PARSED_COLUMNS, "o
 
 
 class Part(NamedTuple):
-    """Some of the rows among which copies are sought."""
+    """The rows of one origin that take part in deduplication."""
 
     origin: pa.Scalar
     files: Files
@@ -36,19 +37,20 @@ class Load:
         self.by_id = project.config.events.columns.id is not None
         self.is_outdated = pc.field("source_file").isin(pa.array(changed, TEXT))
 
-    def sort_out(self, parsed: Files, times: list[datetime]) -> tuple[Files, Files]:
-        """The events to add, with any old copy whose original has gone, and the new copies."""
+    def deduplicate(self, parsed: Files, times: list[datetime]) -> tuple[Files, Files]:
+        """Return the events to add, old copies that take over among them, and the new copies."""
         parts = self._to_compare(parsed, times)
         keyed = [self._keyed(part) for part in parts]
         together = self._by_key(self.project.spark.sparkContext.union(keyed), parts)
         marked = together.map(partial(identity.mark_copies, by_id=self.by_id))
-        # The number of files follows what is new, not what it was set against.
+        # The number of files follows what is new, not what it was compared with.
         count = sum(
             rows.getNumPartitions()
             for part, rows in zip(parts, keyed, strict=True)
-            if part.origin != identity.HELD
+            if part.origin != IN_EVENTS
         )
-        new = self._numbered(merge_neighbours(marked, count)).map(_in_table_order)
+        new = self._numbered(merge_neighbours(marked, count))
+        new = new.map(lambda rows: rows.select([*EVENTS.columns, "copy"]))
         paths = write(new, self.scratch, ("copy", "load"))
 
         def flagged(table: Table, flag: bool) -> Files:
@@ -61,24 +63,21 @@ class Load:
         root, paths = self.scratch / REJECTS.name, []
         if count:
             columns = [name for name in REJECTS.columns if name != "load"]
-            rows = parsed.batches(self.project.spark, columns, pc.field("fate") == "rejected")
+            rows = parsed.batches(self.project.spark, columns, pc.field("status") == "rejected")
             paths = write(self._numbered(rows), root, REJECTS.partition)
         return Files(REJECTS, root, paths)
 
-    def count_by_file(self, files: Files) -> Counter[str]:
+    def count_by(self, column: str, files: Files, where: pc.Expression = None) -> Counter[Any]:
         if not files.paths:
             return Counter()
-        names = files.batches(self.project.spark, ["source_file"])
-        return sum(names.map(_count_by_file).collect(), Counter())
+        values = files.batches(self.project.spark, [column], where)
+        return sum(values.map(_value_counts).collect(), Counter())
 
     def commit(self, new: Files) -> None:
         """Add the rows, and write the older loads of the changed files again without those."""
         spark, tables, table = self.project.spark, self.project.tables, new.table
         stored, paths = tables.files(table), new.paths
-        outdated: list[int] = []
-        if self.changed and stored.paths:
-            loads = stored.batches(spark, ["load"], self.is_outdated)
-            outdated = sorted(set(loads.flatMap(_load_numbers).collect()))
+        outdated = sorted(self.count_by("load", stored, self.is_outdated)) if self.changed else []
         if outdated:
             stays = pc.field("load").isin(outdated) & ~self.is_outdated
             rest = stored.batches(spark, table.columns, stays)
@@ -87,27 +86,27 @@ class Load:
             tables.commit(Files(table, new.root, paths), [self.number, *outdated])
 
     def _to_compare(self, parsed: Files, times: list[datetime]) -> list[Part]:
-        waiting, held = map(self.project.tables.files, (COPIES, EVENTS))
-        parts = [Part(identity.FRESH, parsed, PARSED_COLUMNS, pc.field("fate") == "accepted")]
+        copies, events = map(self.project.tables.files, (COPIES, EVENTS))
+        parts = [Part(JUST_READ, parsed, PARSED_COLUMNS, pc.field("status") == "accepted")]
         wanted, time = ~self.is_outdated, pc.field("event_time")
-        if self.changed and waiting.paths:
-            parts.append(Part(identity.WAITING, waiting, COMPARED.names, wanted))
+        if self.changed and copies.paths:
+            parts.append(Part(IN_COPIES, copies, COMPARED.names, wanted))
         elif not times:
             return parts
         elif not self.by_id:
             # A copy has its original's time, so Parquet's statistics skip the rest of the log.
             wanted &= (time >= min(times)) & (time <= max(times))
-        if held.may_hold(wanted):
-            parts.append(Part(identity.HELD, held, identity.identity_columns(self.by_id), wanted))
+        if events.may_hold(wanted):
+            parts.append(Part(IN_EVENTS, events, identity.identity_columns(self.by_id), wanted))
         return parts
 
     def _keyed(self, part: Part) -> Batches:
         rows = part.files.batches(self.project.spark, part.columns, part.where)
         whole = rows.map(partial(_completed, origin=part.origin))
-        return whole.map(partial(identity.with_rough_key, by_id=self.by_id))
+        return whole.map(partial(identity.with_blocking_key, by_id=self.by_id))
 
     def _by_key(self, rows: Batches, parts: list[Part]) -> Batches:
-        """Without ids, each batch gets a range of time, which lets later loads skip its file."""
+        """Group rows by key. Without ids a batch is a range of time, which later loads can skip."""
         spark, count = self.project.spark, rows.getNumPartitions()
         if self.by_id or count == 1:
             return regroup(rows, _keys)
@@ -122,7 +121,7 @@ class Load:
 
 
 def _completed(rows: pa.Table, origin: pa.Scalar) -> pa.Table:
-    """Fresh rows have no occurrence yet, and of held ones only the identity has been read."""
+    """Add the columns that were not read: new rows lack `occurrence`, stored ones much more."""
     blanks = {each.name: pa.scalar(None, each.type) for each in COMPARED}
     blanks["occurrence"] = pa.scalar(1, INT)
     absent = {name: value for name, value in blanks.items() if name not in rows.column_names}
@@ -130,17 +129,9 @@ def _completed(rows: pa.Table, origin: pa.Scalar) -> pa.Table:
 
 
 def _keys(rows: pa.Table) -> np.ndarray:
-    return rows["rough_key"].to_numpy()
+    return rows["blocking_key"].to_numpy()
 
 
-def _load_numbers(rows: pa.Table) -> list[int]:
-    return rows["load"].unique().to_pylist()
-
-
-def _in_table_order(rows: pa.Table) -> pa.Table:
-    return rows.select([*EVENTS.columns, "copy"])
-
-
-def _count_by_file(rows: pa.Table) -> Counter[str]:
-    counts = rows["source_file"].value_counts().to_pylist()
+def _value_counts(rows: pa.Table) -> Counter[Any]:
+    counts = rows[0].value_counts().to_pylist()
     return Counter({each["values"]: each["counts"] for each in counts})

@@ -1,4 +1,4 @@
-"""Text rows to events: times, ratings and each row's fate."""
+"""Parse text rows into events, and give each row a status."""
 
 from functools import reduce
 
@@ -24,7 +24,7 @@ EPOCH_UNITS = {10**11: "1000000", 10**14: "1000", 10**17: "1", 10**20: "0.001"}
 
 
 def parse_time(text: Column, time_format: str) -> Column:
-    """A timestamp, or null. A time with no offset is in the session's zone, the project's."""
+    """Parse a time, or give null. A time with no offset is in the project's time zone."""
     text = F.trim(text)
     if time_format != "auto":
         return F.try_to_timestamp(text, F.lit(time_format))
@@ -52,7 +52,7 @@ def parse_time(text: Column, time_format: str) -> Column:
 
 
 def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: list[str]) -> DataFrame:
-    """Parse each row and name its fate: filtered, anonymous, rejected or accepted."""
+    """Parse each row and give it a status: filtered, anonymous, rejected or accepted."""
     absent = {name for name, column in events.columns if column is None}
     rows = rows.withColumns({name: F.lit(None).cast("string") for name in absent})
     rating = F.col("rating")
@@ -64,7 +64,7 @@ def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: list[str])
         }
     )
     ignored = F.coalesce(F.col("event_type").isin(clicks.types_of("ignored")), F.lit(False))
-    fate = (
+    status = (
         # In a malformed row, neither the filter nor the user column can be trusted.
         F.when(F.col("malformed"), "rejected")
         .when(~F.col("wanted") | ignored, "filtered")
@@ -72,17 +72,17 @@ def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: list[str])
         .when(F.col("reason").isNotNull(), "rejected")
         .otherwise("accepted")
     )
-    rows = rows.withColumn("reason", _reason(absent, clicks)).withColumn("fate", fate)
     if erased:
-        rows = rows.withColumn("fate", F.when(_is_of(erased), "filtered").otherwise(F.col("fate")))
+        status = F.when(_mentions_user(erased), "filtered").otherwise(status)
+    rows = rows.withColumn("reason", _reason(absent, clicks)).withColumn("status", status)
     return rows.select(
         "source_file",
-        "fate",
+        "status",
         "reason",
-        F.when(F.col("fate") == "rejected", F.col("raw")).alias("raw"),
+        F.when(F.col("status") == "rejected", F.col("raw")).alias("raw"),
         F.col("user").alias("user_id"),
         F.col("item").alias("item_id"),
-        F.when(F.col("fate") == "accepted", F.col("event_time")).alias("event_time"),
+        F.when(F.col("status") == "accepted", F.col("event_time")).alias("event_time"),
         F.col("stars").alias("rating"),
         "event_type",
         F.col("order").alias("event_order"),
@@ -120,8 +120,8 @@ def _reason(absent: set[str], clicks: Clicks) -> Column:
     return reason
 
 
-def _is_of(hashes: list[str]) -> Column:
-    """A malformed row may hold the user's id in any place."""
+def _mentions_user(hashes: list[str]) -> Column:
+    """Whether a row is of one of the hashed users. In a malformed row, any field counts."""
     fields = F.concat(F.split("raw", FIELD_ENDS), F.split("raw", r"""\s*["']?[,;|\t]["']?\s*"""))
     in_text = F.exists(fields, lambda field: F.sha2(field, 256).isin(hashes))
     return F.sha2("user", 256).isin(hashes) | (F.col("malformed") & in_text)

@@ -1,9 +1,10 @@
-"""Source files as one Spark frame of text columns, named by their config keys."""
+"""Read source files into one Spark frame of text columns, named by their config keys."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,9 +16,11 @@ from pyspark.sql import types as T
 
 from pipeline.config.sources import Source
 from pipeline.errors import InputError
+from pipeline.project import Project
 from pipeline.runtime.spark import literal_path
 from pipeline.sources.discovery import SourceFile
-from pipeline.sources.layout import CSV, JSON_LINES, PARQUET, Layout, Layouts, folded
+from pipeline.sources.layout import CSV, JSON_LINES, Layout, folded
+from pipeline.sources.sniffing import group_by_layout
 
 MALFORMED = "_malformed"
 SPACES = " \t\r\n"
@@ -25,9 +28,12 @@ RAW, URI = "_raw", "_uri"
 COMPARED_WITH_NUMBER = r"`?\s*(?:[<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*[-+]?\.?\d"
 
 
-def read_source(spark: SparkSession, layouts: Layouts, source: Source, section: str) -> DataFrame:
-    """One row a source row: source_file, raw, malformed, short, wanted, and the mapped columns."""
-    frames = [_read(spark, layout, files, source, section) for layout, files in layouts.items()]
+def read_source(
+    project: Project, files: list[SourceFile], source: Source, section: str, scratch: Path
+) -> DataFrame:
+    """Read files as text: source_file, raw, malformed, short, wanted, and the mapped columns."""
+    layouts, spark = group_by_layout(files, source, section, scratch), project.spark
+    frames = [_read(spark, layout, group, source, section) for layout, group in layouts.items()]
     if not frames:
         empty = [
             F.lit("").alias(name)
@@ -43,7 +49,7 @@ def read_source(spark: SparkSession, layouts: Layouts, source: Source, section: 
 
 
 def alias_of(key: str) -> str:
-    """`columns.user` is read as `user`, and `features[2]` as `features_2`."""
+    """Name a config key's column: `columns.user` is `user`, and `features[2]` is `features_2`."""
     return key.removeprefix("columns.").replace("[", "_").removesuffix("]")
 
 
@@ -54,7 +60,7 @@ def is_blank(column: str) -> Column:
 
 
 def as_number(text: Column) -> Column:
-    """With a decimal point, and no mark between thousands where both marks are there."""
+    """Normalise a number's text: a decimal point, and no thousands mark where there are both."""
     text = F.regexp_replace(text, r"^[\s\u00a0]+|[\s\u00a0]+$|,(?=.*\.)|\.(?=.*,)", "")
     return F.translate(text, ",\u2212", ".-")
 
@@ -78,9 +84,12 @@ def blaming_settings(source: Source, section: str) -> Iterator[None]:
 def _read(
     spark: SparkSession, layout: Layout, files: list[SourceFile], source: Source, section: str
 ) -> DataFrame:
-    fields = [f"_field{place}" for place in range(len(layout.columns))]
+    fields = [f"_field{n}" for n in range(len(layout.columns))]
     own, paths = fields[: len(layout.names)], [literal_path(file.path) for file in files]
-    frame = READERS[layout.format](spark, layout, paths, own, source)
+    if layout.format == JSON_LINES:
+        frame = _read_json(spark, layout, paths, own, source.where)
+    else:
+        frame = (_read_csv if layout.format == CSV else _read_parquet)(spark, layout, paths, own)
     # Rows name their file by its URI, which is spelled with one slash.
     uris = {
         unquote(uri).removeprefix("file://"): uri.replace("///", "/", 1)
@@ -94,13 +103,13 @@ def _read(
         known[field] = pa.array([dict(file.folder_values)[name] for file in files], pa.string())
     names = F.broadcast(spark.createDataFrame(pa.table(known)))
     frame = frame.join(names, F.col(URI) == F.col("_path"), "left")
-    return _with_wanted(frame, fields, layout, source, files[0], section).select(
+    return _with_wanted(frame, layout, source.where, files[0], section).select(
         F.coalesce("_name", F.raise_error(F.concat(F.lit("unplaced "), URI))).alias("source_file"),
         F.coalesce(MALFORMED, RAW).alias("raw"),
         F.col(MALFORMED).isNotNull().alias("malformed"),
         (F.col(own[-1]).isNull() & F.lit(layout.format == CSV)).alias("short"),
         "wanted",
-        *(_as_text(frame, fields[place]).alias(alias_of(key)) for key, place in layout.places),
+        *(_as_text(frame, fields[n]).alias(alias_of(key)) for key, n in layout.positions),
     )
 
 
@@ -116,7 +125,7 @@ def _with_raw(frame: DataFrame, fields: list[str], separator: str) -> DataFrame:
 
 
 def _read_parquet(
-    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], _: Source
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str]
 ) -> DataFrame:
     frame = spark.read.option("recursiveFileLookup", True).parquet(*paths)
     frame = frame.select("*", _uri()).toDF(*fields, URI)
@@ -127,7 +136,7 @@ def _read_parquet(
 
 
 def _read_csv(
-    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], _: Source
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str]
 ) -> DataFrame:
     spare = ["_spare"] * layout.ends_in_separator
     read = _parse_lines if layout.quoted or layout.spaced else _split_lines
@@ -163,7 +172,7 @@ def _parse_lines(
 def _split_lines(
     spark: SparkSession, layout: Layout, paths: list[str], fields: list[str]
 ) -> DataFrame:
-    """Where no field is quoted, this is twice as fast as Spark's CSV parser."""
+    """Split unquoted lines at the separator, which is twice as fast as Spark's CSV parser."""
     line, separator = F.col("value"), re.escape(layout.separator)
     starts_filled = (line >= "!") & ~line.startswith(layout.separator)
     is_filled = starts_filled | ~line.rlike(rf"^(?:{separator}|[\x00-\x20])*+$")
@@ -176,38 +185,32 @@ def _split_lines(
 
 
 def _read_json(
-    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], source: Source
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], where: str | None
 ) -> DataFrame:
-    """Only the fields that are mapped or filtered on are parsed, each as the text that it has."""
-    used, where = {place for _, place in layout.places}, folded(source.where or "")
+    """Read JSON Lines. Only fields that are mapped or filtered on are parsed, each as text."""
+    used, where = {position for _, position in layout.positions}, folded(where or "")
     tree: dict[str, Any] = {MALFORMED: {}}
     columns = [F.lit(None).cast("string")] * len(fields)
-    for place, path in enumerate(layout.json_paths):
-        if place in used or folded(layout.names[place]) in where:
+    for position, path in enumerate(layout.json_paths):
+        if position in used or folded(layout.names[position]) in where:
             reduce(lambda branch, key: branch.setdefault(key, {}), path, tree)
-            columns[place] = reduce(Column.getField, path, F.col("record"))
+            columns[position] = reduce(Column.getField, path, F.col("record"))
     lines = spark.read.text(paths, recursiveFileLookup=True).select(
         F.col("value").alias(RAW), _uri()
     )
-    record = F.from_json(RAW, _text_tree(tree), {"columnNameOfCorruptRecord": MALFORMED})
+    record = F.from_json(RAW, _text_schema(tree), {"columnNameOfCorruptRecord": MALFORMED})
     parsed = lines.where(~is_blank(RAW)).withColumn("record", record)
     return parsed.select(*map(Column.alias, columns, fields), RAW, URI, f"record.{MALFORMED}")
 
 
-def _text_tree(tree: dict[str, Any]) -> T.StructType:
-    return T.StructType(
-        [
-            T.StructField(key, _text_tree(each) if each else T.StringType())
-            for key, each in tree.items()
-        ]
-    )
-
-
-READERS = {CSV: _read_csv, JSON_LINES: _read_json, PARQUET: _read_parquet}
+def _text_schema(tree: dict[str, Any]) -> T.StructType:
+    """The schema of nested JSON fields whose leaves are all text."""
+    kinds = (_text_schema(each) if each else T.StringType() for each in tree.values())
+    return T.StructType(list(map(T.StructField, tree, kinds)))
 
 
 def _from_nanoseconds(field: str, zoned: bool) -> Column:
-    """Spark reads the timestamps that pandas writes as plain counts."""
+    """Convert nanoseconds to a timestamp: Spark reads pandas' timestamps as plain counts."""
     origin = "timestamp '1970-01-01 00:00:00Z'" if zoned else "timestamp_ntz '1970-01-01'"
     return F.expr(f"timestampadd(MICROSECOND, {field} div 1000, {origin})")
 
@@ -226,30 +229,27 @@ def _as_text(frame: DataFrame, name: str) -> Column:
 
 
 def _with_wanted(
-    frame: DataFrame,
-    fields: list[str],
-    layout: Layout,
-    source: Source,
-    file: SourceFile,
-    section: str,
+    frame: DataFrame, layout: Layout, where: str | None, file: SourceFile, section: str
 ) -> DataFrame:
-    if source.where is None:
+    """Add the column `wanted`: whether a row passes the section's filter."""
+    if where is None:
         return frame.withColumn("wanted", F.lit(True))
     named = []
     # The filter's spelling of a name counts, as a header's case and spaces differ between files.
-    words = re.findall(r"`([^`]+)`|(\w+)", re.sub(r"'[^']*'", "", source.where))
+    words = re.findall(r"`([^`]+)`|(\w+)", re.sub(r"'[^']*'", "", where))
     spellings = {folded(quoted or bare): quoted or bare for quoted, bare in words}
-    for field, given in zip(fields, layout.columns, strict=True):
+    for position, given in enumerate(layout.columns):
+        field = f"_field{position}"
         name, column = spellings.get(folded(given), given), F.col(field)
-        numeric = re.search(rf"(?<!\w){re.escape(name)}{COMPARED_WITH_NUMBER}", source.where, re.I)
+        numeric = re.search(rf"(?<!\w){re.escape(name)}{COMPARED_WITH_NUMBER}", where, re.I)
         if numeric and frame.schema[field].dataType == T.StringType():
             column = as_number(column).try_cast("decimal(38,12)")
         named.append(column.alias(name))
     try:
-        wanted = F.coalesce(F.expr(source.where), F.lit(False)).alias("wanted")
+        wanted = F.coalesce(F.expr(where), F.lit(False)).alias("wanted")
         return frame.select("*", *named).select(*frame.columns, wanted)
     except AnalysisException as error:
         raise InputError(
-            f'{file.name}: {section}.where "{source.where}" cannot be used on its columns '
+            f'{file.name}: {section}.where "{where}" cannot be used on its columns '
             f"({', '.join(layout.columns)}): {error.getCondition()}."
         ) from None

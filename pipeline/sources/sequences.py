@@ -15,7 +15,7 @@ TIE_SEED = 42
 
 
 def to_sequences(clicks: pa.Table, day: date) -> pa.Table:
-    """`clicks` holds all the events of its users."""
+    """Build one row for each user. `clicks` must hold all the events of its users."""
     users = clicks["user_id"].combine_chunks().dictionary_encode()
     codes, times = users.indices.to_numpy(), clicks["event_time"].cast(pa.int64()).to_numpy()
     order = _by_user_and_time(codes, times)
@@ -41,14 +41,14 @@ def to_sequences(clicks: pa.Table, day: date) -> pa.Table:
 
 
 def _by_user_and_time(users: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Two sorts of single numbers are several times quicker than one by two keys."""
+    """Argsort by user and time, as two plain sorts: several times quicker than one by two keys."""
     by_time = np.argsort(times)
     packed = users[by_time].astype(np.int64) << 32 | np.arange(len(times))
     return by_time[np.sort(packed) & 0xFFFF_FFFF]
 
 
 def _order_within(instants: np.ndarray, events: pa.Table) -> np.ndarray:
-    """By the order column, as a number where it is one, and then by a hash."""
+    """Order an instant's events by the order column, as a number if it is one, then by a hash."""
     number = pc.struct_field(pc.extract_regex(events["event_order"], NUMBER), "number")
     keys = {
         "instant": instants,
@@ -63,7 +63,7 @@ def _order_within(instants: np.ndarray, events: pa.Table) -> np.ndarray:
 
 
 def _tie_hashes(events: pa.Table) -> np.ndarray:
-    """Spark SQL's `xxhash64(user_id, item_id, event_time)`: each hash seeds the next."""
+    """Compute Spark SQL's `xxhash64(user_id, item_id, event_time)`: each hash seeds the next."""
     times = events["event_time"].cast(pa.int64()).to_numpy().astype("<i8").view("V8").tolist()
     users, items = (events[name].cast(pa.binary()).to_numpy() for name in ("user_id", "item_id"))
     hashes = [TIE_SEED] * len(events)

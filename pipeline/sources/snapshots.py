@@ -1,4 +1,4 @@
-"""Item, user and edge files: each replaces its table whenever it changes."""
+"""Load item, user and edge files. Each replaces its table whenever it changes."""
 
 import logging
 from collections.abc import Iterator
@@ -15,7 +15,6 @@ from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint, rows_fingerprint
 from pipeline.sources.database import files_of
 from pipeline.sources.reading import as_number, blaming_settings, is_blank, read_source
-from pipeline.sources.sniffing import group_by_layout
 from pipeline.tables.declarations import SNAPSHOTS, Table
 from pipeline.tables.delta import Files
 from pipeline.tables.erased import erased_hashes
@@ -33,24 +32,23 @@ QUOTED = r"""(?:(?<=[\[,])\s*["'])(.*?)(?:["']\s*(?=[\],]))"""
 
 @contextmanager
 def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[None]:
-    """Stage those that have changed, and commit them once the block has ended well."""
-    tables, due = project.tables, list[tuple[Files, dict[str, Any]]]()
+    """Stage the snapshots that have changed, and commit them once the block has ended well."""
+    tables, changed = project.tables, list[tuple[Files, dict[str, Any]]]()
     with ExitStack() as stack:
         for table in SNAPSHOTS:
             source: Source | None = getattr(project.config, table.name)
             if source is None:
                 if tables.note(table):
                     empty = table.schema.empty_table()
-                    due.append((stack.enter_context(tables.staged(table, empty)), {}))
+                    changed.append((stack.enter_context(tables.staged(table, empty)), {}))
                 continue
             files = files_of(project, source, table.name, scratch)
             stamp = fingerprint([(file.name, file.stamp(source.model_dump())) for file in files])
             if tables.note(table).get("stamp") == stamp and not force:
                 continue
-            layouts = group_by_layout(files, source, table.name, scratch)
             log.info("ingest: reading %s", source.label)
             with blaming_settings(source, table.name):
-                text = read_source(project.spark, layouts, source, table.name)
+                text = read_source(project, files, source, table.name, scratch)
                 rows = _snapshot(text, source, table)
                 erased = sorted(erased_hashes(tables))
                 for column in table.user_columns if erased else ():
@@ -59,14 +57,14 @@ def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[
             _refuse_emptied(project, staged, source)
             # What only the rules and reports read is left out: changing it calls for no training.
             learned_from = staged.frame(project.spark).drop("title", "available", "categories")
-            due.append((staged, {"stamp": stamp, "content": rows_fingerprint(learned_from)}))
+            changed.append((staged, {"stamp": stamp, "content": rows_fingerprint(learned_from)}))
         yield
-        for staged, note in due:
+        for staged, note in changed:
             tables.commit(staged, note=note)
 
 
 def _refuse_emptied(project: Project, staged: Files, source: Source) -> None:
-    """An export that failed would make every item that was pulled available again."""
+    """Refuse a file that has become empty: it would make every pulled item available again."""
     is_empty = not staged.dataset().count_rows()
     if is_empty and project.tables.files(staged.table).dataset().count_rows():
         raise InputError(
@@ -82,7 +80,7 @@ def _snapshot(text: DataFrame, source: Source, table: Table) -> DataFrame:
         text = text.where(~is_blank(ROLES[key]))
     columns = {key: F.col(ROLES[key]) for key in table.key}
     if isinstance(source, Snapshot):
-        features = (_cell(f"features_{place}", source) for place in range(len(source.features)))
+        features = (_cell(f"features_{n}", source) for n in range(len(source.features)))
         columns["features"] = F.array(*features).cast("array<string>")
     if isinstance(source, Snapshot) and "title" in table.columns:
         absent = {"title", "available", "category"} - set(text.columns)
@@ -100,7 +98,7 @@ def _snapshot(text: DataFrame, source: Source, table: Table) -> DataFrame:
 
 
 def _cell(name: str, source: Snapshot) -> Column:
-    """A number with a decimal point, or a list, in JSON or not, joined by `|`."""
+    """Normalise a feature: a number gets a decimal point, and a list is joined by `|`."""
     cell = F.col(name)
     return (
         F.when(cell.rlike(r"^\s*-?\d+(\.\d{3})*,\d+\s*$"), as_number(cell))
@@ -110,7 +108,7 @@ def _cell(name: str, source: Snapshot) -> Column:
 
 
 def _available() -> Column:
-    """Yes or no in words, or a stock count; a blank is available, anything else null."""
+    """Parse yes, no or a stock count. A blank is available, and anything else is null."""
     word = F.lower(F.trim("available"))
     return (
         F.when(is_blank("available") | word.isin(*YES), True)

@@ -1,4 +1,4 @@
-"""What Spark cannot read as it is becomes plain UTF-8 text in a scratch folder."""
+"""Convert gzip files, workbooks and other encodings to plain UTF-8 text in a scratch folder."""
 
 import codecs
 import csv
@@ -21,7 +21,7 @@ from pipeline.errors import InputError
 from pipeline.sources import limits
 from pipeline.sources.discovery import SourceFile
 
-CHUNK_BYTES = 1 << 22
+HEAD_BYTES, CHUNK_BYTES = 1 << 16, 1 << 22
 BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -36,10 +36,10 @@ def scratch_copy(file: SourceFile, scratch: Path) -> SourceFile:
     return replace(file, path=scratch / uuid4().hex)
 
 
-def head_of(file: SourceFile, size: int = 1 << 16) -> bytes:
+def head_of(file: SourceFile) -> bytes:
     try:
         with file.path.open("rb") as stream:
-            return stream.read(size)
+            return stream.read(HEAD_BYTES)
     except OSError as error:
         raise InputError(f"{file.name}: cannot be read ({error.strerror}).") from None
 
@@ -74,7 +74,7 @@ def as_utf8(file: SourceFile, scratch: Path, encoding: str, skipped_lines: int =
 
 
 def encoding_of(file: SourceFile, configured: str, section: str) -> str:
-    """The first encoding that the whole file is valid in.
+    """Find the first encoding that the whole file is valid in.
 
     Spark would turn a wrong byte into U+FFFD without a word, so a sample is not enough.
     """
@@ -116,7 +116,7 @@ def _is_valid(file: SourceFile, encoding: str) -> bool:
 
 
 def _refuse_damaged_utf8(file: SourceFile, section: str) -> None:
-    """Taken for Windows-1252, UTF-8 with a few stray bytes would change every accented id."""
+    """Refuse UTF-8 with a few stray bytes: read as Windows-1252, each accented id would change."""
     letters = strays = 0
     for text in codecs.iterdecode(chunks_of(file), "utf-8", "replace"):
         strays += text.count("\ufffd")
@@ -142,7 +142,7 @@ def check_line_length(file: SourceFile) -> None:
 def sheets_of(
     file: SourceFile, scratch: Path, chosen: list[str], section: str
 ) -> dict[str, SourceFile]:
-    """The `chosen` sheets, or else every visible one, as CSV."""
+    """Convert the `chosen` sheets, or else every visible one, to CSV."""
     try:
         if zipfile.is_zipfile(file.path):
             with zipfile.ZipFile(file.path) as archive:

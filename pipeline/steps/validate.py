@@ -7,7 +7,7 @@ from pipeline.runs.context import Night
 from pipeline.runs.results import Validated
 from pipeline.runs.step import NightStep
 from pipeline.sources.days import Days, update_days
-from pipeline.tables.declarations import EVENTS, ITEMS, ROW_FATES, SOURCE_FILES
+from pipeline.tables.declarations import EVENTS, ITEMS, ROW_STATUSES, SOURCE_FILES
 
 
 class Validate(NightStep[Validated]):
@@ -35,7 +35,7 @@ class Validate(NightStep[Validated]):
         return Validated(
             checks=enforce(night, "events", check_events(night, events, days, files)),
             content=days.content(night.date),
-            rows={count: sum(file[count] for file in files) for count in ("read", *ROW_FATES)},
+            rows={count: sum(file[count] for file in files) for count in ("read", *ROW_STATUSES)},
             events=sum(days.events[day] for day in days.up_to(night.date)),
             clicks=sum(days.clicks[day] for day in days.up_to(night.date)),
             tables={EVENTS.name: version},

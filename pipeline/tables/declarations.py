@@ -54,7 +54,7 @@ _LIST = {
 _SIMILAR = {"rank": INT, "similar_id": TEXT, "score": DOUBLE}
 _FEATURES = {"features": pa.list_(TEXT)}
 _EDGE = {"id": TEXT, "neighbour_id": TEXT}
-ROW_FATES = ("filtered", "anonymous", "rejected", "duplicates", "kept")
+ROW_STATUSES = ("filtered", "anonymous", "rejected", "duplicates", "kept")
 
 EVENTS = Table(
     "events",
@@ -82,7 +82,7 @@ SOURCE_FILES = Table(
     "source_files",
     "Each event file, and what became of its rows when it was read.",
     {"source_file": TEXT, "stamp": TEXT, "load": INT, "read": LONG}
-    | dict.fromkeys(ROW_FATES, LONG)
+    | dict.fromkeys(ROW_STATUSES, LONG)
     | {"first_time": INSTANT, "last_time": INSTANT, "date_order": TEXT},
     key=("source_file",),
 )

@@ -17,14 +17,14 @@ from pipeline.project import Project
 
 
 def init(file: Path, paths: dict[str, str], given: dict[str, Any]) -> Draft:
-    """`paths` holds each section's source, and `given` the flags, by their config keys."""
+    """Write a config for each section's source in `paths`. `given` holds the flags, by key."""
     paths = files_of_known_set(paths["events"]) | {k: v for k, v in paths.items() if k != "events"}
     draft = Draft(given)
     draft.set("name", _name(paths["events"]), "of the MLflow experiment and the models")
     draft.set("home", "warehouse", "where tables, reports and models are kept")
     draft.set("timezone", "UTC", "where a day ends, and the zone of times that have no offset")
     for section, path in paths.items():
-        draft.set(f"{section}.path", _seen_from(file, path))
+        draft.set(f"{section}.path", _config_path(file, path))
     project = Project(config_from(_unmapped(draft.content(), paths), file))
     with TemporaryDirectory() as scratch:
         ids = describe_events(draft, take_sample(project, "events", Path(scratch)))
@@ -34,8 +34,8 @@ def init(file: Path, paths: dict[str, str], given: dict[str, Any]) -> Draft:
         ):
             if section in paths:
                 describe(draft, take_sample(project, section, Path(scratch)), ids.get(role, set()))
-    if draft.unknown:
-        raise InputError("\n".join([*draft.found, *draft.unknown, "Nothing was written."]))
+    if draft.errors:
+        raise InputError("\n".join([*draft.found, *draft.errors, "Nothing was written."]))
     config_from(draft.content(), file)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(draft.as_yaml(), encoding="utf-8")
@@ -43,22 +43,22 @@ def init(file: Path, paths: dict[str, str], given: dict[str, Any]) -> Draft:
 
 
 def _unmapped(content: dict[str, Any], paths: dict[str, str]) -> dict[str, Any]:
-    """Enough of a config to find and open the sources with."""
+    """Cut a config down to what is needed to find and open the sources."""
     roles = {"events": ("user", "item", "time"), "items": ("item",), "users": ("user",)}
     sections = {name: content[name] | {"columns": dict.fromkeys(roles[name], 0)} for name in paths}
     return {key: content[key] for key in ("name", "home", "timezone")} | sections
 
 
 def _name(path: str) -> str:
-    """After the folder that holds the events."""
+    """Name the project after the folder that holds the events."""
     folder = Path(path).absolute() if Path(path).is_dir() else Path(path).absolute().parent
     parts = () if path.startswith("jdbc:") else folder.parts[-3:]
     names = (re.sub(r"[^A-Za-z0-9]+", "-", part).strip("-").lower() for part in reversed(parts))
     return next((name for name in names if name not in ("", "data", "events")), "shop")
 
 
-def _seen_from(file: Path, path: str) -> str:
-    """Relative to the config if it lies below its folder, so that the two can move together."""
+def _config_path(file: Path, path: str) -> str:
+    """Make a path below the config's folder relative, so that both can move together."""
     if path.startswith("jdbc:"):
         return path
     source = Path(os.path.normpath(Path(path).expanduser().absolute()))

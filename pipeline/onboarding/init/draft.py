@@ -1,4 +1,4 @@
-"""A config under way: guesses with their comments, which the user's flags override."""
+"""A draft config: guessed values with comments, which the user's flags override."""
 
 import json
 from dataclasses import dataclass, field
@@ -22,17 +22,13 @@ class Draft:
     given: dict[str, Any]
     lines: dict[str, Line] = field(default_factory=dict)
     found: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)  # the config runs, but may not be right
-    unknown: list[str] = field(default_factory=list)  # it cannot be written
+    warnings: list[str] = field(default_factory=list)  # the config runs, but may not be right
+    errors: list[str] = field(default_factory=list)  # it cannot be written
 
-    def set(self, key: str, value: Any, comment: str = "") -> Any:
-        """Returns the value that holds."""
-        self.lines[key] = Line(self.given[key]) if key in self.given else Line(value, comment)
-        return self.lines[key].value
-
-    def offer(self, key: str, value: Any, comment: str) -> None:
-        offered = Line(value, comment, active=False)
-        self.lines[key] = Line(self.given[key]) if key in self.given else offered
+    def set(self, key: str, value: Any, comment: str = "", active: bool = True) -> Any:
+        """Record a guess. Returns the user's own value if there is one, else the guess."""
+        self.lines[key] = Line(value, comment, active)
+        return self.given.get(key, value)
 
     def _tree(self) -> dict[str, Any]:
         tree: dict[str, Any] = {}
@@ -63,7 +59,7 @@ def _written(tree: dict[str, Any], indent: str) -> list[str]:
 
 
 def _scalar(value: Any) -> str:
-    """On one line, and quoted wherever YAML would read it otherwise."""
+    """Format a value as one line of YAML, quoted where it would be misread."""
     if isinstance(value, str) and not value.isprintable():
         return json.dumps(value)
     return yaml.safe_dump(

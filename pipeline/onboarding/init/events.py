@@ -1,4 +1,4 @@
-"""Which column of an event log is which."""
+"""Guess the role of each column of an event log."""
 
 import re
 
@@ -34,29 +34,26 @@ AMAZON_USER, AMAZON_ITEM = r"A[0-9A-Z]{9,27}", r"[0-9B][0-9A-Z]{9}"
 
 
 def describe_events(draft: Draft, sample: Sample) -> dict[str, set[str]]:
-    """Returns the ids of the users and of the items."""
+    """Add the events' settings to the draft. Returns the ids of the users and of the items."""
     draft.found.append(sample.describe())
     roles = _roles(draft, sample)
     for role, column in roles.items():
         example, distinct = next(iter(column.values), "")[:40], len(column.values)
         draft.set(f"events.columns.{role}", column.reference, f"such as {example}")
         draft.found.append(f"  {role:7}{column.reference!s:16}{distinct:,} distinct values")
-    names = (
-        ", ".join(sample.layout.columns)[:500]
-        if sample.layout.header
-        else f"0 to {len(sample.columns) - 1}"
-    )
+    names = ", ".join(sample.layout.columns)[:500]
+    if not sample.layout.header:
+        names = f"0 to {len(sample.columns) - 1}"
+        draft.set("events.header", False)
     for role in ("user", "item", "time"):
         if role not in roles:
-            draft.unknown.append(
+            draft.errors.append(
                 f"Cannot tell which column holds the {role} (found: {names}). "
                 f"Name it with --{role}."
             )
-    if not sample.layout.header:
-        draft.set("events.header", False)
     if len(sample.sheets) > 1:
         sheets = draft.set("events.sheet", sample.sheets, "they have the same columns")
-        draft.doubts.append(f"All of these sheets are read: {sheets}. Choose with --sheet.")
+        draft.warnings.append(f"All of these sheets are read: {sheets}. Choose with --sheet.")
     if "time" in roles:
         describe_times(draft, roles["time"])
     if "user" in roles and (anonymous := sample.rows - roles["user"].values.total()):
@@ -107,7 +104,7 @@ def _by_position(draft: Draft, roles: dict[str, Column], free: list[Column]) -> 
         swapped = _all_match(first, AMAZON_ITEM) and _all_match(second, AMAZON_USER)
         roles["user"], roles["item"] = (second, first) if swapped else (first, second)
         if not _all_match(roles["user"], AMAZON_USER):
-            draft.doubts.append(
+            draft.warnings.append(
                 "With no header, the first id is taken for the user and the second for the item: "
                 "--user, --item."
             )

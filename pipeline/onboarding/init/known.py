@@ -1,4 +1,4 @@
-"""Folders of well-known data sets, which hold events, items and users side by side."""
+"""Recognise well-known data sets, whose folders hold events, items and users side by side."""
 
 from pathlib import Path
 

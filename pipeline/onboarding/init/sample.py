@@ -1,4 +1,4 @@
-"""A source's rows as counts of each column's values."""
+"""Sample a source's rows, and count each column's values."""
 
 import json
 from collections import Counter
@@ -19,7 +19,7 @@ from pipeline.sources.database import files_of
 from pipeline.sources.delimited import split_lines
 from pipeline.sources.discovery import SourceFile
 from pipeline.sources.json_lines import records_of
-from pipeline.sources.layout import JSON_LINES, PARQUET, Layout, folded, place_of
+from pipeline.sources.layout import JSON_LINES, PARQUET, Layout, folded, position_of
 from pipeline.sources.sniffing import sniff
 
 MAX_CELLS, MAX_FILES, ROWS_AT_ONCE = 8_000_000, 1000, 10_000
@@ -76,11 +76,11 @@ class Sample:
 
     def referred_to(self, reference: int | str, key: str) -> Column:
         """The column with this name or position. An error blames `key`."""
-        return self.columns[place_of(reference, self.layout.columns, self.label, key)]
+        return self.columns[position_of(reference, self.layout.columns, self.label, key)]
 
     def describe(self) -> str:
         layout = self.layout
-        facts = [FORMAT_NAMES.get(layout.format, "delimited text"), *layout.origin]
+        facts = [FORMAT_NAMES.get(layout.format, "delimited text"), *layout.remarks]
         if layout.sheet:
             facts = [*facts[1:], f'sheet "{layout.sheet}"']
         elif layout.separator:
@@ -125,12 +125,12 @@ def take_sample(project: Project, section: str, scratch: Path) -> Sample:
 
 def _columns(layout: Layout, counts: dict[str, Counter[str]]) -> list[Column]:
     columns, uses = [], Counter(map(folded, layout.columns))
-    for place, name in enumerate(layout.columns):
+    for position, name in enumerate(layout.columns):
         cells = counts.get(folded(name), Counter())
         values = Counter({v[:LONGEST_CELL]: n for v, n in cells.items() if v.strip()})
         is_unique = layout.header and name and uses[folded(name)] == 1
-        is_folder = place >= len(layout.names)
-        columns.append(Column(name, name if is_unique or is_folder else place, values))
+        is_folder = position >= len(layout.names)
+        columns.append(Column(name, name if is_unique or is_folder else position, values))
     return columns
 
 
@@ -142,13 +142,9 @@ def _rows(file: SourceFile, layout: Layout) -> Iterator[list[str]]:
         for record in records_of(file):
             yield [_text(record.get(path)) for path in layout.json_paths]
     else:
-        yield from _delimited_rows(file, layout)
-
-
-def _delimited_rows(file: SourceFile, layout: Layout) -> Iterator[list[str]]:
-    with file.path.open(encoding="utf-8", newline="") as lines:
-        rows = islice(split_lines(lines, layout.separator, layout.spaced), layout.header, None)
-        yield from (row.cells for row in rows if any(row.cells))
+        with file.path.open(encoding="utf-8", newline="") as lines:
+            rows = islice(split_lines(lines, layout.separator, layout.spaced), layout.header, None)
+            yield from (row.cells for row in rows if any(row.cells))
 
 
 def _text(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Which column of an item or a user file is the id, the title, and worth learning from."""
+"""Guess the id, title and feature columns of an item or a user file."""
 
 import re
 
@@ -67,14 +67,14 @@ def describe_users(draft: Draft, sample: Sample, ids: set[str]) -> None:
 
 
 def _id_column(draft: Draft, sample: Sample, section: str, role: str, ids: set[str]) -> Column:
-    """The one that shares most values with the events."""
+    """Choose as the id the column that shares most values with the events."""
     draft.found.append(sample.describe())
     key, named = f"{section}.columns.{role}", sample.named([*NAMES[role].split(), "id"])
     column = max(sample.columns, key=lambda c: (len(ids.intersection(c.values)), c is named))
     if key in draft.given:
         column = sample.referred_to(draft.given[key], key)
     elif ids.isdisjoint(column.values) and column is not named:
-        draft.unknown.append(
+        draft.errors.append(
             f"Cannot tell which column of {sample.label} holds the {role}. "
             f"Name it with --set {key}=NAME."
         )
@@ -86,7 +86,7 @@ def _id_column(draft: Draft, sample: Sample, section: str, role: str, ids: set[s
         f"  {role:10}{column.reference!s:13}has {shared:,} of the events' {len(ids):,} {role}s"
     )
     if sample.is_whole and 2 * shared < len(ids):
-        draft.doubts.append(
+        draft.warnings.append(
             f"Most {role}s of the events are not in {sample.label}. Ids are matched byte for byte."
         )
     return column

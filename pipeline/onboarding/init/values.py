@@ -1,4 +1,4 @@
-"""What an event log's times, ratings, types and quantities mean."""
+"""Guess what an event log's times, ratings, types and quantities mean."""
 
 import re
 from collections import Counter
@@ -48,14 +48,14 @@ def describe_times(draft: Draft, column: Column) -> None:
     if "events.time_format" in draft.given:
         return
     if column.numbers and all(DAY_NUMBERS[0] < each < DAY_NUMBERS[1] for each in column.numbers):
-        draft.unknown.append(
+        draft.errors.append(
             f"The times, such as {example}, are a spreadsheet's day numbers. Format them as dates."
         )
         return
     short = [found.groups() for v in column.values if (found := re.match(ALL_IN_TWO_DIGITS, v))]
     firsts, lasts = {first for first, _ in short}, {last for _, last in short}
     if may_start_with_year(len(firsts), len(lasts)) and "events.date_order" not in draft.given:
-        draft.unknown.append(
+        draft.errors.append(
             f'"{example}" may start with its year. Give --time-format, or --date-order.'
         )
         return
@@ -64,7 +64,7 @@ def describe_times(draft: Draft, column: Column) -> None:
         draft.found.append(f"  times are {unit}")
         return
     if not is_time(column):
-        draft.unknown.append(
+        draft.errors.append(
             f'Cannot tell the form of the time "{example}". Give its pattern with --time-format, '
             "such as yy-MM-dd."
         )
@@ -73,7 +73,7 @@ def describe_times(draft: Draft, column: Column) -> None:
     draft.found.append(f"  times are {'ISO 8601' if is_iso else 'typed'}, such as {example}")
     has_offset = re.search(r"(?i)(z|utc|gmt|:\d\d\S*\s?[+-]\d\d:?\d*)$", example)
     if not has_offset and "timezone" not in draft.given:
-        draft.doubts.append("The times have no offset, and are taken for UTC: --timezone.")
+        draft.warnings.append("The times have no offset, and are taken for UTC: --timezone.")
     if not is_iso and "events.date_order" not in draft.given:
         _describe_date_order(draft, column)
 
@@ -91,14 +91,14 @@ def _describe_date_order(draft: Draft, column: Column) -> None:
         ((order, proof),) = proofs.items()
         draft.set("events.date_order", order, f"as {proof} shows")
     else:
-        draft.unknown.append(
+        draft.errors.append(
             f'Cannot tell day from month in "{next(iter(differing))}". Set events.date_order with '
             "--date-order day_first or month_first."
         )
 
 
 def top_of(column: Column) -> int | None:
-    """Of the narrowest usual scale that holds nearly all ratings; a stray 99 is for `rejects`."""
+    """The top of the narrowest usual scale that holds nearly all ratings, strays aside."""
     numbers = column.numbers
     most_strays = max(0.01 * numbers.total(), numbers.total() >= 20)
     for top in THRESHOLDS:
@@ -118,7 +118,7 @@ def describe_scale(draft: Draft, column: Column, is_whole: bool) -> None:
         scale = draft.set("clicks.scale", guess, "other ratings go to `rejects`")
     if not scale and "clicks.threshold" not in draft.given:
         span = f" (found: {numbers[0]:g} to {numbers[-1]:g})" if numbers else ""
-        draft.unknown.append(
+        draft.errors.append(
             f"Cannot tell the ratings' scale{span}. Give --threshold, or --rating none."
         )
         return
@@ -141,7 +141,7 @@ def describe_types(draft: Draft, column: Column) -> None:
         meanings = {name: each and each.removeprefix("non_") for name, each in meanings.items()}
     given = draft.given.pop("clicks.types", {})
     if doubtful := [name for name, each in meanings.items() if not each and name not in given]:
-        draft.doubts.append(
+        draft.warnings.append(
             "Cannot tell what these event types mean, so they are ignored: "
             f"{', '.join(doubtful)}. Use --means TYPE=click."
         )
@@ -156,8 +156,8 @@ def describe_returns(draft: Draft, sample: Sample) -> None:
     count = sum(n for value, n in quantity.numbers.items() if value <= 0) if quantity else 0
     if quantity and count and "events.where" not in draft.given:
         where = f"{quantity.name if quantity.name.isidentifier() else f'`{quantity.name}`'} > 0"
-        draft.offer("events.where", where, "leaves out returns")
-        draft.doubts.append(
+        draft.set("events.where", where, "leaves out returns", active=False)
+        draft.warnings.append(
             f"{count:,} rows have a {quantity.name} under 1, and count as events. If they are "
             f'returns: --where "{where}".'
         )

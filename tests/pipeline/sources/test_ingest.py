@@ -11,7 +11,7 @@ from pipeline.errors import InputError
 from pipeline.sources.events import SCRATCH_OPTIONS
 from pipeline.steps.ingest import Ingest
 from pipeline.tables import batches
-from pipeline.tables.declarations import EVENTS, ROW_FATES, TABLES
+from pipeline.tables.declarations import EVENTS, ROW_STATUSES, TABLES
 from pipeline.tables.delta import Tables
 from tests.projects import COLUMNS, HEADER, make_project, nightrec, rows, table
 
@@ -30,7 +30,7 @@ def held(project):
     return rows(project, "events", "item_id", "source_file")
 
 
-def test_every_row_has_one_fate(tmp_path):
+def test_every_row_has_one_status(tmp_path):
     text = (
         "user,item,time,rating,price\n"
         "ann,a,2024-03-09,5,0.5\n"
@@ -46,7 +46,7 @@ def test_every_row_has_one_fate(tmp_path):
     )
     files = {"events/1.csv": text, "events/2.csv": "\n".join(text.split("\n")[:2])}
     project = ingest(tmp_path, files, events={"where": "price > 0"}, clicks={"scale": [1, 5]})
-    assert rows(project, "source_files", "source_file", "read", *ROW_FATES) == [
+    assert rows(project, "source_files", "source_file", "read", *ROW_STATUSES) == [
         ("events/1.csv", 10, 1, 1, 6, 0, 2),
         ("events/2.csv", 1, 0, 0, 0, 1, 0),
     ]
@@ -219,7 +219,7 @@ def test_types_and_a_second_rating_that_leaves_the_first_as_it_was(tmp_path):
         )
         == 0
     )
-    assert rows(project, "source_files", *ROW_FATES) == [(1, 0, 1, 0, 4)]
+    assert rows(project, "source_files", *ROW_STATUSES) == [(1, 0, 1, 0, 4)]
     nights = table(project, "sequences").sort_values("date")
     assert list(map(list, nights.clicked)) == [[False, True, True], [False, True, True, False]]
 

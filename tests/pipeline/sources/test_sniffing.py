@@ -1,4 +1,4 @@
-"""Properties of the sniffer and of the parser of typed times. Neither needs Spark."""
+"""Properties of the sniffer and of the parser of free-form dates. Neither needs Spark."""
 
 import csv
 import io
@@ -30,7 +30,7 @@ CLOCKS = {"": 3, " %H:%M": 5, ", %-I:%M:%S %p": 6, " %H.%M": 5, " at %-I%p": 4, 
 
 
 @given(MOMENTS, st.sampled_from(list(DAYS)), st.sampled_from(list(CLOCKS)))
-def test_a_typed_time_comes_back(moment, day, clock):
+def test_a_free_form_date_comes_back(moment, day, clock):
     found, order = readings(moment.strftime(day + clock)), DAYS[day]
     parts = (*moment.timetuple()[:6], moment.microsecond)[: CLOCKS[clock]]
     assert found[order or 0] == datetime(*parts).isoformat()  # noqa: DTZ001
@@ -56,7 +56,7 @@ def test_any_text_gives_a_time_or_none(text):
         ("12:30", None),
     ],
 )
-def test_typed_times(text, expected):
+def test_free_form_dates(text, expected):
     assert readings(text) == (expected, expected)
 
 
@@ -82,7 +82,7 @@ def test_any_saved_table_is_found_again(
     (folder / "a").write_bytes(text.getvalue().encode(encoding))
     source = Events(path="a", columns={"user": "user_id", "item": "item_id", "time": "time"})
     ((file, layout),) = sniff(SourceFile(folder / "a", "a"), source, "events", folder)
-    assert [place for _, place in layout.places] == [1, 0, 2]
+    assert [position for _, position in layout.positions] == [1, 0, 2]
     assert layout.quoted_newlines == any("\n" in cell for row in rows for cell in row)
     with file.path.open(encoding="utf-8", newline="") as lines:
         assert [tuple(row.cells) for row in split_lines(lines, layout.separator)][1:] == rows
