@@ -10,7 +10,7 @@ from pipeline.export import catch_up
 from pipeline.project import Project
 from pipeline.releases.ledger import is_live, read_ledger
 from pipeline.report import write_report
-from pipeline.runs import alerts
+from pipeline.runs import alerts, failures
 from pipeline.runs.context import CHAMPION, FULL, Night
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.runs.step import NightStep, UndatedStep
@@ -32,22 +32,25 @@ def run_night(
 ) -> Night:
     """Ingest, settle the date, and run every step in this process. A failure sends one alert."""
     with alerts.alerting(project, day, "ingest"):
-        run_undated_steps(project, force)
-        night = Night(project, day or project.latest_day(), force, backfill, mode, allow_quiet)
+        run_undated_steps(project, force, day)
+        with failures.recording(project, None, "date"):
+            night = Night(project, day or project.latest_day(), force, backfill, mode, allow_quiet)
     run_dated_steps(night)
     return night
 
 
-def run_undated_steps(project: Project, force: bool = False) -> None:
-    catch_up(project)
-    for task in plan(project.config):
-        if isinstance(task.step, UndatedStep):
-            task.step.run(project, force)
+def run_undated_steps(project: Project, force: bool = False, day: date | None = None) -> None:
+    with project.locks.hold(IN_USE, shared=True):
+        catch_up(project)
+        for task in plan(project.config):
+            if isinstance(task.step, UndatedStep):
+                with failures.recording(project, day, task.id):
+                    task.step.run(project, force)
 
 
 def run_dated_steps(night: Night) -> None:
     """After a failure, go on as the graph says. The first error ends the run."""
-    failures: list[tuple[str, Exception]] = []
+    errors: list[tuple[str, Exception]] = []
     mode = night.mode
     with night.project.locks.hold(f"{night.date}-night"):
         for task in plan(night.config):
@@ -56,20 +59,20 @@ def run_dated_steps(night: Night) -> None:
             try:
                 run_step(night, task.step.name, task.step.model)
             except Exception as error:
-                if failures:
-                    log.warning("%s failed too: %s", task.id, alerts.in_words(error))
-                failures.append((task.step.name, error))
+                if errors:
+                    log.warning("%s failed too: %s", task.id, failures.in_words(error))
+                errors.append((task.step.name, error))
                 if task.node.on_failure == OnFailure.SERVE_CHAMPION and _has_champion(night):
                     log.warning("%s failed, so the champion scores %s", task.id, night.date)
                     night = replace(night, mode=CHAMPION)
                 elif task.node.on_failure != OnFailure.CONTINUE:
                     break
-        if failures:
-            failure = alerts.describe(night.date, *failures[0])
+        if errors:
+            failure = failures.describe(night.date, *errors[0])
             alerts.send(night.project, failure, backfill=not is_live(night))
             with suppress(Exception):
                 write_report(replace(night, mode=mode), failure)
-            raise failures[0][1]
+            raise errors[0][1]
 
 
 def _has_champion(night: Night) -> bool:
@@ -80,16 +83,22 @@ def run_step(night: Night, name: str, model: str | None = None) -> None:
     """Run one step; for `train` with no model, run it for each model."""
     for task in plan(night.config, night.mode):
         if task.step.name == name and model in (None, task.step.model):
-            locks = night.project.locks
-            with locks.hold(IN_USE, shared=True), locks.hold(f"{night.date}-{task.id}"):
+            if task.step.follows_live and not is_live(night):
+                continue
+            # A champion's failure to score must not hide why the night's own models failed.
+            is_stand_in = night.mode == CHAMPION and not task.step.follows_live
+            label = f"{task.id}_{CHAMPION}" if is_stand_in else task.id
+            with (
+                night.project.locks.hold(IN_USE, shared=True),
+                night.project.locks.hold(f"{night.date}-{task.id}"),
+                failures.recording(night.project, night.date, label),
+            ):
                 _run_task(night, task)
 
 
 def _run_task(night: Night, task: Task) -> None:
     step, label = task.step, task.id.replace("_", " ", 1)
     assert isinstance(step, NightStep)
-    if step.follows_live and not is_live(night):
-        return
     require_needs(night, task)
     keys = {
         "step_version": step.version,

@@ -7,7 +7,7 @@ import click
 from pipeline.cli.options import backfill_option, config_option, date_option, open_project
 from pipeline.errors import NightrecError
 from pipeline.report import write_report
-from pipeline.runs import alerts
+from pipeline.runs import alerts, failures
 from pipeline.runs.context import Night
 from pipeline.scheduling import WAIT_TASK
 from pipeline.scheduling.arrival import has_arrived, missing_input
@@ -19,7 +19,7 @@ from pipeline.steps.graph import NODES
 def latest_date() -> None:
     """Print the date that a run without --date would take."""
     project = open_project()
-    with alerts.recording(project, None, "date"):
+    with failures.recording(project, None, "date"):
         click.echo(project.latest_day())
 
 
@@ -39,9 +39,10 @@ def arrived(day: date) -> None:
 def alert(day: date | None, step: str, backfill: bool) -> None:
     """Send a failed step's alert, and write the night's report. The DAG calls this."""
     project = open_project(day)
-    failure = alerts.recorded(project, day, step)
+    failure = failures.recorded(project, day, step)
     if day and step == WAIT_TASK:
         failure = missing_input(project, day)
+        failures.save(project, failure)
     click.echo(failure["message"], err=True)
     sent = alerts.send(project, failure, backfill)
     if day and step.partition("_")[0] in NODES.keys() - {"ingest"}:

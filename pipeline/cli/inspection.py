@@ -17,7 +17,7 @@ from pipeline.steps.graph import plan
 @config_option
 @json_option
 def status(as_json: bool) -> None:
-    """Show what is live, the champions, and the nights that later data has made stale."""
+    """Show what is live, and what has failed, is behind, is refused or is stale."""
     from pipeline.cli.status import describe, state_of
 
     project = open_project()

@@ -21,7 +21,7 @@ from pipeline.night import require_needs, run_night, run_step, run_undated_steps
 from pipeline.releases import decisions
 from pipeline.releases.production import changing_production, record
 from pipeline.runs import alerts
-from pipeline.runs.context import BACKFILL_MODES, CHAMPION, DATA, FULL, SCORE, Night
+from pipeline.runs.context import BACKFILL_MODES, DATA, FULL, SCORE, Night
 from pipeline.runs.step import NightStep
 from pipeline.steps.graph import GRAPH, Node, plan
 
@@ -52,9 +52,7 @@ def run(day: date | None, force: bool, backfill: bool, mode: str, allow_quiet: b
 @force_option
 def ingest(day: date | None, force: bool) -> None:
     """Read the source files that are new or have changed."""
-    project = open_project(day)
-    with alerts.recording(project, None, "ingest"):
-        run_undated_steps(project, force)
+    run_undated_steps(open_project(day), force, day)
 
 
 def _step_command(node: Node) -> click.Command:
@@ -69,11 +67,7 @@ def _step_command(node: Node) -> click.Command:
         if model and model not in known:
             raise InputError(f'--model "{model}" is not under models (found: {", ".join(known)}).')
         night = Night(project, day or project.latest_day(), **how)
-        if unpin and not _unpin(night):
-            return
-        # A champion's failure to score must not hide why the training failed.
-        name = "_".join(filter(None, [step, model, CHAMPION if night.mode == CHAMPION else None]))
-        with alerts.recording(project, night.date, name):
+        if not unpin or _unpin(night):
             run_step(night, step, model)
 
     shared = [backfill_option, force_option, date_option(), config_option]

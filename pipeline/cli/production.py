@@ -10,7 +10,6 @@ from pipeline.config.secrets import with_secrets
 from pipeline.errors import InputError
 from pipeline.export import export_live
 from pipeline.export.tables import export as export_table
-from pipeline.runs import alerts
 from pipeline.tables.declarations import LIVE, TABLES
 
 log = logging.getLogger(__name__)
@@ -46,8 +45,7 @@ def export(
         rows = export_table(project, TABLES[table], target, day, model, name, spreadsheet_safe)
         log.info("exported %s rows", f"{rows:,}")
     elif table == LIVE.name and project.config.serving and not (day or model or name):
-        with alerts.recording(project, None, "export"):
-            export_live(project)
+        export_live(project)
     else:
         raise InputError(
             "--to is missing. Only `export live` goes without, to the stores under serving."

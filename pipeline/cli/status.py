@@ -1,11 +1,16 @@
-"""What is live. Reads the tables only, so it answers when Airflow, Spark and MLflow are down."""
+"""What is live and what is wrong. It reads only `home`, so it answers when all else is down."""
 
+from collections.abc import Iterator
 from datetime import date
 from itertools import groupby
 from typing import Any
 
+from pipeline.errors import DamageError
+from pipeline.export import behind
 from pipeline.project import Project
+from pipeline.releases import decisions
 from pipeline.releases.ledger import read_ledger
+from pipeline.runs import failures
 from pipeline.runs.context import Night
 from pipeline.runs.results import Published, Sequenced
 from pipeline.sources.days import Days
@@ -13,20 +18,29 @@ from pipeline.tables.declarations import LIVE, RECOMMENDATIONS
 
 
 def state_of(project: Project) -> dict[str, Any]:
-    tables, live_date = project.tables, project.live_date()
+    tables, ledger = project.tables, read_ledger(project)
+    live_date, damage = ledger.live_date, []
+    try:
+        rows = tables.files(LIVE).dataset().count_rows()
+    except DamageError as error:
+        rows, damage = 0, [str(error)]
+    refusals = decisions.refusals_in_a_row(ledger)
     age = None if live_date is None else (project.today() - live_date).days
     limit = project.config.status.max_age_days
-    ledger = read_ledger(project)
     return {
         "name": project.config.name,
         "live_date": live_date and str(live_date),
-        "live_rows": tables.files(LIVE).dataset().count_rows(),
+        "live_rows": rows,
         "age_days": age,
         "too_old": limit is not None and (age is None or age > limit),
         "champions": ledger.champion.versions if ledger.champion else {},
         "pinned": ledger.pinned,
         "nights": sorted(tables.files(RECOMMENDATIONS).by_partition()),
         "stale_nights": list(map(str, _stale_nights(project))),
+        "failures": failures.standing(project),
+        "behind": [] if damage else behind(project),
+        "refused": [{"date": str(day), "reason": why} for day, why in refusals.items()],
+        "damage": damage,
     }
 
 
@@ -47,13 +61,26 @@ def describe(state: dict[str, Any]) -> str:
         live = f"{state['live_date']}, {state['live_rows']:,} rows, {state['age_days']} days old"
     champions = ", ".join(f"{model} version {v}" for model, v in state["champions"].items())
     pin = " (pinned, until `nightrec promote --unpin`)" * state["pinned"]
-    lines = {
-        "live": live,
-        "champions": f"{champions or 'none'}{pin}",
-        "nights": _spans(state["nights"]),
-        "stale": _spans(state["stale_nights"]),
-    }
-    return "\n".join(f"{label:11}{text}" for label, text in lines.items())
+    lines = [
+        ("live", live),
+        ("champions", f"{champions or 'none'}{pin}"),
+        ("nights", _spans(state["nights"])),
+        ("stale", _spans(state["stale_nights"])),
+        *_troubles(state),
+    ]
+    return "\n".join(f"{label:11}{' '.join(text.splitlines())}" for label, text in lines)
+
+
+def _troubles(state: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for each in state["failures"]:
+        yield "failed", f"{each['date'] or each.get('at')} in {each['step']}: {each['message']}"
+    for follower in state["behind"]:
+        step = "export live" if follower.startswith("serving") else "ingest"
+        yield "behind", f"{follower} lacks the night of {state['live_date']}; run `nightrec {step}`"
+    if refused := state["refused"]:
+        nights = _spans([each["date"] for each in refused])
+        yield "refused", f"{nights} in promote, {len(refused)} in a row: {refused[-1]['reason']}"
+    yield from (("damaged", each) for each in state["damage"])
 
 
 def _spans(days: list[str]) -> str:

@@ -8,7 +8,7 @@ from pipeline.config.services import ServingStore
 from pipeline.export.tables import export
 from pipeline.project import Project
 from pipeline.releases import production
-from pipeline.runs.alerts import in_words
+from pipeline.runs.failures import in_words, recording
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.tables.declarations import BY_ITSELF, LIVE, TABLES
 
@@ -17,20 +17,20 @@ log = logging.getLogger(__name__)
 
 def export_live(project: Project, only_behind: bool = False) -> None:
     """Write `live` to every store under `serving`. A store that is down stops no other."""
-    errors = []
-    for index, store in enumerate(project.config.serving if project.live_date() else []):
-        if only_behind and not _is_behind(project, store):
-            continue
-        try:
-            with project.locks.hold("serving"):
+    day, errors = project.live_date(), []
+    with recording(project, day, "export"):
+        for index, store in enumerate(project.config.serving if day else []):
+            if only_behind and not _is_behind(project, store):
+                continue
+            try:
                 url, mark = with_secrets(store.url, f"serving[{index}].url"), _mark(project)
                 rows = export(project, LIVE, url, name=store.name)
                 project.storage.write(_mark_key(project, store), mark)
-            log.info("exported %s rows to serving[%d]", f"{rows:,}", index)
-        except Exception as error:
-            errors.append(error)
-    if errors:
-        raise errors[0]
+                log.info("exported %s rows to serving[%d]", f"{rows:,}", index)
+            except Exception as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
 
 
 def behind(project: Project) -> list[str]:

@@ -15,8 +15,8 @@ from pipeline.errors import NightrecError, exit_status
 from pipeline.night import run_dated_steps
 from pipeline.project import Project
 from pipeline.releases.production import newest_release
-from pipeline.runs.alerts import in_words
 from pipeline.runs.context import DATA, FULL, SCORE, Night
+from pipeline.runs.failures import in_words
 from pipeline.runs.results import Published, Sequenced
 from pipeline.runtime.logs import log_to_stderr
 from pipeline.sources.days import Days

@@ -17,6 +17,7 @@ from pipeline.maintenance.prune import Retention, remove_weights
 from pipeline.project import Project
 from pipeline.releases.registry import REPORT_ARTIFACT, Registry
 from pipeline.report import without_users
+from pipeline.runs import failures
 from pipeline.runs.context import Night
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.storage import STAGING
@@ -83,8 +84,9 @@ def _copy_without(unwanted: pc.Expression, source: Path, target: Path) -> None:
 
 def _erase_files(project: Project, hashes: set[str]) -> None:
     storage = project.storage
-    for key in (STAGING, "failures"):  # a failure may quote a source row
-        storage.delete(key)
+    storage.delete(STAGING)
+    for failure in failures.standing(project):  # its message may quote a source row
+        failures.save(project, failure | {"seen": None, "message": "An erasure removed the cause."})
     for day in project.recorded_days():
         remove_weights(Night(project, day))
     for key in storage.find("reports/*.html"):

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from models.artifacts import load_model
 from models.device import prepare_process
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import Window

@@ -4,7 +4,7 @@ A function that changes production returns the entries to append, and none if al
 """
 
 from datetime import date
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from pipeline.errors import InputError
 from pipeline.releases.entries import (
@@ -93,6 +93,13 @@ def was_rolled_back(ledger: Ledger, serving: Serving) -> bool:
         if after.action == RESTORE and after.serving != before.serving:
             is_out = serving == before.serving or (is_out and serving != after.serving)
     return is_out
+
+
+def refusals_in_a_row(ledger: Ledger) -> dict[date, str]:
+    """The reason for each night's refusal since the last change of champion, oldest first."""
+    recent = takewhile(lambda entry: entry.action not in CHAMPION_ACTIONS, reversed(ledger.entries))
+    refused = [entry for entry in recent if entry.action == REFUSE][::-1]
+    return {entry.release.date: entry.verdict.reason for entry in refused if entry.verdict}
 
 
 def rollback_targets(ledger: Ledger) -> list[Serving]:

@@ -31,7 +31,9 @@ def claim_experiment(project: Project, client: MlflowClient, uri: str, is_privat
     """
     name, here = project.config.name, project.storage.path("").as_uri()
     home_id = project.storage.read_json(IDENTITY).get("id") or _new_identity(project)
-    found = next(iter(client.search_experiments(filter_string=f"tags.`{ID_TAG}` = '{home_id}'")), None)
+    found = next(
+        iter(client.search_experiments(filter_string=f"tags.`{ID_TAG}` = '{home_id}'")), None
+    )
     if found and found.name != name and not is_private and _other_home(found, here):
         found, home_id = None, _new_identity(project)  # a copy with a name of its own starts anew
     found = found or client.get_experiment_by_name(name)
@@ -58,7 +60,9 @@ def claim_experiment(project: Project, client: MlflowClient, uri: str, is_privat
 
 def experiments_with_artifacts(client: MlflowClient, home: str = "") -> list[Experiment]:
     """The experiments that keep their artifacts under a home, the newest first."""
-    return [e for e in client.search_experiments() if e.artifact_location.endswith(home + ARTIFACTS)]
+    return [
+        e for e in client.search_experiments() if e.artifact_location.endswith(home + ARTIFACTS)
+    ]
 
 
 def _new_identity(project: Project) -> str:

@@ -27,7 +27,10 @@ def migrate_lists(tables: Tables) -> None:
             files = tables.files(RECOMMENDATIONS, version).only(
                 date=serving.date, model=note["model"]
             )
-            if not files.damaged() and files.dataset().head(1, ["model_version"]).to_pylist() == wanted:
+            if (
+                not files.damaged()
+                and files.dataset().head(1, ["model_version"]).to_pylist() == wanted
+            ):
                 keep_lists(tables, serving, files)
                 break
 

@@ -10,7 +10,6 @@ import mlflow
 from mlflow.entities import Metric
 from mlflow.models.model import ModelInfo
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from pipeline.scoring.bundle import STAGES, damaged_weights, write_manifest
 
 from models.registry import dependencies
 from pipeline.releases.portable import write_portable_code
@@ -18,6 +17,7 @@ from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import code_version, fingerprint
 from pipeline.runs.results import Labelled, Sequenced, Trained, Validated
+from pipeline.scoring.bundle import STAGES, damaged_weights, write_manifest
 
 # In a model's folder under the night, once its weights have moved: the version that holds them.
 MOVED_TO = "registered.json"
@@ -74,7 +74,9 @@ def register(
     return str(found.version)
 
 
-def _manifest(night: Night, model: str, registry: Registry, versions: dict[str, str]) -> dict[str, Any]:
+def _manifest(
+    night: Night, model: str, registry: Registry, versions: dict[str, str]
+) -> dict[str, Any]:
     config = night.config
     needed = dependencies(model, config.model_settings[model], config.model_settings)
     trained = {name: night.result(Trained, name) for name in needed}

@@ -3,25 +3,25 @@
 import logging
 import sqlite3
 from contextlib import closing
-from mlflow.artifacts import download_artifacts
-from mlflow.utils.file_utils import local_file_uri_to_path
-from pipeline.releases.experiment import claim_experiment, experiments_with_artifacts
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import mlflow
 from mlflow import MlflowClient
+from mlflow.artifacts import download_artifacts
 from mlflow.entities import ViewType
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models.model import ModelInfo
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.utils.file_utils import local_file_uri_to_path
 
 from pipeline.config.secrets import with_secrets, without_secrets
 from pipeline.errors import DamageError, NightrecError
 from pipeline.project import Project
 from pipeline.releases.entries import Release, Verdict
+from pipeline.releases.experiment import claim_experiment, experiments_with_artifacts
 from pipeline.runtime.storage import replacing
 
 CHAMPION, CHALLENGER = "champion", "challenger"
@@ -33,8 +33,8 @@ REBUILD_DATABASE = (
     "Restore it from a backup, or move the folder mlflow away: the next night then trains cold."
 )
 REBUILD_WEIGHTS = (
-    "`nightrec run --date {date} --force` trains that night again. A later night replaces a damaged "
-    "champion by itself, once `nightrec promote --unpin` has lifted any pin."
+    "`nightrec run --date {date} --force` trains that night again. A later night replaces "
+    "a damaged champion by itself, once `nightrec promote --unpin` has lifted any pin."
 )
 
 
@@ -62,7 +62,9 @@ class Registry:
                 is_private = is_embedded or is_relative
                 self.experiment_id = claim_experiment(project, self.client, uri, is_private)
             except sqlite3.DatabaseError as error:
-                if isinstance(error, sqlite3.OperationalError) and "no such table" not in str(error):
+                if isinstance(error, sqlite3.OperationalError) and "no such table" not in str(
+                    error
+                ):
                     raise
                 raise DamageError(database, REBUILD_DATABASE) from None
             except MlflowException as error:
@@ -88,7 +90,9 @@ class Registry:
 
     def delete_orphans(self, identity: str) -> None:
         """Delete the runs that a killed registration, or a pruned version, has left."""
-        for orphan in self.client.search_runs([self.experiment_id], f"tags.identity = '{identity}'"):
+        for orphan in self.client.search_runs(
+            [self.experiment_id], f"tags.identity = '{identity}'"
+        ):
             self._delete_weights(orphan.info.run_id)
             self.client.delete_run(orphan.info.run_id)
 
@@ -151,7 +155,7 @@ class Registry:
         return f"{root}/artifacts/bundle"
 
     def fetch(self, model: str, version: str, scratch: Path) -> Path:
-        """A version's bundle, checked: in place where MLflow keeps it on disk, else in `scratch`."""
+        """A version's bundle, checked: in place if MLflow keeps it on disk, else in `scratch`."""
         from pipeline.scoring.bundle import MANIFEST, damaged_weights, read_manifest
 
         uri = self.location(model, version)

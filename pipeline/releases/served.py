@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from models.ranking.rules import ItemRules, within_cap
 from pipeline.releases.entries import Serving
-from pipeline.tables.declarations import LIVE, SERVED
+from pipeline.tables.declarations import SERVED
 from pipeline.tables.delta import Files, Tables
 
 

@@ -2,35 +2,18 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import date
 from typing import Any
 
-from pipeline.config.secrets import with_secrets, without_secrets
-from pipeline.errors import GateError, InputError
+from pipeline.config.secrets import with_secrets
+from pipeline.errors import InputError
 from pipeline.project import Project
+from pipeline.runs.failures import Failure, describe
 
 log = logging.getLogger(__name__)
 
 ATTEMPTS, TIMEOUT_SECONDS = 3, 10
-LONGEST_MESSAGE = 2000
-
-Failure = dict[str, Any]
-
-
-def in_words(error: BaseException | str) -> str:
-    return without_secrets(str(error) or type(error).__name__)[:LONGEST_MESSAGE]
-
-
-def describe(day: date | None, step: str, error: BaseException | str) -> Failure:
-    gate = error if isinstance(error, GateError) else GateError("")
-    return {
-        "date": day and str(day),
-        "step": step,
-        "check": gate.check,
-        "seen": gate.seen,
-        "message": in_words(error),
-    }
 
 
 @contextmanager
@@ -42,29 +25,6 @@ def alerting(
     except Exception as error:
         send(project, describe(day, step, error), backfill)
         raise
-
-
-@contextmanager
-def recording(project: Project, day: date | None, step: str) -> Iterator[None]:
-    """Record a failure for `nightrec alert` to send later, as the step may still be retried."""
-    project.storage.delete(_key(day, step))
-    try:
-        yield
-    except Exception as error:
-        with suppress(OSError):  # the disk may be full
-            project.storage.write_json(_key(day, step), describe(day, step, error))
-        raise
-
-
-def recorded(project: Project, day: date | None, step: str) -> Failure:
-    read = project.storage.read_json
-    found = read(_key(day, step)) or read(_key(None, step))
-    failure = found or describe(day, step, "It was killed or timed out; see the task's log.")
-    return failure | {"date": day and str(day)}
-
-
-def _key(day: date | None, step: str) -> str:
-    return f"failures/{day or 'undated'}-{step}.json"
 
 
 def send(project: Project, failure: Failure, backfill: bool = False) -> bool:

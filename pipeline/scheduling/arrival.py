@@ -5,7 +5,7 @@ from typing import Any
 
 from pipeline.errors import GateError, InputError
 from pipeline.project import Project
-from pipeline.runs.alerts import describe
+from pipeline.runs.failures import describe
 from pipeline.scheduling import WAIT_TASK
 from pipeline.sources.days import Days
 from pipeline.sources.discovery import event_settings, find_files

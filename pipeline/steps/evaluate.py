@@ -28,7 +28,8 @@ class Evaluate(NightStep[Evaluated]):
 
         # Weights in the night's folder have been trained since, except by a nightrec of format 1.
         unregistered = result.format > 1 and any(
-            night.project.storage.find(night.key("models", name, "served")) for name in result.models
+            night.project.storage.find(night.key("models", name, "served"))
+            for name in result.models
         )
         release = Release(night.date, result.versions)
         return not unregistered and Registry(night.project).has(release)

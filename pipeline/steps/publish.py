@@ -10,10 +10,10 @@ from pipeline.releases import decisions
 from pipeline.releases.entries import Release, Serving
 from pipeline.releases.ledger import is_live
 from pipeline.releases.production import changing_production, go_live, record, release_for
-from pipeline.runs import alerts
+from pipeline.runs import alerts, failures
 from pipeline.runs.context import FULL, Night
 from pipeline.runs.results import Published, Sequenced
-from pipeline.runs.step import FULL, NightStep
+from pipeline.runs.step import NightStep
 from pipeline.runtime.memory import release_memory
 from pipeline.scoring.policy import policy_fingerprint, todays_policy
 from pipeline.tables.declarations import LIVE, RECOMMENDATIONS
@@ -39,8 +39,8 @@ class Publish(NightStep[Published]):
         project, model = night.project, night.config.publish.serve
         release, policy = release_for(night), todays_policy(project)
         content = night.result(Sequenced).content
-        if night.mode == FULL:
-            alerts.forget_failures(project, night.date, but="publish")  # all before it has succeeded
+        if night.mode == FULL:  # all before this step has then succeeded
+            failures.forget(project, night.date, but=self.name)
         with project.storage.scratch() as scratch:
             folders = served_stages(night, release, scratch)
             try:
@@ -67,9 +67,10 @@ class Publish(NightStep[Published]):
             )
             release_memory(project.spark)  # the gate has filled the JVM
             try:
-                result.similar_recall = write_similar_tables(night, folders, policy)
-            except Exception as error:  # optional tables must not keep the lists from the stores
-                failure = alerts.describe(night.date, "the similar tables", error)
+                with failures.recording(project, night.date, "similar_tables"):
+                    result.similar_recall = write_similar_tables(night, folders, policy)
+            except Exception:  # optional tables must not keep the lists from the stores
+                failure = failures.recorded(project, night.date, "similar_tables")
                 result.warning = f"The similar tables failed: {failure['message']}"
                 log.warning(result.warning)
                 alerts.send(project, failure, backfill=not result.live)

@@ -120,7 +120,13 @@ USERS = Table(
     user_columns=("user_id",),
     rebuild=FROM_SOURCES,
 )
-ITEM_EDGES = Table("item_edges", "Neighbouring items, for SSE-Graph.", _EDGE, key=tuple(_EDGE), rebuild=FROM_SOURCES)
+ITEM_EDGES = Table(
+    "item_edges",
+    "Neighbouring items, for SSE-Graph.",
+    _EDGE,
+    key=tuple(_EDGE),
+    rebuild=FROM_SOURCES,
+)
 USER_EDGES = Table(
     "user_edges",
     "Neighbouring users, for SSE-Graph.",

@@ -141,7 +141,9 @@ class Tables:
     def files(self, table: Table, version: int | None = None) -> Files:
         delta, root = self._open(table, version), self.path(table)
         added = pa.table(delta.get_add_actions()).select(["path", "size_bytes"]) if delta else None
-        sizes = {root / each["path"]: each["size_bytes"] for each in added.to_pylist()} if added else {}
+        sizes = (
+            {root / each["path"]: each["size_bytes"] for each in added.to_pylist()} if added else {}
+        )
         return Files(table, root, sorted(sizes), sizes)
 
     def is_intact(self, table: Table, version: int | None = None, day: date | None = None) -> bool:
