@@ -21,7 +21,7 @@ class Project:
         self.config = config
         self.storage: Storage = LocalStorage(config.home_path)
         self.locks: Locks = FileLocks(self.storage.path("locks"))
-        self.tables = Tables(self.storage, self.locks)
+        self.tables = Tables(self.storage, self.locks, config.retention.replaced_days)
 
     @cached_property
     def spark(self) -> "SparkSession":

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from tqdm import tqdm
 
 from models.base import Epochs, Network
@@ -188,7 +189,10 @@ class Trainer:
     def _resume(self) -> None:
         if not self.checkpoint or not self.checkpoint.exists():
             return
-        groups, progress = load_checkpoint(self.checkpoint)
+        try:
+            groups, progress = load_checkpoint(self.checkpoint)
+        except SafetensorError:  # starting again ends in the same weights
+            return
         self.progress = Progress(**progress)
         self.network.load_state_dict(groups["weights"])
         self.optimiser.restore(groups.get("optimiser", {}))

@@ -8,7 +8,7 @@ import click
 from pipeline.cli.options import config_option, date_option, dry_run_option, open_project
 from pipeline.config.secrets import with_secrets
 from pipeline.errors import InputError
-from pipeline.export import export_live
+from pipeline.export import behind, catch_up, export_live
 from pipeline.export.tables import export as export_table
 from pipeline.tables.declarations import LIVE, TABLES
 
@@ -40,6 +40,8 @@ def export(
 ) -> None:
     """Write a table, such as live, to a file, to PostgreSQL or to Redis."""
     project = open_project()
+    if table == LIVE.name and {"live", "MLflow"} & set(behind(project)):
+        catch_up(project)
     if target is not None:
         target = with_secrets(target, "--to")
         rows = export_table(project, TABLES[table], target, day, model, name, spreadsheet_safe)

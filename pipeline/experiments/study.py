@@ -65,7 +65,7 @@ class _Seed:
         digest = setup.key([self._digest(*each) for each in needed.items()], serendipity)
         key = setup.night.key("study", f"{digest}.json")
         with setup.night.project.locks.hold(f"study-{digest}"):
-            if not setup.storage.find(key):
+            if not setup.storage.read_json(key):
                 log.info("study: %s, seed %s", label, self.seed)
                 models = {each: self._load(each, c, "holdout") for each, c in needed.items()}
                 training = setup.storage.read_json(f"{self._train(name, config)}/training.json")
@@ -86,7 +86,7 @@ class _Seed:
         setup, digest = self.setup, self._digest(name, config)
         key = setup.night.key("study", f"{name}-{digest}")
         with setup.night.project.locks.hold(f"study-{name}-{digest}"):
-            if not setup.storage.find(f"{key}/training.json"):
+            if not setup.storage.read_json(f"{key}/training.json"):
                 folder, names = setup.storage.path(key), config.members(self.studied)
                 members = {each: self._load(each, setup.settings_of(each), "fit") for each in names}
                 options = setup.options(self.seed, checkpoints=folder / "checkpoints")

@@ -8,6 +8,7 @@ from pipeline.config.services import ServingStore
 from pipeline.export.tables import export
 from pipeline.project import Project
 from pipeline.releases import production
+from pipeline.releases.ledger import needs_migration
 from pipeline.runs.failures import in_words, recording
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.tables.declarations import BY_ITSELF, LIVE, TABLES
@@ -35,6 +36,8 @@ def export_live(project: Project, only_behind: bool = False) -> None:
 
 def behind(project: Project) -> list[str]:
     """The names of all that has not followed the ledger yet. Needs only `home`."""
+    if needs_migration(project):  # format 1 kept no account of them
+        return []
     stores = enumerate(project.config.serving if project.live_date() else [])
     return [
         *["live"] * production.live_is_behind(project),

@@ -1,7 +1,8 @@
 """Take users out of everything that is stored, and keep them out."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import partial, reduce
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from models.artifacts import ids_of
+from pipeline.errors import DamageError
 from pipeline.export import catch_up, export_live
 from pipeline.maintenance.prune import Retention, remove_weights
 from pipeline.project import Project
@@ -108,7 +110,8 @@ def _holding_versions(project: Project, registry: Registry, user_ids: set[str]) 
     retained = Retention.of(project)
     for each in registry.versions():
         model, version = each.tags["model"], str(each.version)
-        with project.storage.scratch() as scratch:
+        known: list[Iterable[str]] = [user_ids]  # a damaged version may hold anyone
+        with project.storage.scratch() as scratch, suppress(DamageError):
             stages = registry.fetch(model, version, scratch).glob("*/served")
             known = [ids_of(stage, "users") for stage in stages]
         if any(not user_ids.isdisjoint(ids) for ids in known):

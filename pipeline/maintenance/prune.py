@@ -11,11 +11,12 @@ from pipeline.releases import decisions
 from pipeline.releases.entries import Serving
 from pipeline.releases.ledger import read_ledger
 from pipeline.report import report_key
+from pipeline.runs import failures
 from pipeline.runs.context import Night
 from pipeline.runs.results import Published, Sequenced
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.storage import STAGING
-from pipeline.tables.declarations import SERVED, TABLES
+from pipeline.tables.declarations import RELEASES, SERVED, TABLES
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,19 @@ def _tables(retention: Retention, dry_run: bool) -> Iterator[str]:
             yield f"{table.name}: {len(due)} nights, {first} to {last}"
             if not dry_run:
                 tables.write(table, table.schema.empty_table(), due)
+    if not dry_run:
+        tables.compact(RELEASES)
     for table in TABLES.values():
-        if files := tables.vacuum(table, project.config.retention.replaced_days, dry_run):
+        if files := tables.vacuum(table, tables.replaced_days, dry_run):
             yield f"{table.name}: {files} replaced files"
+        if not dry_run:
+            tables.clean_log(table)
 
 
 def _nights(retention: Retention, dry_run: bool) -> Iterator[str]:
-    for day in retention.project.recorded_days():
+    dates = (failure["date"] for failure in failures.standing(retention.project))
+    failed = {date.fromisoformat(day) for day in dates if day}
+    for day in sorted(failed.union(retention.project.recorded_days())):
         night = Night(retention.project, day)
         if retention.may_drop(day, "lists_days") and retention.may_drop(day, "sequences_days"):
             yield f"{day}: records and report"
@@ -110,10 +117,11 @@ def remove_weights(night: Night) -> None:
 def _remove_night(night: Night) -> None:
     from pipeline.gates.data_docs import remove_from_data_docs
 
-    storage = night.project.storage
     remove_from_data_docs(night)
-    for key in [report_key(night), *storage.find(f"failures/{night.date}-*"), night.key()]:
-        storage.delete(key)
+    failures.forget(night.project, night.date)
+    night.project.locks.discard(f"{night.date}-*")
+    for key in (report_key(night), night.key()):
+        night.project.storage.delete(key)
 
 
 def _versions(retention: Retention, dry_run: bool) -> Iterator[str]:

@@ -10,12 +10,12 @@ from pipeline.errors import DamageError, NightrecError
 from pipeline.export import behind
 from pipeline.project import Project
 from pipeline.releases import decisions
-from pipeline.releases.ledger import read_ledger
+from pipeline.releases.ledger import needs_migration, read_ledger
 from pipeline.releases.registry import REBUILD_WEIGHTS, Registry
 from pipeline.releases.served import lists_of
 from pipeline.runs.fingerprints import files_fingerprint
 from pipeline.scoring.bundle import read_manifest
-from pipeline.tables.declarations import SERVED, TABLES, Table
+from pipeline.tables.declarations import TABLES, Table
 
 
 def checks(project: Project) -> Iterator[tuple[str, Callable[[], str]]]:
@@ -58,7 +58,7 @@ def _ledger(project: Project) -> str:
     needed = decisions.retained_servings(ledger, project.config.retention.rollbacks)
     releases = dict.fromkeys([*ledger.champions[-1:], *(each.release for each in needed)])
     problems = [f"The registry lacks {each}." for each in releases if not registry.has(each)]
-    if project.tables.version(SERVED) >= 0:  # a ledger of format 1 has no such table yet
+    if not needs_migration(project):  # a ledger of format 1 has no such table yet
         lost = [each.date for each in needed if not lists_of(project.tables, each)]
         problems += [f"The table served lacks the lists of {day}." for day in lost]
     if problems:

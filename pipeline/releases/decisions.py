@@ -29,6 +29,7 @@ from pipeline.releases.entries import (
 )
 
 REJECTED = Verdict(ROLLED_BACK, "A rollback rejected this release.")
+UNRIVALLED = Verdict(PROMOTED, "No champion was old enough to score its night.")
 RESTORED = Verdict(PROMOTED, "A rollback made it the champion again.")
 
 
@@ -56,13 +57,16 @@ def release_to_serve(ledger: Ledger, day: date, challenger: Release | None) -> R
         if judged and judged.action == PROMOTE:
             return challenger
     # A later night may have been promoted and never published, and must not score this one.
-    incumbents = [*ledger.champions[-1:], *(each.release for each in ledger.servings[-1:])]
+    served = [each.release for each in ledger.servings[-1:]]
+    incumbents = ledger.champions[-1:] + (served or ledger.champions[::-1])
     return next((each for each in incumbents if each.date <= day), challenger)
 
 
 def serve(ledger: Ledger, serving: Serving) -> list[Entry]:
     """Put a night's lists into `live`. Their release may have been withdrawn or overtaken."""
-    promotion = Entry(PROMOTE, serving.release, ledger.promotion_of(serving.release))
+    judged = ledger.last_verdict_on(serving.release)
+    verdict = UNRIVALLED if judged and judged.action != PROMOTE else None
+    promotion = Entry(PROMOTE, serving.release, verdict)
     entries = [] if ledger.champion == serving.release else [promotion]
     if ledger.live != serving or ledger.live_is_restored:
         entries.append(Entry(SERVE, serving.release, serving=serving))

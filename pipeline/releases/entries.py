@@ -122,5 +122,5 @@ class Ledger:
         return next((entry for entry in judged if entry.release == release), None)
 
     def promotion_of(self, release: Release) -> Verdict | None:
-        entry = self.last_verdict_on(release)
-        return entry.verdict if entry and entry.action == PROMOTE else None
+        own = (e for e in reversed(self.entries) if e.action == PROMOTE and e.release == release)
+        return next((entry.verdict for entry in own if entry.verdict), None)

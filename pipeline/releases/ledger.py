@@ -36,10 +36,13 @@ def append(project: Project, entries: list[Entry]) -> None:
         project.tables.append(RELEASES, _rows(read_ledger(project), entries, datetime.now(UTC)))
 
 
+def needs_migration(project: Project) -> bool:
+    return _is_format_1(project.tables.files(RELEASES).dataset().head(1).to_pylist())
+
+
 def migrate(project: Project) -> None:
     """Store a ledger of format 1 as `read_ledger` reads it. Safe to repeat after a kill."""
-    first = project.tables.files(RELEASES).dataset().head(1).to_pylist()
-    if _is_format_1(first):
+    if needs_migration(project):
         entries = list(read_ledger(project).entries)
         migrate_lists(project.tables)
         project.tables.write(RELEASES, _rows(Ledger(), entries, None))

@@ -195,10 +195,16 @@ class Registry:
         ids = list({self.experiment_id, *(each.experiment_id for each in former)})
         query = "tags.has_report = 'yes'"
         runs: Any = mlflow.search_runs(ids, query, ViewType.ALL, output_format="list")
-        return [run.info.run_id for run in runs]
+        run_ids = (run.info.run_id for run in runs)
+        return [each for each in run_ids if self.client.list_artifacts(each, REPORT_ARTIFACT)]
 
     def delete(self, version: ModelVersion) -> None:
-        """Delete a version. Its weights go first, so that a killed prune finds it again."""
+        """Delete a version and its run's files; the run's parameters and metrics stay.
+
+        The files go first, so that a killed prune finds the version again.
+        """
+        run = self.client.get_run(str(version.run_id))
+        get_artifact_repository(run.info.artifact_uri).delete_artifacts()
         self._delete_weights(str(version.run_id))
         self.client.delete_model_version(version.name, version.version)
 

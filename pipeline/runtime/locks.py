@@ -24,6 +24,10 @@ class Locks(ABC):
         Without `wait`, a lock that is taken raises BlockingIOError.
         """
 
+    @abstractmethod
+    def discard(self, pattern: str) -> None:
+        """Remove what is left of the locks that match a glob, which nobody will take again."""
+
 
 class FileLocks(Locks):
     _held: ClassVar[set[tuple[int, Path]]] = set()
@@ -46,3 +50,7 @@ class FileLocks(Locks):
                 yield
             finally:
                 self._held.remove(holder)
+
+    def discard(self, pattern: str) -> None:
+        for path in self._folder.glob(f"{pattern}.lock"):
+            path.unlink()

@@ -61,9 +61,7 @@ class Bundle:
 
         manifest = read_manifest(folder)
         uris = manifest.get("dependency_uris", {})
-        bundles = {
-            m: Path(download_artifacts(f"{uri}/artifacts/bundle")) for m, uri in uris.items()
-        }
+        bundles = {m: Path(download_artifacts(uri), "artifacts/bundle") for m, uri in uris.items()}
         models = load_stage(folder, "served", bundles)
         policy = Policy(
             manifest["k"], manifest["exclude_seen"], serendipity=manifest["serendipity"]

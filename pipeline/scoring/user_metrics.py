@@ -29,7 +29,10 @@ class UserMetricsCache:
 
     def get(self, model: str, version: str) -> UserMetrics | None:
         content = self.night.project.storage.read(self._key(model, version))
-        return safetensors.numpy.load(content) if content else None
+        try:
+            return safetensors.numpy.load(content or b"")
+        except safetensors.SafetensorError:  # absent, or damaged
+            return None
 
     def put(self, model: str, version: str, metrics: UserMetrics) -> None:
         self.night.project.storage.write(self._key(model, version), safetensors.numpy.save(metrics))

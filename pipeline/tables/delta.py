@@ -112,8 +112,8 @@ Rows: TypeAlias = "DataFrame | Batches | pa.Table | Files"
 class Tables:
     """A project's Delta tables."""
 
-    def __init__(self, storage: Storage, locks: Locks) -> None:
-        self.storage, self.locks = storage, locks
+    def __init__(self, storage: Storage, locks: Locks, replaced_days: int) -> None:
+        self.storage, self.locks, self.replaced_days = storage, locks, replaced_days
 
     def path(self, table: Table) -> Path:
         return self.storage.path(f"tables/{table.name}")
@@ -151,11 +151,13 @@ class Tables:
 
         Steps read a night's partition as it is now, so with `day` that is what counts.
         """
-        if version is not None and self.version(table) < version:
-            return False
-        if day is not None and table.partition[0] == "date":
+        if day is not None and table.partition[:1] == ("date",):
             files = self.files(table).only(date=day)
             return bool(files.paths) and not files.damaged()
+        if version is not None and version >= 0:
+            commit = self.path(table) / f"_delta_log/{version:020}.json"
+            if not commit.exists():  # `clean_log` has removed it
+                return False
         return not self.files(table, version).damaged()
 
     def drop_if_unreadable(self, table: Table) -> None:
@@ -244,14 +246,38 @@ class Tables:
             delta = self._open(table)
             if delta is None:
                 return 0
-            return len(delta.vacuum(24 * days, dry_run, False, full=True))
+            count = len(delta.vacuum(24 * days, dry_run, False, full=True))
+            for folder in sorted(self.path(table).rglob("*=*"), reverse=True):
+                if not dry_run and folder.is_dir() and not any(folder.iterdir()):
+                    folder.rmdir()
+            return count
+
+    def compact(self, table: Table) -> None:
+        """Merge the small files of a table that is appended to."""
+        with self.locks.hold(f"table-{table.name}"):
+            if delta := self._open(table):
+                delta.optimize.compact()
+
+    def clean_log(self, table: Table) -> None:
+        """Write a checkpoint, and delete the commits that are older than `replaced_days`."""
+        with self.locks.hold(f"table-{table.name}"):
+            if self._open(table) is None:
+                return
+            self._prepare(table)
+            note, (last,) = self.note(table), DeltaTable(self.path(table)).history(1)
+            # A checkpoint holds no note, and only the last commit is sure to stay.
+            if note and NOTE_KEY not in last:
+                self.commit(Files(table, self.path(table), []), note=note, mode="append")
+            DeltaTable(self.path(table)).create_checkpoint()
+            DeltaTable(self.path(table)).cleanup_metadata()
 
     def _open(self, table: Table, version: int | None = None) -> DeltaTable | None:
         path = self.path(table)
         if version == -1 or not (commits := sorted(path.glob("_delta_log/*.json"))):
             return None
         try:
-            _require_whole(table, commits[-1:])  # delta-rs would take an empty one for a commit
+            # delta-rs would take an empty file for a commit that changed nothing.
+            _require_whole(table, [commit for commit in commits if not commit.stat().st_size])
             delta = DeltaTable(path, version)
         except (DeltaError, OSError) as error:
             _require_whole(table, commits)
@@ -265,8 +291,15 @@ class Tables:
         return delta
 
     def _prepare(self, table: Table) -> None:
-        """Create the table, or mark an older one with today's format."""
-        marked = {FORMAT_PROPERTY: str(table.format)}
+        """Create the table, or give it today's format and retention."""
+        marked = {
+            FORMAT_PROPERTY: str(table.format),
+            # A checkpoint forgets older removals, and a vacuum would then take their files.
+            "delta.deletedFileRetentionDuration": f"interval {max(self.replaced_days, 7)} days",
+            # The day more lets a night that is under way read the versions that it has recorded.
+            "delta.logRetentionDuration": f"interval {self.replaced_days + 1} days",
+            "delta.enableExpiredLogCleanup": "false",  # a commit must not do it, only `prune`
+        }
         if delta := self._open(table):
             if not marked.items() <= delta.metadata().configuration.items():
                 delta.alter.set_table_properties(marked, raise_if_not_exists=False)
@@ -277,8 +310,7 @@ class Tables:
                 partition_by=list(table.partition),
                 name=table.name,
                 description=table.about,
-                # Step records name table versions, which must stay readable.
-                configuration=marked | {"delta.enableExpiredLogCleanup": "false"},
+                configuration=marked,
                 raise_if_key_not_exists=False,
             )
 

@@ -1,3 +1,6 @@
+import json
+import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
@@ -6,7 +9,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 
-from pipeline.errors import InputError
+from pipeline.errors import DamageError, InputError
 from pipeline.runtime.locks import FileLocks
 from pipeline.runtime.storage import LocalStorage
 from pipeline.tables.declarations import DAYS, Table
@@ -16,8 +19,8 @@ TABLE = Table("t", "", {"date": pa.date32(), "id": pa.string()}, partition=("dat
 MONDAY, TUESDAY = date(2024, 1, 1), date(2024, 1, 2)
 
 
-def tables_in(home):
-    return Tables(LocalStorage(home), FileLocks(home / "locks"))
+def tables_in(home, replaced_days=7):
+    return Tables(LocalStorage(home), FileLocks(home / "locks"), replaced_days)
 
 
 def put(tables, day, *ids, **options):
@@ -80,3 +83,53 @@ def test_years_of_daily_loads_are_written_at_once(tmp_path):
     assert sorted(row["load"] for row in tables_in(tmp_path).files(DAYS).rows()) == list(
         range(1100)
     )
+
+
+def age(tables, days):
+    """Make all that the table holds so many days older."""
+    for path in tables.path(TABLE).rglob("*.*"):
+        then = path.stat().st_mtime - days * 86_400
+        if path.suffix == ".json":
+            actions = list(map(json.loads, path.read_text().splitlines()))
+            for action in (action["remove"] for action in actions if "remove" in action):
+                action["deletionTimestamp"] = int((time.time() - days * 86_400) * 1000)
+            path.write_text("\n".join(map(json.dumps, actions)))
+        os.utime(path, (then, then))
+
+
+@pytest.mark.parametrize(("days", "deleted"), [(10, 0), (31, 1)])
+def test_replaced_files_outlast_a_checkpoint_for_as_long_as_is_set(tmp_path, days, deleted):
+    tables = tables_in(tmp_path, replaced_days=30)
+    put(tables, MONDAY, "a")
+    put(tables, MONDAY, "b")
+    age(tables, days)
+    DeltaTable(tables.path(TABLE)).create_checkpoint()
+    assert tables.vacuum(TABLE, tables.replaced_days) == deleted
+
+
+def test_a_cleaned_log_keeps_the_rows_and_the_note(tmp_path):
+    tables = tables_in(tmp_path)
+    first = put(tables, MONDAY, "a")
+    put(tables, TUESDAY, "b")
+    put(tables, MONDAY, note={"by": "me"})
+    assert tables.vacuum(TABLE, days=0) == 1
+    for _ in range(2):
+        age(tables, 9)
+        tables.clean_log(TABLE)
+        assert len(list(tables.path(TABLE).glob("_delta_log/*.json"))) <= 4
+        assert (ids(tables), tables.note(TABLE)) == (["b"], {"by": "me"})
+    assert len(list(tables.path(TABLE).glob("_delta_log/*.json"))) == 1
+    assert not tables.is_intact(TABLE, first)
+    assert [path.name for path in tables.path(TABLE).glob("date=*")] == [f"date={TUESDAY}"]
+
+
+@pytest.mark.parametrize("commit", [1, 2])
+@pytest.mark.parametrize("share_left", [0, 0.6])
+def test_a_damaged_commit_is_named(tmp_path, commit, share_left):
+    tables = tables_in(tmp_path)
+    put(tables, MONDAY, "a")
+    put(tables, TUESDAY, "b")
+    path = tables.path(TABLE) / f"_delta_log/{commit:020}.json"
+    os.truncate(path, int(path.stat().st_size * share_left))
+    with pytest.raises(DamageError, match=path.name):
+        tables.files(TABLE)
