@@ -2,6 +2,9 @@
 
 import json
 import sys
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 import yaml
@@ -17,6 +20,7 @@ COLUMNS = {"user": "user", "item": "item", "time": "time", "rating": "rating"}
 HEADER = "user,item,time,rating\n"
 LIST = ("model", "user_id", "rank", "item_id", "score", "source")
 ONE_NETWORK = {"ssept": {"epochs": 2, "batch_events": 256, "item_width": 16}}
+NIGHTS, NEXT_NIGHT = ("2025-03-28", "2025-03-29", "2025-03-30"), "2025-03-31"
 NO_NETWORK = {"popular": {}}
 QUICK_MODELS = {"ssept": {"epochs": 3, "batch_events": 128}, "purs": {"epochs": 1}}
 
@@ -39,8 +43,20 @@ def make_shop(folder, **config):
     return make_project(folder, **shop.CONFIG | {"models": QUICK_MODELS} | config)
 
 
+@cache
+def empty_mlflow():
+    """MLflow takes seconds to make its database. Commands in processes of their own still do."""
+    with TemporaryDirectory() as folder:
+        MlflowClient(f"sqlite:///{folder}/mlflow.db").search_experiments()
+        return Path(folder, "mlflow.db").read_bytes()
+
+
 def nightrec(project, *arguments):
     """The command's exit status."""
+    database = project.config.home_path / "mlflow/mlflow.db"
+    if arguments[0] in ("run", "backfill") and not database.exists():
+        database.parent.mkdir(parents=True, exist_ok=True)
+        database.write_bytes(empty_mlflow())
     with pytest.raises(SystemExit) as stopped:
         main(["--config", str(project.config.file), *map(str, arguments)])
     return stopped.value.code
@@ -69,6 +85,10 @@ def printed(project, capsys, *arguments):
 
 def status(project, capsys):
     return json.loads(printed(project, capsys, "status", "--json"))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def record(project, day, step):

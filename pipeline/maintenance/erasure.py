@@ -97,13 +97,13 @@ def _erase_files(project: Project, hashes: set[str]) -> None:
 
 
 def _erase_attached_reports(project: Project, registry: Registry, hashes: set[str]) -> None:
-    for run_id in registry.runs_with_reports():
+    for store in registry.stores_of_reports():
         with project.storage.scratch() as scratch:
-            registry.client.download_artifacts(run_id, REPORT_ARTIFACT, str(scratch))
+            store.download_artifacts(REPORT_ARTIFACT, str(scratch))
             for path in (scratch / REPORT_ARTIFACT).glob("*.html"):
                 if page := without_users(path.read_bytes(), hashes):
                     path.write_bytes(page)
-                    registry.client.log_artifact(run_id, str(path), REPORT_ARTIFACT)
+                    store.log_artifact(str(path), REPORT_ARTIFACT)
 
 
 def _holding_versions(project: Project, registry: Registry, user_ids: set[str]) -> Iterator[str]:

@@ -10,10 +10,11 @@ from uuid import uuid4
 import mlflow
 from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
-from mlflow.entities import ViewType
+from mlflow.entities import Run, ViewType
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models.model import ModelInfo
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.utils.file_utils import local_file_uri_to_path
 
@@ -187,24 +188,23 @@ class Registry:
         if found := self.find(model, version):
             # Tagged first, so that `erase` finds every copy.
             self.client.set_tag(str(found.run_id), "has_report", "yes")
-            self.client.log_artifact(str(found.run_id), str(report), REPORT_ARTIFACT)
+            run = self.client.get_run(str(found.run_id))
+            _artifacts_of(run).log_artifact(str(report), REPORT_ARTIFACT)
 
-    def runs_with_reports(self) -> list[str]:
-        """The runs that hold a report, also in the experiments of a home's former names."""
+    def stores_of_reports(self) -> list[ArtifactRepository]:
+        """The artifacts of each run that holds a report, also under a home's former names."""
         former = experiments_with_artifacts(self.client, self.project.storage.path("").as_uri())
         ids = list({self.experiment_id, *(each.experiment_id for each in former)})
         query = "tags.has_report = 'yes'"
         runs: Any = mlflow.search_runs(ids, query, ViewType.ALL, output_format="list")
-        run_ids = (run.info.run_id for run in runs)
-        return [each for each in run_ids if self.client.list_artifacts(each, REPORT_ARTIFACT)]
+        return [each for each in map(_artifacts_of, runs) if each.list_artifacts(REPORT_ARTIFACT)]
 
     def delete(self, version: ModelVersion) -> None:
         """Delete a version and its run's files; the run's parameters and metrics stay.
 
         The files go first, so that a killed prune finds the version again.
         """
-        run = self.client.get_run(str(version.run_id))
-        get_artifact_repository(run.info.artifact_uri).delete_artifacts()
+        _artifacts_of(self.client.get_run(str(version.run_id))).delete_artifacts()
         self._delete_weights(str(version.run_id))
         self.client.delete_model_version(version.name, version.version)
 
@@ -213,3 +213,8 @@ class Registry:
         for logged in self.client.search_logged_models([self.experiment_id], query):
             get_artifact_repository(logged.artifact_location).delete_artifacts()
             self.client.delete_logged_model(logged.model_id)
+
+
+def _artifacts_of(run: Run) -> ArtifactRepository:
+    """MLflow's client remembers this place by the run's id, which a copy of a home shares."""
+    return get_artifact_repository(run.info.artifact_uri)

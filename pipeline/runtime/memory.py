@@ -12,8 +12,9 @@ import pyarrow as pa
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-# Below this, collecting costs more than the memory is worth.
-WORTH_BYTES = 3_000_000_000
+# Below this much in all, or gained since the last time, collecting costs more than it is worth.
+WORTH_BYTES, WORTH_GAIN = 3_000_000_000, 500_000_000
+_last_left = [0]
 
 
 def memory_in_use() -> int:
@@ -27,12 +28,13 @@ def memory_in_use() -> int:
 
 def release_memory(spark: "SparkSession | None") -> None:
     """Return freed memory to the system. A JVM keeps its heap unless it is asked."""
-    if memory_in_use() < WORTH_BYTES:
+    if memory_in_use() < max(WORTH_BYTES, _last_left[0] + WORTH_GAIN):
         return
     gc.collect()
     release_freed_pages()
     if spark and (jvm := spark.sparkContext._jvm):
         jvm.System.gc()
+    _last_left[0] = memory_in_use()
 
 
 def release_freed_pages() -> None:

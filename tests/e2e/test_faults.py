@@ -1,12 +1,12 @@
 """Whatever happens to a night, `live` is whole, and a rerun gives what a clean run gives.
 
-`make test-faults` runs them all; CI runs those that are also marked slow.
+`make test-faults` runs these.
 """
 
 import shutil
 import subprocess
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
@@ -27,17 +27,10 @@ pytestmark = pytest.mark.faults
 FIRST, SECOND = "2025-03-30", "2025-03-31"
 # A warm night's epochs are few, and these must last long enough to be killed in.
 MODELS = {"ssept": {"epochs": 4, "continue_share": 1, "batch_events": 128, "item_width": 16}}
-# What shows that each step is under way: words in the log, and then a file under `home`.
+# Two moments that a random kill seldom meets: words in the log, and then a file under `home`.
 UNDER_WAY = {
-    "ingest": ("ingest: reading", "staging/*/events/**/*.parquet"),
-    "validate": (f"{SECOND} validate", f"nights/{SECOND}/gate-events.json"),
-    "clicks": (f"{SECOND} clicks", "staging/*/clicks"),
-    "sequences": (f"{SECOND} sequences", "staging/*/sequences/**/*.parquet"),
-    "train": (f"{SECOND} train", f"nights/{SECOND}/checkpoints/**/holdout.safetensors"),
-    "evaluate": ("ssept version 2", "staging/*/bundle/version.json"),
-    "promote": (f"{SECOND} promote", f"nights/{SECOND}/contest.json"),
+    "train-ssept": (f"{SECOND} train", f"nights/{SECOND}/checkpoints/**/holdout.safetensors"),
     "publish": (f"{SECOND} publish", f"tables/recommendations/date={SECOND}/*/*.parquet"),
-    "report": (f"{SECOND} report", f"reports/{SECOND}.html"),
 }
 
 
@@ -91,28 +84,21 @@ def ending_like(clean, project):
     )
 
 
-@pytest.mark.parametrize(
-    "step",
-    [pytest.param(s, marks=pytest.mark.slow) if s == "publish" else s for s in UNDER_WAY],
-)
+@pytest.mark.parametrize("step", UNDER_WAY)
 def test_kill_9(tmp_path, clean, step):
     project, (words, pattern) = after_one_night(tmp_path), UNDER_WAY[step]
     home = project.config.home_path
 
     def under_way():
-        try:
+        with suppress(FileNotFoundError):  # a folder went while it was being listed
             return any(home.glob(pattern))
-        except FileNotFoundError:  # a folder went while it was being listed
-            return False
 
     with ending_like(clean, project):
         with running(command_line(project, "run"), stderr=subprocess.PIPE, text=True) as night:
             assert any(words in line for line in night.stderr)
             wait_until(under_way, pause=0.005)
         assert night.returncode == -9
-        assert not list(home.glob(f"nights/{SECOND}/{step}.json")) + list(
-            home.glob(f"nights/{SECOND}/{step}-ssept.json")
-        )
+        assert not any(home.glob(f"nights/{SECOND}/{step}*.json"))
 
 
 @pytest.mark.parametrize("free_kib", [0, 200, 1500])

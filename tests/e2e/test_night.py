@@ -29,6 +29,7 @@ PREDICT = """
 import sys, mlflow, pandas
 from deltalake import DeltaTable
 home, out = sys.argv[1:]
+sys.modules["models"] = sys.modules["pipeline"] = type(sys)("the user's own")
 mlflow.set_tracking_uri(f"sqlite:///{home}/mlflow/mlflow.db")
 histories = DeltaTable(f"{home}/tables/sequences").to_pandas()
 pandas.concat(
@@ -200,6 +201,19 @@ def test_the_report_in_a_browser(project, width):
     assert [each.path for each in client(project).list_artifacts(run, "report")] == [
         "report/2025-03-31.html"
     ]
+
+
+def test_serendipity_goes_live_as_policy_with_no_training(project, capsys):
+    def measured():
+        return json.loads(printed(project, capsys, "compare", "champion", "challenger", "--json"))
+
+    before, plain = rows(project, "live", *LIST), measured()
+    project = make_shop(project.config.file.parent, publish={"serendipity": 0.3})
+    assert nightrec(project, "run") == 0
+    assert rows(project, "live", *LIST) != before
+    assert len(client(project).search_model_versions()) == 4
+    # A champion from before the change is measured under it too, so it has no head start.
+    assert measured() != plain
 
 
 def test_only_a_live_run_that_passes_the_gates_touches_production(tmp_path, capsys):

@@ -98,6 +98,7 @@ def test_an_erased_user_stays_out_through_a_backfill_and_a_rollback(configured, 
         f"user_id,item_id,timestamp,rating\n{good}x,{user},too,many,fields\n{user},a,?,1\nbob,a,?,1\n"
     )
     assert nightrec(project, "run", "--date", DAYS[1]) == 0
+    assert nightrec(project, "run", "--date", DAYS[0], "--mode", "score") == 0  # other rows now
     assert set(traces(home, user)) == {"tables", "reports", "nights", "mlflow"}
 
     said = printed(project, capsys, "erase", user, "1")
@@ -112,7 +113,7 @@ def test_an_erased_user_stays_out_through_a_backfill_and_a_rollback(configured, 
             table(project, "live").user_id
         )
 
-    assert nightrec(project, "backfill", "--from", "2025-03-28", "--to", "2025-03-28") == 0
+    assert nightrec(project, "backfill", "--from", DAYS[0], "--to", DAYS[0], "--mode", "data") == 0
     assert nightrec(project, "run", "--date", DAYS[2], "--force") == 0
     assert record(project, DAYS[2], "train-ssept")["lineage"]["start"] == "cold"
     pulled = (

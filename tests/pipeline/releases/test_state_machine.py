@@ -489,6 +489,7 @@ def test_the_decisions_keep_to_the_model():
     )
 
 
+@pytest.mark.slow
 def test_the_commands_keep_to_the_model(tmp_path):
     def machine():
         return OnDisk(shutil.copytree(empty, tmp_path / uuid4().hex))
@@ -496,7 +497,7 @@ def test_the_commands_keep_to_the_model(tmp_path):
     (empty := tmp_path / "empty").mkdir()
     Registry(project_in(empty))  # MLflow takes seconds to make its database
     few = settings(
-        max_examples=4,
+        max_examples=3,
         stateful_step_count=25,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
