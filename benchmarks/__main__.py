@@ -19,6 +19,7 @@ BENCHMARKS = (
     "reasons",
     "export",
     "big_night",
+    "ageing",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

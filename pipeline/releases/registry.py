@@ -200,11 +200,13 @@ class Registry:
         return [each for each in map(_artifacts_of, runs) if each.list_artifacts(REPORT_ARTIFACT)]
 
     def delete(self, version: ModelVersion) -> None:
-        """Delete a version and its run's files; the run's parameters and metrics stay.
+        """Delete a version and its copies of reports; its run stays.
 
         The files go first, so that a killed prune finds the version again.
         """
-        _artifacts_of(self.client.get_run(str(version.run_id))).delete_artifacts()
+        artifacts = _artifacts_of(self.client.get_run(str(version.run_id)))
+        if artifacts.list_artifacts(REPORT_ARTIFACT):
+            artifacts.delete_artifacts(REPORT_ARTIFACT)
         self._delete_weights(str(version.run_id))
         self.client.delete_model_version(version.name, version.version)
 
