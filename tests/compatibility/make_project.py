@@ -13,7 +13,10 @@ import mlflow
 import yaml
 from deltalake import DeltaTable
 
-MODELS = {"ssept": {"epochs": 2, "batch_events": 256, "item_width": 16}, "purs": {"epochs": 1}}
+MODELS = {
+    "ssept": {"epochs": 2, "batch_events": 256, "item_width": 8},
+    "purs": {"epochs": 1, "width": 4},
+}
 
 
 def main(folder):
@@ -27,7 +30,7 @@ def main(folder):
             cli(["--config", str(file), *arguments])
         return printed.getvalue()
 
-    shop.generate_shop(folder, users=60, days=30)
+    shop.generate_shop(folder, users=40, days=30)
     file, home = folder / "nightrec.yaml", folder / "warehouse"
     settings = {"models": MODELS, "threads": 1, "spark": SMALL_DATA_SPARK}
     file.write_text(yaml.safe_dump(shop.CONFIG | settings))

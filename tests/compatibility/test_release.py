@@ -54,7 +54,11 @@ def test_the_config_and_the_status_read_as_before(released, expected, capsys):
     assert holds(released.config.model_dump(mode="json"), expected["config"])
     del expected["status"]["age_days"]
     assert expected["status"]["live_date"] == SECOND
-    assert holds(status(released, capsys), expected["status"])
+    assert holds(status(released, capsys), expected["status"] | {"failures": [], "behind": []})
+
+
+def test_the_moved_home_is_whole(released):
+    assert nightrec(released, "doctor", "--deep") == 0
 
 
 def test_every_command_flag_and_choice_is_still_taken(expected):
@@ -106,6 +110,12 @@ def test_the_public_names_run_the_next_night_and_it_starts_warm(released):
         load_config("no such file.yaml")
     with pytest.raises(GateError):
         run_night(project, date(2020, 1, 1))
+
+
+def test_an_old_and_a_new_version_load_in_one_process(released):
+    histories = table(released, "sequences").astype({"date": str}).query("date == @THIRD")
+    loaded = [mlflow.pyfunc.load_model(f"models:/demo-blend/{version}") for version in (1, 3)]
+    assert [len(each.predict(histories)) for each in loaded] == [10 * len(histories)] * 2
 
 
 def test_a_rollback_to_an_old_night_whose_release_then_scores_while_pinned(released, capsys):

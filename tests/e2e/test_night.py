@@ -79,7 +79,7 @@ def test_a_champion_loads_in_a_new_process_and_gives_the_published_rows(project,
     )
     pd.testing.assert_frame_equal(predicted, published, atol=1e-4)
     stored = {path.suffix for path in (project.config.home_path / "mlflow/artifacts").rglob("*")}
-    assert not stored & {".pkl", ".pt", ".pth"}
+    assert not stored & {".pkl", ".pt", ".pth", ".lock"}
 
 
 def test_runs_hold_metrics_curves_and_lineage(project):
