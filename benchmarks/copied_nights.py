@@ -15,6 +15,7 @@ from pipeline.releases.ledger import append, read_ledger
 from pipeline.releases.production import update_live
 from pipeline.releases.registry import Registry
 from pipeline.releases.served import keep_lists
+from pipeline.scoring.bundle import read_manifest, write_manifest
 from pipeline.tables.declarations import RECOMMENDATIONS, SERVED, TABLES
 
 
@@ -28,8 +29,9 @@ def copy_nights(project: Project, days: list[date]) -> None:
     lists = tables.files(RECOMMENDATIONS)
     for day in days:
         _copy_files(project.config.home_path, last.date, day)
-        versions = last.release.versions.items()
-        release = Release(day, {m: _copy_version(registry, m, v, day) for m, v in versions})
+        release = Release(day, {})
+        for model in project.config.model_settings:  # the blend comes last
+            release.versions[model] = _copy_version(registry, model, last.release, release)
         serving, ledger = Serving(day, release, *last[2:]), read_ledger(project)
         keep_lists(tables, serving, lists.only(date=day, model=last.model))
         promotion = decisions.judge(ledger, release, Verdict(PROMOTED, "Fresher. " * 60))
@@ -47,7 +49,8 @@ def _copy_files(home: Path, last: date, day: date) -> None:
                 shutil.copyfile(path, target)
 
 
-def _copy_version(registry: Registry, model: str, number: str, day: date) -> str:
+def _copy_version(registry: Registry, model: str, last: Release, release: Release) -> str:
+    number, day = last.versions[model], release.date
     client, experiment = registry.client, registry.experiment_id
     version = client.get_model_version(registry.name_of(model), number)
     before = client.get_run(str(version.run_id))
@@ -60,5 +63,7 @@ def _copy_version(registry: Registry, model: str, number: str, day: date) -> str
     for uris in ((weights, logged.artifact_location), (before.info.artifact_uri, run.artifact_uri)):
         source, target = map(local_file_uri_to_path, uris)
         shutil.copytree(source, target, dirs_exist_ok=True, ignore=shutil.ignore_patterns("report"))
+    bundle = Path(local_file_uri_to_path(logged.artifact_location), "artifacts/bundle")
+    write_manifest(bundle, read_manifest(bundle) | {"dependencies": release.versions})
     new = client.create_model_version(version.name, logged.model_uri, run.run_id, tags)
     return str(new.version)

@@ -19,7 +19,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from pipeline.config.secrets import with_secrets, without_secrets
-from pipeline.errors import DamageError, NightrecError
+from pipeline.errors import DamageError, InputError, NightrecError
 from pipeline.project import Project
 from pipeline.releases.entries import Release, Verdict
 from pipeline.releases.experiment import claim_experiment, experiments_with_artifacts
@@ -159,6 +159,8 @@ class Registry:
         """A version's bundle, checked: in place if MLflow keeps it on disk, else in `scratch`."""
         from pipeline.scoring.bundle import MANIFEST, damaged_weights, read_manifest
 
+        if (found := self.find(model, version)) is None:
+            raise InputError(f"The registry no longer has {self.name_of(model)} version {version}.")
         uri = self.location(model, version)
         if uri.startswith(ON_DISK):
             bundle = Path(local_file_uri_to_path(uri))
@@ -171,8 +173,7 @@ class Registry:
         except (OSError, ValueError):
             damaged = bundle / MANIFEST
         if damaged:
-            day = self.client.get_model_version(self.name_of(model), version).tags["date"]
-            raise DamageError(damaged, REBUILD_WEIGHTS.format(date=day))
+            raise DamageError(damaged, REBUILD_WEIGHTS.format(date=found.tags["date"]))
         return bundle
 
     def is_intact(self, model: str, version: str) -> bool:
