@@ -10,25 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.config import Config
 from pipeline.config.schema import Clicks
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
-from pipeline.sources.incremental import update_view
-from pipeline.tables.batches import Batches
-from pipeline.tables.declarations import DAYS, EVENT_VALUES, EVENTS, TEXT
+from pipeline.sources.clicks import is_click
+from pipeline.sources.incremental import View, update_view
+from pipeline.tables.declarations import DAYS, EVENT_VALUES, EVENTS
 from pipeline.tables.equality import row_hashes
 
 VERSION = 1  # raise it when the same events would give other rows of `days`
 MIN_WEEKS = 2
 SUMMED = ("events", "clicks", "digest")
-
-
-def is_click(events: pa.Table, clicks: Clicks) -> pa.ChunkedArray:
-    """Flag the clicks. An event with no rating is a click, unless its type says otherwise."""
-    liked = pc.greater_equal(events["rating"], clicks.threshold).fill_null(True)
-    return pc.and_not(
-        liked, pc.is_in(events["event_type"], pa.array(clicks.types_of("non_click"), TEXT))
-    )
 
 
 def to_days(events: pa.Table, clicks: Clicks, zone: tzinfo) -> pa.Table:
@@ -59,15 +52,15 @@ def _summed(days: pa.Table) -> pa.Table:
     return named.select(DAYS.schema.names).cast(DAYS.schema)
 
 
+def days_view(config: Config) -> View:
+    count = partial(to_days, clicks=config.clicks, zone=config.zone)
+    return View(DAYS, count, (VERSION, config.timezone, config.clicks), _summed)
+
+
 def update_days(project: Project) -> int:
     """Update `days`, under the `ingest` lock. Returns the version of `events` that was counted."""
-    config, version = project.config, project.tables.version(EVENTS)
-
-    def count(events: Batches) -> pa.Table:
-        parts = events.map(partial(to_days, clicks=config.clicks, zone=config.zone))
-        return _summed(pa.concat_tables(parts.collect()))
-
-    update_view(project, DAYS, version, count, (VERSION, config.timezone, config.clicks))
+    version = project.tables.version(EVENTS)
+    update_view(project, days_view(project.config), version)
     return version
 
 
@@ -88,6 +81,9 @@ class Days:
 
     def up_to(self, last: date) -> list[date]:
         return sorted(day for day in self.events if day <= last)
+
+    def events_after(self, day: date) -> int:
+        return sum(count for each, count in self.events.items() if each > day)
 
     def content(self, last: date) -> str:
         """A digest of the events up to the day's end. Later events do not change it."""

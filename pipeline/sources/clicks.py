@@ -1,0 +1,29 @@
+"""Tell clicks from non-clicks."""
+
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.config import Config
+from pipeline.config.schema import Clicks
+from pipeline.sources.incremental import View
+from pipeline.tables.declarations import CLICKS, TEXT
+
+VERSION = 1  # raise it when the same events would give other rows of `clicks`
+
+
+def is_click(events: pa.Table, clicks: Clicks) -> pa.ChunkedArray:
+    """Flag the clicks. An event with no rating is a click, unless its type says otherwise."""
+    liked = pc.greater_equal(events["rating"], clicks.threshold).fill_null(True)
+    return pc.and_not(
+        liked, pc.is_in(events["event_type"], pa.array(clicks.types_of("non_click"), TEXT))
+    )
+
+
+def to_clicks(events: pa.Table, clicks: Clicks) -> pa.Table:
+    return events.append_column("clicked", is_click(events, clicks)).select(CLICKS.schema.names)
+
+
+def clicks_view(config: Config) -> View:
+    return View(CLICKS, partial(to_clicks, clicks=config.clicks), (VERSION, config.clicks))
