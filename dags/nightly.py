@@ -8,7 +8,7 @@ good night.
 | Failed task | What to do |
 |---|---|
 | `wait_for_input` | The day's file did not come. Clear the task once it has. |
-| `ingest` | The log names the file and the setting. Mend one of them, then clear the task. |
+| `ingest` | Mend the file or setting that the log names. A meant loss needs `allow_shrink`. |
 | `date` | No event from before today has arrived. |
 | `validate` | The input gate; the log names the check. A quiet day passes with `allow_quiet`. |
 | `train_*` | A retry resumes from the last epoch. The champion has scored the night meanwhile. |
@@ -52,6 +52,7 @@ with DAG(
     params={
         "mode": Param(FULL, TICK_THE_BOX, enum=[FULL, *BACKFILL_MODES]),
         "allow_quiet": Param(False, TICK_THE_BOX, type="boolean"),
+        "allow_shrink": Param(False, TICK_THE_BOX, type="boolean"),
     },
     default_args=task_policy(config),
     doc_md=__doc__,

@@ -29,23 +29,26 @@ def run_night(
     *,
     mode: str = FULL,
     allow_quiet: bool = False,
+    allow_shrink: bool = False,
 ) -> Night:
     """Ingest, settle the date, and run every step in this process. A failure sends one alert."""
     with alerts.alerting(project, day, "ingest"):
-        run_undated_steps(project, force, day)
+        run_undated_steps(project, force, day, allow_shrink)
         with failures.recording(project, None, "date"):
             night = Night(project, day or project.latest_day(), force, backfill, mode, allow_quiet)
     run_dated_steps(night)
     return night
 
 
-def run_undated_steps(project: Project, force: bool = False, day: date | None = None) -> None:
+def run_undated_steps(
+    project: Project, force: bool = False, day: date | None = None, allow_shrink: bool = False
+) -> None:
     with project.locks.hold(IN_USE, shared=True):
         catch_up(project)
         for task in plan(project.config):
             if isinstance(task.step, UndatedStep):
                 with failures.recording(project, day, task.id):
-                    task.step.run(project, force)
+                    task.step.run(project, force, allow_shrink)
 
 
 def run_dated_steps(night: Night) -> None:

@@ -15,6 +15,7 @@ from pipeline.cli.options import (
     mode_option,
     open_project,
     quiet_option,
+    shrink_option,
 )
 from pipeline.errors import InputError
 from pipeline.night import require_needs, run_night, run_step, run_undated_steps
@@ -41,18 +42,20 @@ STEP_OPTIONS = {
 @backfill_option
 @mode_option(*BACKFILL_MODES)
 @quiet_option
-def run(day: date | None, force: bool, backfill: bool, mode: str, allow_quiet: bool) -> None:
+@shrink_option
+def run(day: date | None, **how: Any) -> None:
     """Run a whole night."""
-    run_night(open_project(day), day, force, backfill, mode=mode, allow_quiet=allow_quiet)
+    run_night(open_project(day), day, **how)
 
 
 @click.command()
 @config_option
 @date_option("Checked, but every new file is read whatever its dates.")
 @force_option
-def ingest(day: date | None, force: bool) -> None:
+@shrink_option
+def ingest(day: date | None, force: bool, allow_shrink: bool) -> None:
     """Read the source files that are new or have changed."""
-    run_undated_steps(open_project(day), force, day)
+    run_undated_steps(open_project(day), force, day, allow_shrink)
 
 
 def _step_command(node: Node) -> click.Command:
@@ -116,6 +119,7 @@ def _unpin(night: Night) -> bool:
 @dry_run_option
 @force_option
 @quiet_option
+@shrink_option
 def backfill_range(
     first: date,
     last: date,
@@ -126,6 +130,7 @@ def backfill_range(
     dry_run: bool,
     force: bool,
     allow_quiet: bool,
+    allow_shrink: bool,
 ) -> None:
     """Rebuild a range of nights. `live` and the champions stay as they are."""
     from pipeline.maintenance import backfill
@@ -142,7 +147,7 @@ def backfill_range(
         click.echo("\n".join(backfill.describe(project, jobs)))
         return
     with alerts.alerting(project, None, "ingest"):
-        run_undated_steps(project)
+        run_undated_steps(project, allow_shrink=allow_shrink)
     backfill.backfill(project, jobs, parallel)
 
 

@@ -34,6 +34,9 @@ backfill_option = click.option(
 quiet_option = click.option(
     "--allow-quiet", is_flag=True, help="Wave a day with few or no events through; it is recorded."
 )
+shrink_option = click.option(
+    "--allow-shrink", is_flag=True, help="Let ingest drop many of the stored events or users."
+)
 dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what would be done.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -88,3 +88,14 @@ def erase(users: tuple[str, ...]) -> None:
         raise InputError("A user id is blank.")
     for line in erasure.erase(open_project(), list(users)):
         click.echo(line)
+
+
+@click.command()
+@config_option
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+def forget(files: tuple[str, ...]) -> None:
+    """Take the rows of event files out, and skip the files until they change."""
+    from pipeline.maintenance.forget import forget
+
+    for line in forget(open_project(), list(files)):
+        click.echo(line)

@@ -36,6 +36,7 @@ class Expectation(Section):
 class Gates(Section):
     min_events: PositiveInt = 1
     max_reject_share: Probability = 0.05
+    max_shrink_share: Probability = 0.25
     weeks: Annotated[int, Field(ge=2)] = 4
     max_missed_days: NonNegativeInt = 0
     min_volume_share: Probability = 0.2

@@ -15,6 +15,7 @@ from pipeline.gates.runner import Check, Figure, Result, check_figures, own_chec
 from pipeline.releases.ledger import read_ledger
 from pipeline.runs.context import Night
 from pipeline.sources.days import Days
+from pipeline.sources.entries import last_time
 from pipeline.tables.declarations import EVENTS, ITEMS, SOURCE_FILES
 
 REQUIRED = ("user_id", "item_id", "event_time")
@@ -50,6 +51,13 @@ def check_events(
         _volume(night, days, files),
         _click_rate(night, days),
         _catalogue(night, recent),
+        Figure(
+            "events from the future",
+            "warn",
+            days.events_after(night.project.today()),
+            "They are unused until their date. Check the source's clock and events.time_format.",
+            at_most=0,
+        ),
     ]
     own = list(own_checks(gates, "events"))
     return check_figures(figures) + _schema(night, events, bool(so_far)) + run_checks(events, own)
@@ -95,7 +103,7 @@ def _freshness(night: Night, days: Days, files: list[dict[str, Any]]) -> Figure:
         missed = sum(map(bool, usual))
         if None in usual and not missed:  # whatever its habits, a shop opens once a week
             missed = len(silent) // (WEEK + 1) or None
-        newest = max(files, key=lambda file: file["last_time"], default={"source_file": "no file"})
+        newest = max(files, key=last_time, default={"source_file": "no file"})
         cause = _empty_files(night) or f"No file for {night.date} has arrived in events.path. "
         advice = f"{cause}The last event is of {so_far[-1]}, in {newest['source_file']}. {QUIET}"
     action = _unless_overridden(night, gates.actions.freshness)
@@ -154,7 +162,7 @@ def _unless_first(night: Night, action: str) -> str:
 
 
 def _of_day(night: Night, files: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [file for file in files if file["last_time"] >= night.project.start_of(night.date)]
+    return [file for file in files if last_time(file) >= night.project.start_of(night.date)]
 
 
 def _empty_files(night: Night) -> str:

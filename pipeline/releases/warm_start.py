@@ -8,6 +8,7 @@ from pipeline.releases.entries import Release
 from pipeline.releases.ledger import is_live, read_ledger
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import fingerprint
+from pipeline.sources.meaning import MEANING
 from pipeline.tables.erased import erased_hashes
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ def plan_start(night: Night, model: str, split: "Split") -> "tuple[WarmStart | N
         for is_so, why in (
             (lineage["erased"] != cold["erased"], "a user has been erased"),
             (lineage["settings"] != cold["settings"], "its settings have changed"),
+            (lineage.get("events") != cold["events"], "events were read anew, or forgotten"),
             (age >= night.config.training.full_every_days, f"the last time was {age} days ago"),
             (not stages, "the champion has trained on tonight's validation window"),
         ):
@@ -74,6 +76,7 @@ def _cold_lineage(night: Night, model: str) -> Lineage:
         "start": "cold",
         "cold_date": str(night.date),
         "settings": fingerprint(settings),
+        "events": night.project.storage.read_json(night.key(MEANING)).get("events"),
         "erased": fingerprint(sorted(erased_hashes(night.project.tables))),
     }
 

@@ -43,7 +43,7 @@ class UndatedStep(Step, ABC):
     """A step that runs before the date is settled, and knows itself what is left to do."""
 
     @abstractmethod
-    def run(self, project: Project, force: bool = False) -> None: ...
+    def run(self, project: Project, force: bool = False, allow_shrink: bool = False) -> None: ...
 
 
 class NightStep(Step, ABC, Generic[R]):

@@ -3,31 +3,38 @@
 from datetime import date
 from typing import Any
 
-from pipeline.errors import GateError, InputError
+from pipeline.errors import DamageError, GateError, InputError
 from pipeline.project import Project
 from pipeline.runs.failures import describe
 from pipeline.scheduling import WAIT_TASK
 from pipeline.sources.days import Days
-from pipeline.sources.discovery import event_settings, find_files
-from pipeline.tables.declarations import SOURCE_FILES
+from pipeline.sources.discovery import find_files, stamp_files
+from pipeline.sources.entries import EPOCH, Stamp, read_entries
+from pipeline.sources.forgotten import forgotten_files, without_forgotten
 
 
 def has_arrived(project: Project, day: date) -> bool:
     """Whether the day is ingested or usually empty, or an unread file came since it began."""
-    config, days = project.config, Days.of(project)
-    if config.events.database or max(days.events, default=date.min) >= day:
+    config, start = project.config, project.start_of(day)
+    try:
+        days, known = Days.of(project), read_entries(project.tables)
+    except DamageError:
+        return True  # ingest mends the table, or says how to
+    if config.events.database or days.usual_events(day, config.gates.weeks) == 0:
         return True
-    if days.usual_events(day, config.gates.weeks) == 0:
+    # An event that was from the future when it was read does not count, even once its day has come.
+    is_reached = any(
+        (entry["last_time"] or EPOCH) >= start for entry in known.values() if entry["stamp"]
+    )
+    if is_reached and any(day <= each <= project.today() for each in days.events):
         return True
     try:
         files = find_files(config, "events")
     except InputError:
         return False
-    read = {row["source_file"]: row["stamp"] for row in project.tables.files(SOURCE_FILES).rows()}
-    since, settings = project.start_of(day).timestamp(), event_settings(config)
-    return any(
-        f.path.stat().st_ctime >= since and read.get(f.name) != f.stamp(settings) for f in files
-    )
+    recent = [file for file in files if file.path.stat().st_ctime >= start.timestamp()]
+    stamps = without_forgotten(stamp_files(config, recent, known), forgotten_files(project), known)
+    return any(not now.gives_rows_of(Stamp.of(known.get(name))) for name, now in stamps.items())
 
 
 def missing_input(project: Project, day: date) -> dict[str, Any]:

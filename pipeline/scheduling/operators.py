@@ -142,8 +142,10 @@ class SparkStep(SparkSubmitOperator):
         self.master, self.dated = config.spark.master, dated
 
     def execute(self, context: Context) -> None:
-        dated = night_arguments(context, self.arguments[0]) if self.dated else []
-        self.application_args = [*self.arguments, *dated]
+        flags = night_arguments(context, self.arguments[0]) if self.dated else []
+        if self.arguments[0] == "ingest" and context["params"].get("allow_shrink"):
+            flags.append("--allow-shrink")
+        self.application_args = [*self.arguments, *flags]
         # The spark-submit that belongs to this environment's PySpark.
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
         self.env_vars = {"PATH": path, "PYSPARK_DRIVER_PYTHON": sys.executable}

@@ -15,6 +15,7 @@ from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.runtime.spark import spark_path
 from pipeline.sources.discovery import READER_VERSION, SourceFile, event_settings, find_files
+from pipeline.sources.entries import Stamp
 from pipeline.sources.parsing import parse_time
 
 # The driver's class, and where Debian's package puts it.
@@ -70,7 +71,9 @@ def _explained(error: Exception, source: Source, section: str) -> NightrecError:
     return kind(f"{problem}\nCheck {section}.path and {section}.database.")
 
 
-def by_day(project: Project, text: DataFrame, known: list[str]) -> tuple[DataFrame, dict[str, str]]:
+def by_day(
+    project: Project, text: DataFrame, known: list[str]
+) -> tuple[DataFrame, dict[str, Stamp]]:
     """Treat each day's rows as a file with a stamp, so that only changed days are loaded.
 
     A known day with no rows counts as emptied if it lies between days that have rows. Any other
@@ -86,6 +89,8 @@ def by_day(project: Project, text: DataFrame, known: list[str]) -> tuple[DataFra
     undated = f"{events.label}/{UNDATED}"
     dated = sorted(set(rows) - {undated})
     emptied = [n for n in known if dated and (dated[0] < n < dated[-1] or n == undated)]
-    return text, {
-        name: fingerprint(READER_VERSION, rows.get(name), settings) for name in (*rows, *emptied)
-    }
+    read_with, stamps = fingerprint(READER_VERSION, settings), {}
+    for name in (*rows, *emptied):
+        state = fingerprint(READER_VERSION, rows.get(name), settings)
+        stamps[name] = Stamp(state, fingerprint(rows.get(name, name)), read_with)
+    return text, stamps

@@ -1,17 +1,22 @@
 """Find a section's source files, and tell whether one has changed."""
 
 import glob
+import hashlib
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from xxhash import xxh3_128
+
 from pipeline.config import Config
 from pipeline.config.schema import SOURCES
 from pipeline.errors import InputError
 from pipeline.runs.fingerprints import fingerprint
+from pipeline.sources.entries import Entries, Stamp
 
 # Raise this when a change makes the same file give other rows, so that files are read again.
 READER_VERSION = 1
@@ -42,6 +47,23 @@ class SourceFile:
         state = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
         return fingerprint(READER_VERSION, *state, settings)
 
+    def content(self) -> str:
+        """A digest of the bytes, and of the folders that add columns to them."""
+        with self.path.open("rb") as file:
+            digest = hashlib.file_digest(file, xxh3_128)
+        return fingerprint(digest.hexdigest(), self.folder_values)
+
+
+def stamp_files(config: Config, files: list[SourceFile], known: Entries) -> dict[str, Stamp]:
+    """Stamp event files. Only those whose size or times have changed are opened."""
+    settings, stamps = event_settings(config), {}
+    read_with = fingerprint(READER_VERSION, settings)
+    for file in files:
+        state, old = file.stamp(settings), Stamp.of(known.get(file.name))
+        is_same = old.state == state and old.content
+        stamps[file.name] = old if is_same else Stamp(state, file.content(), read_with)
+    return stamps
+
 
 def event_settings(config: Config) -> Any:
     """The settings that decide which rows an event file gives."""
@@ -60,9 +82,10 @@ def find_files(config: Config, section: str) -> list[SourceFile]:
         # Path.glob takes no absolute pattern.
         found = glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True)  # noqa: PTH207
         matches = [base / match for match in found if not NO_DATA.fullmatch(Path(match).name)]
-    paths = {Path(os.path.normpath(path)) for match in matches for path in _files_in(match)}
-    home = Path(os.path.normpath(config.home_path))
-    paths = {path for path in paths if not path.is_relative_to(home) and path != config.file}
+    # As text: with thousands of files, Path's methods would be most of a quiet night's ingest.
+    home = os.path.normpath(config.home_path) + os.sep
+    paths = {path for match in matches for path in _files_in(os.path.normpath(match))}
+    paths = {path for path in paths if not path.startswith(home)} - {str(config.file)}
     if not paths:
         raise InputError(
             f"{pattern}: no such file (looked for {exact}).\n"
@@ -70,12 +93,20 @@ def find_files(config: Config, section: str) -> list[SourceFile]:
         )
     if section == "events":  # the other sections' files may lie in the same folder
         others = (getattr(config, name) for name in SOURCES[1:])
-        paths -= {Path(os.path.normpath(config.resolve(other.path))) for other in others if other}
-    return [SourceFile(path, os.path.relpath(path, base)) for path in sorted(paths)]
+        paths -= {os.path.normpath(config.resolve(other.path)) for other in others if other}
+    below = os.path.normpath(base) + os.sep
+    return [
+        SourceFile(
+            Path(p), p.removeprefix(below) if p.startswith(below) else os.path.relpath(p, base)
+        )
+        for p in sorted(paths)
+    ]
 
 
-def _files_in(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    children = (child for child in path.iterdir() if not NO_DATA.fullmatch(child.name))
-    return [file for child in children for file in _files_in(child)]
+def _files_in(path: str) -> Iterator[str]:
+    if not Path(path).is_dir():
+        yield path
+        return
+    for child in os.scandir(path):
+        if not NO_DATA.fullmatch(child.name):
+            yield from _files_in(child.path) if child.is_dir() else [child.path]

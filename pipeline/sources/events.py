@@ -6,12 +6,11 @@ dies half-way is done again by the next.
 """
 
 import logging
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
@@ -19,21 +18,34 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runtime.spark import spark_path
-from pipeline.sources import database
+from pipeline.sources.changes import scan_source
 from pipeline.sources.date_order import MONTH_FIRST, in_iso, infer_date_orders, with_readings
-from pipeline.sources.discovery import event_settings
+from pipeline.sources.entries import (
+    EPOCH,
+    MOVED,
+    Entries,
+    Stamp,
+    blank_entry,
+    instant,
+    named,
+    total,
+)
+from pipeline.sources.forgotten import without_forgotten
 from pipeline.sources.free_form_dates import DAY_NUMBERS
 from pipeline.sources.load import Load
+from pipeline.sources.meaning import settings_note
+from pipeline.sources.moves import find_moves
 from pipeline.sources.parsing import UNREADABLE_TIME, classify
-from pipeline.sources.reading import blaming_settings, read_source
+from pipeline.sources.reading import blaming_settings
+from pipeline.sources.shrinkage import refuse_lost_files, refuse_shrinkage
+from pipeline.sources.stored import Stored
 from pipeline.tables.batches import ROW_GROUP_ROWS
-from pipeline.tables.declarations import EVENTS, ROW_STATUSES, SOURCE_FILES, Table
+from pipeline.tables.declarations import EVENT_VALUES, EVENTS, ROW_STATUSES, Table
 from pipeline.tables.delta import Files
 from pipeline.tables.erased import erased_hashes
 
 log = logging.getLogger(__name__)
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Scratch files last only for one load, so they are written the quickest way.
 SCRATCH_OPTIONS = {
     "compression": "none",
@@ -51,62 +63,98 @@ LIKELY_SETTINGS = {
     "scale": "clicks.scale",
     "": "events.separator",
 }
-Entries = dict[str, dict[str, Any]]  # rows of `source_files`, by file
 
 
-def ingest_events(project: Project, force: bool, scratch: Path) -> None:
-    config, tables = project.config, project.tables
-    known = {row["source_file"]: row for row in tables.files(SOURCE_FILES).rows()}
-    trusted = {} if force or tables.version(EVENTS) < 0 else known
-    with blaming_settings(config.events, "events"):
-        text, stamps = _read_changed(project, trusted, scratch)
-        if text is None:
+def ingest_events(project: Project, scratch: Path, force: bool, allow_shrink: bool) -> None:
+    stored = Stored(project, repair=force)
+    known = {name: e for name, e in stored.entries.items() if name not in stored.to_forget}
+    seen = {each["source_file"]: each for each in stored.forgotten} | known
+    with blaming_settings(project.config.events, "events"):
+        stamps, text_of = scan_source(project, seen, scratch)
+        stamps = without_forgotten(stamps, stored.forgotten, known)
+        changed = [n for n, now in stamps.items() if not now.gives_rows_of(Stamp.of(known.get(n)))]
+        names = list(stamps) if force or not stored.is_whole else changed
+        if not (names or stored.to_forget) and stored.is_whole:
             log.info("ingest: no new or changed event file")
+            entries, note = _stamped(known, stamps), settings_note(stored, lambda: True)
+            if (entries, note) != (stored.entries, stored.note):  # the files have new times
+                stored.save(entries, note)
             return
-        number = max((row["load"] for row in known.values()), default=0) + 1
-        earlier = {
-            e["date_order"] for name, e in known.items() if e["date_order"] and name not in stamps
-        }
-        parsed, read = _parse(project, scratch, text, list(stamps), earlier)
-        read = {name: entry | {"load": number} for name, entry in read.items()}
-        # One day of a table cannot be misread alone.
-        if not (config.events.database and _total(read, "kept")):
-            _refuse_unusable(parsed.frame(project.spark), read)
-        unread = {name: entry | {"stamp": None} for name, entry in read.items()}
-        load = Load(project, number, [name for name in read if name in known], scratch)
-        times = [e[end] for e in read.values() for end in ("first_time", "last_time") if e[end]]
-        kept, copies = load.deduplicate(parsed, times)
-        rejects = load.rejects(parsed, _total(read, "rejected"))
-        for name, count in load.count_by("source_file", copies).items():
-            read[name]["duplicates"] = count
-            read[name]["kept"] -= count
-        _write_entries(project, known | unread)
-        for rows in (rejects, copies, kept):
-            load.commit(rows)
-    _write_entries(project, known | {name: read[name] | {"stamp": stamps[name]} for name in read})
-    statuses = " + ".join(f"{_total(read, status):,} {status}" for status in ROW_STATUSES)
-    log.info("ingest: %s rows read = %s", f"{_total(read, 'read'):,}", statuses)
+        orders = {known[name]["date_order"] for name in known.keys() - names} - {None}
+        parsed, read = _parse(project, scratch, text_of(names), names, orders)
+    _refuse_unusable(project, parsed, read)
+    gone = [name for name in known if name not in stamps]
+    moves = find_moves(stored, gone, read, stamps, parsed)
+    moved = [name for name in gone if name in moves or name in stored.moved]
+    # Any file whose stamp still fits proves that the settings are the same.
+    is_proved = len(changed) < len(stamps)
+    note = settings_note(stored, lambda: is_proved or _holds(parsed, stored, [*names, *moved]))
+    entries = _load(stored, parsed, read, moved, note, scratch, allow_shrink)
+    stored.save(_stamped(entries, stamps), note)
+    left = [name for name in gone if name in entries]
+    if left and stored.note.get("settings") not in (None, note["settings"]):
+        log.warning(
+            "ingest: the new settings do not reach the rows of files that have left the source: "
+            "%s. Put them back, or run `nightrec forget` on them.",
+            named(left),
+        )
 
 
-def _read_changed(
-    project: Project, known: Entries, scratch: Path
-) -> tuple[DataFrame | None, dict[str, str]]:
-    """The text and the stamps of the new and changed files, or of such days of a database."""
-    source, settings = project.config.events, event_settings(project.config)
-    files = database.files_of(project, source, "events", scratch)
-    if source.database:
-        text = read_source(project, files, source, "events", scratch)
-        text, stamps = database.by_day(project, text, list(known))
-    else:
-        stamps = {file.name: file.stamp(settings) for file in files}
-    stamps = {name: s for name, s in stamps.items() if known.get(name, {}).get("stamp") != s}
-    if not stamps:
-        return None, {}
-    if source.database:
-        return text.where(F.col("source_file").isin(list(stamps))), stamps
-    log.info("ingest: reading %d of %d event files", len(stamps), len(files))
-    changed = [file for file in files if file.name in stamps]
-    return read_source(project, changed, source, "events", scratch), stamps
+def _stamped(entries: Entries, stamps: dict[str, Stamp]) -> Entries:
+    return entries | {name: entries[name] | {"stamp": str(each)} for name, each in stamps.items()}
+
+
+def _load(
+    stored: Stored,
+    parsed: Files,
+    read: Entries,
+    moved: list[str],
+    note: dict[str, Any],
+    scratch: Path,
+    allow_shrink: bool,
+) -> Entries:
+    """Commit the parsed rows, unless too much would be lost. Returns the entries, as yet unread."""
+    replaced = [*moved, *(name for name in read if name in stored.entries)]
+    load = Load(stored, [*replaced, *stored.to_forget], scratch)
+    outdated = set(load.changed)
+    others = {name: entry for name, entry in stored.entries.items() if name not in outdated}
+    times = [e[end] for e in read.values() for end in ("first_time", "latest") if e["kept"]]
+    kept, copies = load.deduplicate(parsed, times)
+    if not allow_shrink:
+        refuse_lost_files(stored, list(others))
+        refuse_shrinkage(stored, [name for name in replaced if name not in stored.to_forget], kept)
+    rejects = load.rejects(parsed, total(read, "rejected"))
+    read = {name: entry | {"load": load.number} for name, entry in read.items()}
+    for name, count in load.count_by("source_file", copies).items():
+        read[name]["duplicates"] = count
+        read[name]["kept"] -= count
+    leaving = {name: stored.entries[name] | {"stamp": MOVED} for name in moved}
+    leaving |= {name: stored.entries[name] for name in stored.to_forget}
+    stored.save(stored.entries | read | leaving, note, is_done=False)
+    for rows in (rejects, copies, kept):
+        load.commit(rows)
+    _report(read, moved)
+    return others | read
+
+
+def _holds(parsed: Files, stored: Stored, names: list[str]) -> bool:
+    """Whether the parsed rows hold every stored event of these files."""
+    spark = stored.project.spark
+    events = stored.files(EVENTS).frame(spark).where(F.col("source_file").isin(names))
+    rows = parsed.frame(spark)
+    return events.select(*EVENT_VALUES).subtract(rows.select(*EVENT_VALUES)).isEmpty()
+
+
+def _report(read: Entries, moved: list[str]) -> None:
+    if moved:
+        log.info("ingest: found under a new name: %s", named(moved))
+    statuses = " + ".join(f"{total(read, status):,} {status}" for status in ROW_STATUSES)
+    log.info("ingest: %s rows read = %s", f"{total(read, 'read'):,}", statuses)
+    if early := [name for name, entry in read.items() if entry["future"]]:
+        message = (
+            "ingest: %s events are from the future, in %s. No night uses them before their date."
+        )
+        log.warning(message, f"{total(read, 'future'):,}", named(early))
 
 
 def _parse(
@@ -116,7 +164,7 @@ def _parse(
     spark, events, clicks = project.spark, project.config.events, project.config.clicks
     erased = sorted(erased_hashes(project.tables))
     parsed = _written(classify(text, events, clicks, erased), scratch)
-    read, unreadable = _count(parsed.frame(spark), names)
+    read, unreadable = _count(project, parsed, names)
     if not unreadable or events.time_format != "auto":
         return parsed, read
     text = _written(with_readings(text), scratch).frame(spark)
@@ -125,7 +173,7 @@ def _parse(
         orders = infer_date_orders(text, earlier_orders)
     text = in_iso(text, [name for name, order in orders.items() if order == MONTH_FIRST])
     parsed = _written(classify(text, events, clicks, erased), scratch)
-    read, _ = _count(parsed.frame(spark), names)
+    read, _ = _count(project, parsed, names)
     return parsed, {name: entry | {"date_order": orders.get(name)} for name, entry in read.items()}
 
 
@@ -138,32 +186,52 @@ def _written(rows: DataFrame, scratch: Path) -> Files:
     return Files(table, folder, sorted(folder.glob("*.parquet")))
 
 
-def _count(rows: DataFrame, names: list[str]) -> tuple[Entries, int]:
-    """Count each file's rows by status. Also returns the number of unreadable times."""
-    blank = dict.fromkeys(("read", *ROW_STATUSES), 0) | {"first_time": None, "last_time": None}
-    read: Entries = {name: blank | {"source_file": name} for name in names}
-    micros, is_unreadable = F.unix_micros("event_time"), F.col("reason") == UNREADABLE_TIME
-    figures = F.count("*"), F.min(micros), F.max(micros), F.count_if(is_unreadable)
-    groups = rows.groupBy("source_file", "status").agg(*figures).collect()
-    for name, status, count, first, last, _ in groups:
-        read[name]["read"] += count
-        read[name]["kept" if status == "accepted" else status] = count
+def _count(project: Project, parsed: Files, names: list[str]) -> tuple[Entries, int]:
+    """Count each file's rows by status. Also returns the number of unreadable times.
+
+    Beside the stored columns, an entry has the count of `future` events and the `latest` time.
+    """
+    read = {name: blank_entry(name) | {"future": 0} for name in names}
+    micros, is_future = (
+        F.unix_micros("event_time"),
+        F.col("event_time") >= project.end_of(project.today()),
+    )
+    groups = (
+        parsed.frame(project.spark)
+        .groupBy("source_file", "status")
+        .agg(
+            F.count("*").alias("rows"),
+            F.count_if(F.col("reason") == UNREADABLE_TIME).alias("unreadable"),
+            F.count_if(is_future).alias("future"),
+            F.min(micros).alias("first_time"),
+            F.max(F.when(~is_future, micros)).alias("last_time"),
+            F.max(micros).alias("latest"),
+        )
+        .collect()
+    )
+    for group in groups:
+        entry, status = read[group.source_file], group.status
+        entry["read"] += group.rows
+        entry["kept" if status == "accepted" else status] = group.rows
         if status == "accepted":
-            read[name]["first_time"] = EPOCH + timedelta(microseconds=first)
-            read[name]["last_time"] = EPOCH + timedelta(microseconds=last)
-    return read, sum(group[-1] for group in groups if group["status"] == "rejected")
+            entry["future"] = group.future
+            entry |= {key: instant(group[key]) for key in ("first_time", "last_time", "latest")}
+    return read, sum(group.unreadable for group in groups if group.status == "rejected")
 
 
-def _refuse_unusable(rows: DataFrame, read: Entries) -> None:
+def _refuse_unusable(project: Project, parsed: Files, read: Entries) -> None:
     """Refuse a file that seems to be misread, so that it does not replace its stored rows."""
+    if project.config.events.database and total(read, "kept"):
+        return  # one day of a table cannot be misread alone
     low, high = (EPOCH + timedelta(seconds=number) for number in DAY_NUMBERS)
     for name, entry in read.items():
-        if entry["kept"] and low < entry["first_time"] <= entry["last_time"] < high:
+        if entry["kept"] and low < entry["first_time"] <= entry["latest"] < high:
             raise InputError(
                 f"{name}: its times look like a spreadsheet's day numbers, such as 45370.\n"
                 "Format the column as dates, and save the file again."
             )
         if entry["rejected"] and not entry["kept"]:
+            rows = parsed.frame(project.spark)
             rejects = rows.where((F.col("source_file") == name) & (F.col("status") == "rejected"))
             reason, raw = rejects.select("reason", "raw").head(1)[0]
             setting = next(key for word, key in LIKELY_SETTINGS.items() if word in reason)
@@ -171,12 +239,3 @@ def _refuse_unusable(rows: DataFrame, read: Entries) -> None:
                 f"{name}: none of its {entry['read']:,} rows can be used ({reason}: {raw[:200]}).\n"
                 f"Check events.columns and {setting}, or mend the file."
             )
-
-
-def _total(read: Entries, count: str) -> int:
-    return sum(entry[count] for entry in read.values())
-
-
-def _write_entries(project: Project, known: Entries) -> None:
-    rows = pa.Table.from_pylist(list(known.values()), SOURCE_FILES.schema)
-    project.tables.write(SOURCE_FILES, rows)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.project import Project
 from pipeline.sources import identity
 from pipeline.sources.identity import IN_COPIES, IN_EVENTS, JUST_READ
+from pipeline.sources.stored import Stored
 from pipeline.tables.batches import Batches, merge_neighbours, regroup, with_constants, write
 from pipeline.tables.declarations import COPIES, EVENT_VALUES, EVENTS, INT, REJECTS, TEXT, Table
 from pipeline.tables.delta import Files
@@ -32,10 +33,19 @@ class Part(NamedTuple):
 
 
 class Load:
-    def __init__(self, project: Project, number: int, changed: list[str], scratch: Path) -> None:
-        self.project, self.number, self.changed, self.scratch = project, number, changed, scratch
-        self.by_id = project.config.events.columns.id is not None
+    def __init__(self, stored: Stored, changed: list[str], scratch: Path) -> None:
+        self.stored, self.changed, self.scratch = stored, changed, scratch
+        self.project, self.number = stored.project, stored.next_load()
+        self.by_id = self.project.config.events.columns.id is not None
         self.is_outdated = pc.field("source_file").isin(pa.array(changed, TEXT))
+
+    def remove(self) -> None:
+        """Take out the changed files' rows, with no new ones. Their copies take over."""
+        table = Table("scratch", "No rows.", EVENTS.columns | {"status": TEXT})
+        nothing = Files(table, self.scratch, [])
+        kept, copies = self.deduplicate(nothing, [])
+        for rows in (self.rejects(nothing, 0), copies, kept):
+            self.commit(rows)
 
     def deduplicate(self, parsed: Files, times: list[datetime]) -> tuple[Files, Files]:
         """Return the events to add, old copies that take over among them, and the new copies."""
@@ -74,10 +84,14 @@ class Load:
         return sum(values.map(_value_counts).collect(), Counter())
 
     def commit(self, new: Files) -> None:
-        """Add the rows, and write the older loads of the changed files again without those."""
+        """Add the rows, and write the older loads of changed or damaged files again."""
         spark, tables, table = self.project.spark, self.project.tables, new.table
-        stored, paths = tables.files(table), new.paths
-        outdated = sorted(self.count_by("load", stored, self.is_outdated)) if self.changed else []
+        stored, paths = self.stored.files(table), new.paths
+        outdated = list(self.count_by("load", stored, self.is_outdated)) if self.changed else []
+        if not self.stored.is_whole:
+            tables.drop_if_unreadable(table)
+            committed = tables.files(table)
+            outdated += map(int, replace(committed, paths=committed.damaged()).by_partition())
         if outdated:
             stays = pc.field("load").isin(outdated) & ~self.is_outdated
             rest = stored.batches(spark, table.columns, stays)
@@ -86,10 +100,10 @@ class Load:
             tables.commit(Files(table, new.root, paths), [self.number, *outdated])
 
     def _to_compare(self, parsed: Files, times: list[datetime]) -> list[Part]:
-        copies, events = map(self.project.tables.files, (COPIES, EVENTS))
+        copies, events = map(self.stored.files, (COPIES, EVENTS))
         parts = [Part(JUST_READ, parsed, PARSED_COLUMNS, pc.field("status") == "accepted")]
         wanted, time = ~self.is_outdated, pc.field("event_time")
-        if self.changed and copies.paths:
+        if (self.changed or self.stored.missing) and copies.paths:
             parts.append(Part(IN_COPIES, copies, COMPARED.names, wanted))
         elif not times:
             return parts

@@ -37,6 +37,8 @@ def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[
     with ExitStack() as stack:
         for table in SNAPSHOTS:
             source: Source | None = getattr(project.config, table.name)
+            # The file holds all of a snapshot, so a damaged one is simply read again.
+            tables.drop_if_unreadable(table)
             if source is None:
                 if tables.note(table):
                     empty = table.schema.empty_table()
@@ -44,7 +46,7 @@ def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[
                 continue
             files = files_of(project, source, table.name, scratch)
             stamp = fingerprint([(file.name, file.stamp(source.model_dump())) for file in files])
-            if tables.note(table).get("stamp") == stamp and not force:
+            if tables.note(table).get("stamp") == stamp and tables.is_intact(table) and not force:
                 continue
             log.info("ingest: reading %s", source.label)
             with blaming_settings(source, table.name):
@@ -66,7 +68,7 @@ def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[
 def _refuse_emptied(project: Project, staged: Files, source: Source) -> None:
     """Refuse a file that has become empty: it would make every pulled item available again."""
     is_empty = not staged.dataset().count_rows()
-    if is_empty and project.tables.files(staged.table).dataset().count_rows():
+    if is_empty and project.tables.files(staged.table).paths:
         raise InputError(
             f"{source.label}: it has no rows, and last time it had some.\n"
             f"Export it again, or take {staged.table.name} out of the config."

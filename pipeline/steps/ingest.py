@@ -11,7 +11,7 @@ class Ingest(UndatedStep):
 
     name, spark = "ingest", True
 
-    def run(self, project: Project, force: bool = False) -> None:
+    def run(self, project: Project, force: bool = False, allow_shrink: bool = False) -> None:
         from pipeline.sources.events import ingest_events
         from pipeline.sources.snapshots import changed_snapshots
 
@@ -19,5 +19,5 @@ class Ingest(UndatedStep):
         with locks.hold(IN_USE, shared=True), locks.hold("ingest"), storage.scratch() as scratch:
             # The snapshots are committed last, so that a refusal of any file changes no table.
             with changed_snapshots(project, force, scratch):
-                ingest_events(project, force, scratch)
+                ingest_events(project, scratch, force, allow_shrink)
             update_days(project)

@@ -7,6 +7,7 @@ from pipeline.runs.context import Night
 from pipeline.runs.results import Validated
 from pipeline.runs.step import NightStep
 from pipeline.sources.days import Days, update_days
+from pipeline.sources.meaning import MEANING, stored_meaning
 from pipeline.tables.declarations import EVENTS, ITEMS, ROW_STATUSES, SOURCE_FILES
 
 
@@ -21,13 +22,17 @@ class Validate(NightStep[Validated]):
     def soft_key(self, night: Night) -> Any:
         counts = sorted((f["source_file"], f["read"], f["rejected"]) for f in _source_files(night))
         catalogue = night.project.tables.note(ITEMS).get("content")
-        return _newest_days(night)[1].content(night.date), counts, catalogue
+        content = _newest_days(night)[1].content(night.date)
+        return content, counts, catalogue, stored_meaning(night.project)
 
     def run(self, night: Night) -> Validated:
         from pipeline.gates.events import ALLOW_QUIET, check_events
         from pipeline.gates.runner import enforce
 
-        project, (version, days), files = night.project, _newest_days(night), _source_files(night)
+        project = night.project
+        with project.locks.hold("ingest"):
+            (version, days), files = _newest_days(night), _source_files(night)
+            project.storage.write_json(night.key(MEANING), {"events": stored_meaning(project)})
         if night.allow_quiet:
             project.storage.write_json(night.key(ALLOW_QUIET), {"on": str(project.today())})
         events = project.tables.files(EVENTS, version).frame(project.spark)

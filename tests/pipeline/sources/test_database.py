@@ -41,6 +41,15 @@ def test_ingest_follows_the_table_day_by_day(tmp_path, postgres, monkeypatch, ca
     assert rows(project, "rejects", "source_file", "reason") == [("orders/undated", "missing time")]
     assert "jdbc" not in str(project.config.shareable())
 
+    with psycopg.connect(postgres, autocommit=True) as database:
+        database.execute(
+            "INSERT INTO orders SELECT n, 'a', '2024-03-09' FROM generate_series(1, 50) n"
+        )
+        assert nightrec(project, "ingest") == 0
+        database.execute("DELETE FROM orders WHERE sku = 'a'")
+    assert nightrec(project, "ingest") == 3
+    assert "events would shrink from 53 to 3" in capsys.readouterr().err
+
     monkeypatch.setenv("SHOP_PASSWORD", "not-the-password")
     assert nightrec(project, "ingest") == 2
     said = capsys.readouterr().err

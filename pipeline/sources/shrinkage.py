@@ -1,0 +1,69 @@
+"""Refuse a load that would lose much of the stored log, before it commits anything."""
+
+import pyarrow.compute as pc
+from pyspark.sql import functions as F
+
+from pipeline.errors import GateError
+from pipeline.sources.entries import EPOCH, last_time, named
+from pipeline.sources.stored import Stored
+from pipeline.tables.declarations import EVENTS
+from pipeline.tables.delta import Files
+
+# A loss of up to so many is an ordinary correction, however small the log.
+FEW = {"events": 20, "users": 10}
+
+
+def refuse_shrinkage(stored: Stored, replaced: list[str], kept: Files) -> None:
+    """Compare the stored events with what is left once `kept` replaces those of some files."""
+    if not replaced:
+        return
+    held, is_replaced = stored.files(EVENTS).dataset(), pc.field("source_file").isin(replaced)
+    missing = sum(stored.missing[name] for name in replaced)
+    removed = held.count_rows(is_replaced) + missing
+    if removed <= min(FEW.values()):
+        return
+    # Tonight's new file makes up for no lost history.
+    newest = max((last_time(e) for e in stored.entries.values() if e["first_time"]), default=EPOCH)
+    added = kept.dataset().count_rows(is_replaced | (pc.field("event_time") <= newest))
+    before = held.count_rows() + missing
+    _refuse(stored, replaced, "events", before, before - removed + added)
+    _refuse_fewer_users(stored, replaced, kept)
+
+
+def _refuse_fewer_users(stored: Stored, replaced: list[str], kept: Files) -> None:
+    spark, is_replaced = stored.project.spark, F.col("source_file").isin(replaced)
+    events, new = stored.files(EVENTS).frame(spark), kept.frame(spark).select("user_id")
+    # The whole log is read only if the replaced files alone lose more than a few.
+    if events.where(is_replaced).select("user_id").subtract(new).count() > FEW["users"]:
+        before = events.select("user_id").distinct().count()
+        after = events.where(~is_replaced).select("user_id").union(new).distinct().count()
+        _refuse(stored, replaced, "users", before, after)
+
+
+def refuse_lost_files(stored: Stored, gone: list[str]) -> None:
+    """Refuse a repair that cannot bring back all events, as their files have left the source."""
+    if lost := [name for name in gone if stored.missing[name]]:
+        count = sum(stored.missing[name] for name in lost)
+        raise GateError(
+            f"The table events lacks {count:,} events of files that are no longer in the source: "
+            f"{named(lost)}. No table was changed.\n"
+            "Put the files back and run `nightrec ingest --force`, or restore the table from a "
+            "backup. To go on without those events, run `nightrec ingest --force --allow-shrink`.",
+            "events lost",
+            count,
+        )
+
+
+def _refuse(stored: Stored, replaced: list[str], what: str, before: int, after: int) -> None:
+    limit = stored.project.config.gates.max_shrink_share
+    if before - after > max(FEW[what], limit * before):
+        share = 1 - after / before
+        raise GateError(
+            f"The stored {what} would shrink from {before:,} to {after:,}: by {share:.0%}, and "
+            f"gates.max_shrink_share is {limit:g}. No table was changed.\n"
+            f"The cause is a change in {named(replaced)}, or in the settings under events, such "
+            "as events.where. Mend that and run this again. If it is meant, run `nightrec ingest "
+            "--allow-shrink` (in the DAG, set the param allow_shrink).",
+            f"{what} lost",
+            round(share, 4),
+        )

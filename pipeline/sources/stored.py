@@ -1,0 +1,93 @@
+"""What earlier loads have stored, and what is left of it after damage."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from pipeline.errors import DamageError
+from pipeline.project import Project
+from pipeline.sources.entries import MOVED, Entries, Stamp, blank_entry, instant
+from pipeline.sources.forgotten import forgotten_files
+from pipeline.tables.declarations import COPIES, EVENTS, REJECTS, SOURCE_FILES, Table
+from pipeline.tables.delta import Files
+
+# In the order of their commits, and with the count in `source_files` that each one holds.
+LOADED = (REJECTS, "rejected"), (COPIES, "duplicates"), (EVENTS, "kept")
+
+
+class Stored:
+    """The tables as a load finds them. Damage raises, unless it is to be repaired."""
+
+    def __init__(self, project: Project, repair: bool = False) -> None:
+        self.project, self.repair, self.is_whole = project, repair, True
+        self._intact = {table.name: self._read(table) for table, _ in LOADED}
+        listed = self._read(SOURCE_FILES)
+        self.entries: Entries = {row["source_file"]: row for row in listed.rows()}
+        self.note: dict[str, Any] = project.tables.note(SOURCE_FILES) if listed.paths else {}
+        self.missing: Counter[str] = Counter()  # events that each file has lost
+        if not self.is_whole or self._is_behind():
+            self.is_whole = False
+            self._take_stock()
+        self.forgotten = forgotten_files(project)
+        marked = {(each["source_file"], each["load"]) for each in self.forgotten}
+        # Files whose rows are still stored, as `forget` has only begun or was killed.
+        self.to_forget = [name for name, e in self.entries.items() if (name, e["load"]) in marked]
+        self.moved = [name for name, entry in self.entries.items() if entry["stamp"] == MOVED]
+
+    def files(self, table: Table) -> Files:
+        return self._intact[table.name]
+
+    def next_load(self) -> int:
+        loads = [int(load) for files in self._intact.values() for load in files.by_partition()]
+        loads += [entry["load"] for entry in (*self.entries.values(), *self.forgotten)]
+        return max(loads, default=0) + 1
+
+    def save(self, entries: Entries, note: dict[str, Any], is_done: bool = True) -> None:
+        """Write `source_files`. After a load, its note holds the versions that it describes."""
+        tables, rows = self.project.tables, list(entries.values())
+        versions = {table.name: tables.version(table) for table, _ in LOADED if is_done}
+        if not self.is_whole:
+            tables.drop_if_unreadable(SOURCE_FILES)
+        note = note | {"versions": versions}
+        tables.write(SOURCE_FILES, pa.Table.from_pylist(rows, SOURCE_FILES.schema), note=note)
+
+    def _read(self, table: Table) -> Files:
+        files = Files(table, self.project.tables.path(table), [])
+        try:
+            files = self.project.tables.files(table)
+            files.require_intact()
+        except DamageError:
+            if not self.repair:
+                raise
+            self.is_whole = False
+        if self.is_whole:
+            return files
+        return replace(files, paths=sorted(set(files.paths) - set(files.damaged())))
+
+    def _is_behind(self) -> bool:
+        """Whether a table, or the end of its log, has gone."""
+        if not self.entries:
+            return any(files.paths for files in self._intact.values())
+        versions, tables = self.note.get("versions", {}), self.project.tables
+        return any(tables.version(table) < versions.get(table.name, 0) for table, _ in LOADED)
+
+    def _take_stock(self) -> None:
+        """Count each file's stored rows: some may be missing, and so may the file's entry."""
+        from pyspark.sql import functions as F
+
+        found: Entries = {}
+        for table, count in LOADED:
+            times = F.lit(None).cast("long") if table is REJECTS else F.unix_micros("event_time")
+            figures = F.count("*"), F.max("load"), F.min(times), F.max(times)
+            by_file = self.files(table).frame(self.project.spark).groupBy("source_file")
+            for name, rows, load, first, last in by_file.agg(*figures).collect():
+                entry = found.setdefault(name, blank_entry(name) | {"stamp": str(Stamp())})
+                entry |= {count: rows, "read": entry["read"] + rows, "load": load}
+                entry |= {"first_time": instant(first), "last_time": instant(last)}
+        for name, entry in self.entries.items():
+            left = found.get(name, blank_entry(name))["kept"]
+            if entry["stamp"] not in (None, MOVED) and left < entry["kept"]:
+                self.missing[name], entry["kept"] = entry["kept"] - left, left
+        self.entries = found | self.entries
