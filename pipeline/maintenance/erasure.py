@@ -1,7 +1,8 @@
 """Take users out of everything that is stored, and keep them out."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import partial, reduce
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from models.artifacts import ids_of
+from pipeline.errors import DamageError
 from pipeline.export import catch_up, export_live
 from pipeline.maintenance.prune import Retention, remove_weights
 from pipeline.project import Project
@@ -95,20 +97,21 @@ def _erase_files(project: Project, hashes: set[str]) -> None:
 
 
 def _erase_attached_reports(project: Project, registry: Registry, hashes: set[str]) -> None:
-    for run_id in registry.runs_with_reports():
+    for store in registry.stores_of_reports():
         with project.storage.scratch() as scratch:
-            registry.client.download_artifacts(run_id, REPORT_ARTIFACT, str(scratch))
+            store.download_artifacts(REPORT_ARTIFACT, str(scratch))
             for path in (scratch / REPORT_ARTIFACT).glob("*.html"):
                 if page := without_users(path.read_bytes(), hashes):
                     path.write_bytes(page)
-                    registry.client.log_artifact(run_id, str(path), REPORT_ARTIFACT)
+                    store.log_artifact(str(path), REPORT_ARTIFACT)
 
 
 def _holding_versions(project: Project, registry: Registry, user_ids: set[str]) -> Iterator[str]:
     retained = Retention.of(project)
     for each in registry.versions():
         model, version = each.tags["model"], str(each.version)
-        with project.storage.scratch() as scratch:
+        known: list[Iterable[str]] = [user_ids]  # a damaged version may hold anyone
+        with project.storage.scratch() as scratch, suppress(DamageError):
             stages = registry.fetch(model, version, scratch).glob("*/served")
             known = [ids_of(stage, "users") for stage in stages]
         if any(not user_ids.isdisjoint(ids) for ids in known):
