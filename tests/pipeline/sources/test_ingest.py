@@ -148,13 +148,17 @@ def test_a_load_that_dies_after_its_events_is_redone_without_doubling(tmp_path, 
         if staged.table is EVENTS:
             raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Tables, "commit", die_after_events)
-        with pytest.raises(KeyboardInterrupt):
-            ingest(tmp_path, {"events/1": events("a")})
-    project = ingest(tmp_path)
-    assert held(project) == [("a", "events/1")]
-    assert rows(project, "source_files", "kept", "duplicates") == [(1, 0)]
+    def killed_and_redone(files):
+        with monkeypatch.context() as patch:
+            patch.setattr(Tables, "commit", die_after_events)
+            with pytest.raises(KeyboardInterrupt):
+                ingest(tmp_path, files)
+        project = ingest(tmp_path)
+        return held(project), rows(project, "source_files", "kept", "duplicates")
+
+    assert killed_and_redone({"events/1": events("a")}) == ([("a", "events/1")], [(1, 0)])
+    (tmp_path / "events/1").rename(tmp_path / "events/moved")
+    assert killed_and_redone({}) == ([("a", "events/moved")], [(1, 0)])
 
 
 def test_item_user_and_edge_files(tmp_path):
