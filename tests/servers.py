@@ -103,11 +103,10 @@ def postgres_server():
 
 
 @contextmanager
-def redis_server():
+def redis_server(*settings):
     port = free_port()
-    with running(
-        [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""], port
-    ):
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    with running([*command, *settings], port):
         yield f"redis://127.0.0.1:{port}/0"
 
 
@@ -122,30 +121,38 @@ def mlflow_server(folder, port):
 
 
 @contextmanager
-def webhook():
+def webhook(status=204):
     """Its URL, and the bodies that it has been sent."""
     bodies = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
+            self.send_response(status)
             self.end_headers()
 
         def log_message(self, *_):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/hook", bodies
         server.shutdown()
 
 
 @contextmanager
-def browser_page(width=1280):
+def browser_page(width=1280, **options):
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program("chromium"))
-        yield browser.new_page(viewport={"width": width, "height": 900})
+        yield browser.new_page(viewport={"width": width, "height": 900}, **options)
         browser.close()
+
+
+def other_file_system(folder):
+    """Hadoop's settings for a default file system that, like HDFS, lacks the local paths."""
+    return {
+        "fs.defaultFS": "viewfs:///",
+        "fs.viewfs.mounttable.default.link./elsewhere": folder.as_uri(),
+    }

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import groupby, islice
 from operator import itemgetter
+from typing import Any
 from uuid import uuid4
 
 import pyarrow.dataset as ds
@@ -17,6 +17,7 @@ from pipeline.export.tables import DEFAULT_SUFFIX, owner_column
 from pipeline.tables.declarations import Table
 
 FIELDS_AT_ONCE = 1000
+UNFINISHED_SECONDS = 6 * 3600  # after which a killed export's hash goes by itself
 
 
 class _EvictedError(redis.RedisError):
@@ -49,18 +50,24 @@ def write_store(
 
 
 def _fill(client: redis.Redis, key: str, rows: ds.Dataset, owner: str) -> int:
-    """Write the lists to a hash, and count them.
-
-    The key gets no expiry, as the `volatile-*` policies would then evict it.
-    """
+    """Write the lists to a hash, and count them."""
+    # The volatile-* policies evict just the keys that have an expiry.
+    may_expire = _memory(client).get("maxmemory_policy", "").startswith(("noeviction", "allkeys"))
     lists, count = _lists(rows, owner), 0
     while some := list(islice(lists, FIELDS_AT_ONCE)):
-        if client.hset(key, mapping=dict(some)) != len(some):
+        batch = client.pipeline()
+        batch.hset(key, mapping=dict(some))
+        batch.hlen(key)
+        if may_expire:
+            batch.expire(key, UNFINISHED_SECONDS)
+        added, held, *_ = batch.execute()
+        if added != len(some):
             raise InputError(
                 f"Redis holds one list for each {owner}, and these rows have more.\n"
                 "Choose one with --date and --model."
             )
-        if client.hlen(key) != (count := count + len(some)):
+        count += added
+        if held != count:
             raise _EvictedError
     return count
 
@@ -77,6 +84,7 @@ def _rename(
         transaction.unlink(name)
         if count:
             transaction.rename(key, name)
+            transaction.persist(name)
         if default is not None:
             ranked = default.to_table().sort_by("rank").to_pylist()
             transaction.set(name + DEFAULT_SUFFIX, to_json(ranked))
@@ -87,15 +95,18 @@ def _rename(
             raise (error if error.__context__ else _EvictedError) from None
 
 
+def _memory(client: redis.Redis) -> dict[str, Any]:
+    try:
+        return client.info("memory")
+    except redis.ResponseError:  # an ACL may forbid INFO
+        return {}
+
+
 def _out_of_memory(client: redis.Redis, name: str, had_lists: bool) -> NightrecError:
-    limits = ""
-    with suppress(redis.ResponseError, KeyError):  # an ACL may forbid INFO
-        limits = " (maxmemory {maxmemory_human}, {maxmemory_policy})".format(
-            **client.info("memory")
-        )
+    policy = _memory(client).get("maxmemory_policy", "unknown")
     is_lost = had_lists and not client.exists(name)
     return NightrecError(
-        f"Redis ran out of memory{limits}, and "
+        f"Redis ran out of memory (maxmemory-policy: {policy}), and "
         + (f'has evicted "{name}" too.' if is_lost else "keeps the lists that it held.")
         + "\nRaise maxmemory: an export needs room for the new lists beside the old. "
         "Under noeviction or a volatile-* policy, Redis never evicts the lists."
