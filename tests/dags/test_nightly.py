@@ -1,6 +1,7 @@
 """The DAG, always in a process of its own, as Airflow keeps global state."""
 
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from datetime import date
 from pathlib import Path
 
 import pytest
+import redis
 
 from pipeline.config import load_config
 from pipeline.errors import NightrecError
@@ -53,6 +55,41 @@ print(json.dumps({
     } for task in dag.tasks},
 }))
 """
+
+
+@pytest.fixture(scope="module")
+def airflow_of(tmp_path_factory):
+    """Gives a project a copy of one prepared Airflow, as preparing is slow."""
+    prepared = EmbeddedAirflow(make_project(tmp_path_factory.mktemp("prepared")).config)
+    prepared.prepare()
+
+    def copied(project):
+        airflow = EmbeddedAirflow(project.config)
+        shutil.copytree(prepared.home, airflow.home, symlinks=True)
+        return airflow
+
+    return copied
+
+
+@pytest.fixture(scope="module")
+def two_nights(tmp_path_factory):
+    """A shop whose night of the 30th is live, and whose data of the 31st is ready."""
+    folder = tmp_path_factory.mktemp("shop")
+    project = make_shop(folder, models=NO_NETWORK)
+    assert nightrec(project, "run", "--date", "2025-03-30") == 0
+    assert nightrec(project, "run", "--mode", "data") == 0
+    return folder
+
+
+@pytest.fixture
+def shop(two_nights, tmp_path):
+    return shutil.copytree(two_nights, tmp_path / "shop")
+
+
+def run_on_ready_data(airflow, dag, **params):
+    """Whether the DAG's run succeeds. The data tasks are left to the demo: each starts a JVM."""
+    done = "--mark-success-pattern=^(ingest|validate|clicks|sequences)$"
+    return not airflow.call("dags", "test", dag, "2025-03-31", done, f"--conf={json.dumps(params)}")
 
 
 def task_states(airflow):
@@ -124,11 +161,10 @@ def test_the_wheel_runs_the_demos_dag_and_the_cli_finds_nothing_left_to_do(tmp_p
 
 
 @pytest.mark.slow
-def test_a_failed_gate_is_not_retried_and_sends_one_alert(tmp_path, hook):
+def test_a_failed_gate_is_not_retried_and_sends_one_alert(tmp_path, hook, airflow_of):
     files = {"events/1": HEADER + "ann,a,2024-03-09,5\n"}
     project = make_project(tmp_path, files, timezone="Asia/Tokyo", alerts={"webhook": hook[0]})
-    airflow = EmbeddedAirflow(project.config)
-    airflow.prepare()
+    airflow = airflow_of(project)
     with pytest.raises(NightrecError):
         airflow.run_dag("nightrec_nightly", date(2024, 3, 8))
     assert "The events gate blocked 2024-03-08" in airflow.log_file.read_text()
@@ -142,23 +178,40 @@ def test_a_failed_gate_is_not_retried_and_sends_one_alert(tmp_path, hook):
 
 
 @pytest.mark.slow
-def test_when_training_fails_the_champion_is_served_and_the_run_ends_red(tmp_path, hook, redis_url):
-    project = make_shop(tmp_path, models=NO_NETWORK)
-    assert nightrec(project, "run", "--date", "2025-03-30") == 0
-    settings = {
-        "alerts": {"webhook": hook[0]},
-        "airflow": {"retries": 0},
-        "serving": [{"url": redis_url}],
-    }
-    project = make_shop(tmp_path, models={"ssept": {"learning_rate": 1e30}}, **settings)
-    assert nightrec(project, "run", "--mode", "data") == 0
-    airflow = EmbeddedAirflow(project.config)
-    airflow.prepare()
-    with pytest.raises(NightrecError):
-        airflow.run_dag("nightrec_nightly", date(2025, 3, 31))
+def test_when_training_fails_the_champion_is_served_and_the_run_ends_red(
+    shop, hook, redis_url, airflow_of
+):
+    project = make_shop(
+        shop,
+        models={"ssept": {"learning_rate": 1e30}},
+        alerts={"webhook": hook[0]},
+        airflow={"retries": 0},
+        serving=[{"url": redis_url}],
+    )
+    airflow = airflow_of(project)
+    assert not run_on_ready_data(airflow, "nightrec_nightly")
     assert set(rows(project, "live", "date", "model_version")) == {(date(2025, 3, 31), "1")}
     assert [task_states(airflow)[task][0] for task in ("announce", "export")] == ["success"] * 2
     assert [each["step"] for each in hook[1]] == ["train_ssept"]
+
+
+@pytest.mark.slow
+def test_a_failed_report_does_not_keep_the_lists_from_the_stores(shop, hook, redis_url, airflow_of):
+    project = make_shop(
+        shop,
+        models=NO_NETWORK,
+        alerts={"webhook": hook[0]},
+        airflow={"retries": 0},
+        serving=[{"url": redis_url, "name": "unreported"}],
+    )
+    project.storage.path("reports/2025-03-31.html/in the way").mkdir(parents=True)
+    airflow = airflow_of(project)
+    assert not run_on_ready_data(airflow, "nightrec_nightly")
+    states = [task_states(airflow)[task][0] for task in ("report", "export", "announce")]
+    assert states == ["failed", "success", "success"]
+    lists = redis.Redis.from_url(redis_url).hvals("unreported")
+    assert [json.loads(each)[0]["date"] for each in lists] == ["2025-03-31"] * 120
+    assert [each["step"] for each in hook[1]] == ["report"]
 
 
 @pytest.mark.slow
@@ -169,11 +222,11 @@ def test_when_training_fails_the_champion_is_served_and_the_run_ends_red(tmp_pat
         ("nightrec_study", {"models": ["popular", "spr"], "seeds": 1}, "| spr |"),
     ],
 )
-def test_an_experiment_takes_its_params_and_publishes_nothing(tmp_path, dag, params, logged):
-    project = make_shop(tmp_path)
-    assert nightrec(project, "run", "--mode", "data") == 0  # so that the DAG's Spark tasks skip
-    airflow = EmbeddedAirflow(project.config)
-    airflow.prepare()
-    airflow.run_dag(dag, **params)
-    assert logged in airflow.log_file.read_text()
-    assert project.live_date() is None
+def test_an_experiment_takes_its_params_and_publishes_nothing(
+    shop, airflow_of, capfd, dag, params, logged
+):
+    project = make_shop(shop, airflow={"retries": 0})
+    assert nightrec(project, "run", "--mode", "data") == 0  # or the task would start a JVM for it
+    assert run_on_ready_data(airflow_of(project), dag, **params)
+    assert logged in "".join(capfd.readouterr())
+    assert project.live_date() == date(2025, 3, 30)
