@@ -129,7 +129,7 @@ def ship_code(spark: "SparkSession") -> None:
         for folder in PACKAGE_FOLDERS:
             for path in folder.rglob("*.py"):
                 zipped.write(path, path.relative_to(folder.parent))
-    spark.sparkContext.addPyFile(str(archive))
+    spark.sparkContext.addPyFile(archive.as_uri())
 
 
 def spark_schema(schema: "pa.Schema") -> "StructType":

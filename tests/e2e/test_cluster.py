@@ -1,6 +1,10 @@
-"""A standalone Spark master and two workers, of which one dies while the users are scored."""
+"""A standalone Spark master and two workers, of which one dies while the users are scored.
+
+The cluster has a Python and a default file system of its own.
+"""
 
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -8,7 +12,7 @@ import pytest
 from pipeline.onboarding.demo import SMALL_DATA_SPARK
 from tests.docker.test_docker import is_healthy, role
 from tests.projects import ONE_NETWORK, command_line, lists_of, make_shop, nightrec
-from tests.servers import free_port, kill_with_children, running, wait_until
+from tests.servers import free_port, kill_with_children, other_file_system, running, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -18,8 +22,13 @@ def test_a_cluster_that_loses_a_worker_gives_the_rows_of_a_local_run(tmp_path):
     assert nightrec(local, "run") == 0
     port, page = free_port(), free_port()
     master = f"spark://127.0.0.1:{port}"
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\ntouch "$0.ran"\nexec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    conf = {f"spark.hadoop.{key}": value for key, value in other_file_system(tmp_path).items()}
+    spark = {"master": master, "conf": conf | {"spark.pyspark.python": str(python)}}
     project = make_shop(
-        tmp_path / "cluster", models=ONE_NETWORK, spark=SMALL_DATA_SPARK | {"master": master}
+        tmp_path / "my cluster 5% [a]*", models=ONE_NETWORK, spark=SMALL_DATA_SPARK | spark
     )
     quick = {"JAVA_TOOL_OPTIONS": SMALL_DATA_SPARK["java_options"]}
     with ExitStack() as stack:
@@ -55,5 +64,6 @@ def test_a_cluster_that_loses_a_worker_gives_the_rows_of_a_local_run(tmp_path):
         log = night.stderr.read()
         assert night.wait() == 0, log
     assert "Lost executor" in log
+    assert python.with_suffix(".ran").exists()
     assert list(tmp_path.glob("two/spark/*/*/nightrec.zip"))
     assert lists_of(project) == lists_of(local)
