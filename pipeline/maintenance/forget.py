@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from pipeline.errors import InputError
+from pipeline.export import catch_up
 from pipeline.project import Project
 from pipeline.runtime.locks import IN_USE
 from pipeline.sources.compaction import update_views
@@ -20,6 +21,7 @@ def forget(project: Project, given: list[str]) -> Iterator[str]:
     """Forget files, and yield a line for each. Safe to run again."""
     locks, storage = project.locks, project.storage
     with locks.hold(IN_USE, shared=True), locks.hold("ingest"), storage.scratch() as scratch:
+        catch_up(project)
         stored = Stored(project)
         if not stored.is_whole:
             raise InputError("A table lacks some of what was ingested.\nRun `nightrec ingest`.")

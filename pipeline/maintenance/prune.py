@@ -16,6 +16,7 @@ from pipeline.runs.context import Night
 from pipeline.runs.results import Published, Sequenced
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.storage import STAGING
+from pipeline.sources.compaction import compact_loads
 from pipeline.tables.declarations import RELEASES, SERVED, TABLES
 
 
@@ -56,6 +57,10 @@ def prune(project: Project, dry_run: bool) -> Iterator[str]:
             if not dry_run:
                 project.storage.delete(STAGING)
         yield from _versions(retention, dry_run)
+        # Merging comes last, as it writes, and the disk may have been full.
+        yield from compact_loads(project, dry_run)
+        if not dry_run:
+            project.tables.compact(RELEASES)
 
 
 def _tables(retention: Retention, dry_run: bool) -> Iterator[str]:
@@ -73,8 +78,6 @@ def _tables(retention: Retention, dry_run: bool) -> Iterator[str]:
             yield f"{table.name}: {len(due)} nights, {first} to {last}"
             if not dry_run:
                 tables.write(table, table.schema.empty_table(), due)
-    if not dry_run:
-        tables.compact(RELEASES)
     for table in TABLES.values():
         if files := tables.vacuum(table, tables.replaced_days, dry_run):
             yield f"{table.name}: {files} replaced files"

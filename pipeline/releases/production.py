@@ -17,7 +17,7 @@ from pipeline.runs.context import CHAMPION, SCORE, Night
 from pipeline.runtime.locks import PRODUCTION
 from pipeline.scoring.policy import todays_policy
 from pipeline.tables.declarations import DEFAULT_LIST, LIVE
-from pipeline.tables.delta import Copier, Files
+from pipeline.tables.files import Copier, Files
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 from models.ranking.rules import ItemRules, within_cap
 from pipeline.releases.entries import Serving
 from pipeline.tables.declarations import SERVED
-from pipeline.tables.delta import Files, Tables
+from pipeline.tables.delta import Tables
+from pipeline.tables.files import Files
 
 
 def keep_lists(tables: Tables, serving: Serving, rows: Files) -> None:

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.tables.declarations import ITEMS, SEQUENCES
-from pipeline.tables.delta import Files, Tables
+from pipeline.tables.delta import Tables
 from pipeline.tables.erased import hash_of
+from pipeline.tables.files import Files
 
 LATEST_EVENTS = 200
 EVENT_COLUMNS = ("item_ids", "clicked", "event_times")

@@ -18,7 +18,7 @@ from pipeline.runtime.memory import release_freed_pages
 from pipeline.scoring.arrow import reason_columns, to_dataset, to_rows
 from pipeline.scoring.training_data import load_data, with_catalogue
 from pipeline.tables.declarations import RECOMMENDATIONS
-from pipeline.tables.delta import Files
+from pipeline.tables.files import Files
 
 SCORED = pa.schema([each for each in RECOMMENDATIONS.schema if each.name != "date"])
 

@@ -21,7 +21,7 @@ from pipeline.tables.declarations import (
     USERS,
     Table,
 )
-from pipeline.tables.delta import Files
+from pipeline.tables.files import Files
 
 if TYPE_CHECKING:
     from models.base import Model

@@ -16,7 +16,7 @@ from pipeline.sources.days import days_view
 from pipeline.sources.incremental import update_view
 from pipeline.tables import batches
 from pipeline.tables.declarations import COPIES, EVENTS, INT, REJECTS
-from pipeline.tables.delta import Files
+from pipeline.tables.files import Files
 
 
 def compact_loads(project: Project, dry_run: bool) -> Iterator[str]:
@@ -26,7 +26,7 @@ def compact_loads(project: Project, dry_run: bool) -> Iterator[str]:
         groups = [group for group in _small_loads(tables.files(table)) if len(group.paths) > 1]
         if groups:
             count = sum(len(group.paths) for group in groups)
-            yield f"{table.name}: {count:,} small files, merged into {len(groups):,}"
+            yield f"{table.name}: {count:,} small files, by merging them into {len(groups):,}"
         for group in () if dry_run else groups:
             loads = sorted(map(int, group.by_partition()))
             rows = group.dataset().to_table().drop_columns("load")

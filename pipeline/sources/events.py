@@ -41,8 +41,8 @@ from pipeline.sources.shrinkage import refuse_lost_files, refuse_shrinkage
 from pipeline.sources.stored import Stored
 from pipeline.tables.batches import ROW_GROUP_ROWS
 from pipeline.tables.declarations import EVENT_VALUES, EVENTS, ROW_STATUSES, Table
-from pipeline.tables.delta import Files
 from pipeline.tables.erased import erased_hashes
+from pipeline.tables.files import Files
 
 log = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 import logging
 
+from pipeline.errors import DamageError
 from pipeline.project import Project
 from pipeline.sources.entries import Entries, Entry, Stamp, named
 
@@ -12,7 +13,11 @@ FORGOTTEN = "forgotten.json"
 
 def forgotten_files(project: Project) -> list[Entry]:
     """Each file's `source_file`, `load` and `stamp`, oldest first."""
-    return project.storage.read_json(FORGOTTEN).get("files", [])
+    found = project.storage.read_json(FORGOTTEN)
+    if not found and project.storage.find(FORGOTTEN):
+        advice = "Restore it from a backup, or delete it and `nightrec forget` its files again."
+        raise DamageError(project.storage.path(FORGOTTEN), advice)
+    return found.get("files", [])
 
 
 def without_forgotten(

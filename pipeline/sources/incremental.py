@@ -11,7 +11,7 @@ from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.tables.batches import write, write_rows
 from pipeline.tables.declarations import EVENT_VALUES, EVENTS, Table
-from pipeline.tables.delta import Files
+from pipeline.tables.files import Files
 
 COLUMNS = [*EVENT_VALUES, "load"]
 

@@ -17,7 +17,7 @@ from pipeline.sources.identity import IN_COPIES, IN_EVENTS, JUST_READ
 from pipeline.sources.stored import Stored
 from pipeline.tables.batches import Batches, merge_neighbours, regroup, with_constants, write
 from pipeline.tables.declarations import COPIES, EVENT_VALUES, EVENTS, INT, REJECTS, TEXT, Table
-from pipeline.tables.delta import Files
+from pipeline.tables.files import Files
 
 PARSED_COLUMNS = (*EVENT_VALUES, "source_file", "event_id")
 COMPARED = pa.schema([EVENTS.schema.field(name) for name in (*PARSED_COLUMNS, "occurrence")])

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pipeline.sources.entries import Entries, Entry, Stamp, last_time
 from pipeline.sources.stored import Stored
 from pipeline.tables.declarations import COPIES, EVENTS
-from pipeline.tables.delta import Files
+from pipeline.tables.files import Files
 
 log = logging.getLogger(__name__)
 

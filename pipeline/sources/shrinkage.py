@@ -7,7 +7,7 @@ from pipeline.errors import GateError
 from pipeline.sources.entries import EPOCH, last_time, named
 from pipeline.sources.stored import Stored
 from pipeline.tables.declarations import EVENTS
-from pipeline.tables.delta import Files
+from pipeline.tables.files import Files
 
 # A loss of up to so many is an ordinary correction, however small the log.
 FEW = {"events": 20, "users": 10}

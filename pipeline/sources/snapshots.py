@@ -16,8 +16,8 @@ from pipeline.runs.fingerprints import fingerprint, rows_fingerprint
 from pipeline.sources.database import files_of
 from pipeline.sources.reading import as_number, blaming_settings, is_blank, read_source
 from pipeline.tables.declarations import SNAPSHOTS, Table
-from pipeline.tables.delta import Files
 from pipeline.tables.erased import erased_hashes
+from pipeline.tables.files import Files
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from pipeline.project import Project
 from pipeline.sources.entries import MOVED, Entries, Stamp, blank_entry, instant
 from pipeline.sources.forgotten import forgotten_files
 from pipeline.tables.declarations import COPIES, EVENTS, REJECTS, SOURCE_FILES, Table
-from pipeline.tables.delta import Files
+from pipeline.tables.files import Files
 
 # In the order of their commits, and with the count in `source_files` that each one holds.
 LOADED = (REJECTS, "rejected"), (COPIES, "duplicates"), (EVENTS, "kept")

@@ -1,33 +1,28 @@
-"""All table I/O. Files are staged, checked, and then made visible by one Delta commit."""
+"""All Delta I/O. Files are staged, checked, and then made visible by one Delta commit."""
 
 import json
 import logging
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.dataset as ds
-import pyarrow.parquet as pq
 from deltalake import CommitProperties, DeltaTable
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction
 
 from pipeline.errors import DamageError, InputError
 from pipeline.runtime.locks import Locks
-from pipeline.runtime.spark import literal_path, spark_path, spark_schema
 from pipeline.runtime.storage import Storage
-from pipeline.tables.batches import Batches, row_groups, scan, write, write_rows
 from pipeline.tables.declarations import BY_ITSELF, RESTORE, Table
+from pipeline.tables.files import Copier, Files, Rows, checked_row_count, partition_of, write_files
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
+    pass
 
 log = logging.getLogger(__name__)
 
@@ -37,76 +32,6 @@ COMMIT_ATTEMPTS = 3
 
 # Values of the table's first partition column; None stands for the whole table.
 Partitions = Collection[Any] | None
-# Writes a file again, from the first path to the second.
-Copier = Callable[[Path, Path], object]
-
-
-@dataclass(frozen=True)
-class Files:
-    """Parquet files of one table under one folder: a committed version, or a staged write."""
-
-    table: Table
-    root: Path
-    paths: list[Path]
-    sizes: Mapping[Path, int] = field(default_factory=dict)  # in bytes, as committed
-
-    def only(self, **partition: Any) -> "Files":
-        wanted = {f"{column}={value}" for column, value in partition.items()}
-        paths = [path for path in self.paths if wanted <= set(path.relative_to(self.root).parts)]
-        return replace(self, paths=paths)
-
-    def damaged(self) -> list[Path]:
-        """The files that are missing, as after a vacuum, or not of their committed size."""
-        committed = (path for path in self.paths if path in self.sizes)
-        return [p for p in committed if not p.exists() or p.stat().st_size != self.sizes[p]]
-
-    def require_intact(self) -> None:
-        if damaged := self.damaged():
-            raise DamageError(damaged[0], self.table.rebuild)
-
-    def by_partition(self) -> dict[str, list[Path]]:
-        """The files under each value of the first partition column."""
-        groups: dict[str, list[Path]] = {}
-        for path in self.paths:
-            groups.setdefault(_partition_of(path, self.root)[self.table.partition[0]], []).append(
-                path
-            )
-        return groups
-
-    def frame(self, spark: "SparkSession") -> "DataFrame":
-        self.require_intact()
-        if not self.paths:
-            return spark.createDataFrame([], spark_schema(self.table.schema)).limit(0)
-        reader = spark.read.schema(spark_schema(self.table.schema)).option(
-            "basePath", spark_path(self.root)
-        )
-        return reader.parquet(*map(literal_path, self.paths)).select(*self.table.columns)
-
-    def batches(
-        self, spark: "SparkSession", columns: Iterable[str], where: pc.Expression | None = None
-    ) -> Batches:
-        return scan(spark, self.dataset(), columns, where)
-
-    def may_hold(self, where: pc.Expression) -> bool:
-        return any(True for _ in row_groups(self.dataset(), where))
-
-    def dataset(self) -> ds.Dataset:
-        self.require_intact()
-        partition = pa.schema({name: self.table.columns[name] for name in self.table.partition})
-        return ds.dataset(
-            [str(path) for path in self.paths],
-            self.table.schema,
-            "parquet",
-            partitioning=ds.partitioning(partition, flavor="hive"),
-            partition_base_dir=str(self.root),
-        )
-
-    def rows(self) -> list[dict[str, Any]]:
-        """Everything in memory: for small tables."""
-        return self.dataset().to_table().to_pylist()
-
-
-Rows: TypeAlias = "DataFrame | Batches | pa.Table | Files"
 
 
 class Tables:
@@ -179,7 +104,7 @@ class Tables:
         """
         with self.storage.scratch() as scratch:
             root = scratch / table.name
-            yield Files(table, root, _write_files(table, rows, root / under, copier))
+            yield Files(table, root, write_files(table, rows, root / under, copier))
 
     def commit(
         self,
@@ -195,7 +120,7 @@ class Tables:
             filters = [(table.partition[0], "in", [str(value) for value in partitions])]
             if strays := set(staged.by_partition()) - set(filters[0][2]):
                 raise ValueError(f"{table.name}: rows outside the replaced partitions: {strays}")
-        counts = [_checked_row_count(table, path) for path in staged.paths]
+        counts = [checked_row_count(table, path) for path in staged.paths]
         properties = CommitProperties(custom_metadata={NOTE_KEY: json.dumps(note or {})})
         # delta-rs lets two writers of one new partition both succeed, so writers take turns.
         with self.locks.hold(f"table-{table.name}"):
@@ -322,7 +247,7 @@ class Tables:
         return AddAction(
             relative.as_posix(),
             stat.st_size,
-            _partition_of(path, staged.root),
+            partition_of(path, staged.root),
             stat.st_mtime_ns // 1_000_000,
             True,
             json.dumps({"numRecords": rows}),
@@ -340,39 +265,3 @@ def _require_whole(table: Table, commits: list[Path]) -> None:
 def _damaged_log(table: Table, path: Path) -> DamageError:
     first = "" if table.rebuild in (RESTORE, BY_ITSELF) else "Move the table's folder away. "
     return DamageError(path, first + table.rebuild)
-
-
-def _write_files(table: Table, rows: Rows, root: Path, copier: Copier) -> list[Path]:
-    if isinstance(rows, Files):
-        rows.require_intact()
-        for path in rows.paths:
-            copy = root / path.relative_to(rows.root)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copier(path, copy)
-    elif isinstance(rows, pa.Table):
-        return list(write_rows(rows.cast(table.schema), root, table.partition))
-    else:
-        from pyspark import RDD
-
-        if isinstance(rows, RDD):
-            return write(rows, root, table.partition)
-        rows.select(*table.columns).write.partitionBy(*table.partition).parquet(spark_path(root))
-    return sorted(root.rglob("*.parquet"))
-
-
-def _partition_of(path: Path, root: Path) -> dict[str, str]:
-    return dict(part.split("=", 1) for part in path.relative_to(root).parts[:-1])
-
-
-def _checked_row_count(table: Table, path: Path) -> int:
-    """Compare a file's footer with the declaration: the commit itself checks no schema."""
-    footer = pq.read_metadata(path)
-    found = {each.name: _plain(each.type) for each in footer.schema.to_arrow_schema()}
-    declared = {name: kind for name, kind in table.columns.items() if name not in table.partition}
-    if found != declared:
-        raise TypeError(f"{table.name}: a file holds {found}, but the table is {declared}")
-    return int(footer.num_rows)
-
-
-def _plain(kind: pa.DataType) -> pa.DataType:
-    return pa.list_(kind.value_type) if pa.types.is_list(kind) else kind
