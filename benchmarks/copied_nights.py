@@ -34,7 +34,7 @@ def copy_nights(project: Project, days: list[date]) -> None:
             release.versions[model] = _copy_version(registry, model, last.release, release)
         serving, ledger = Serving(day, release, *last[2:]), read_ledger(project)
         keep_lists(tables, serving, lists.only(date=day, model=last.model))
-        promotion = decisions.judge(ledger, release, Verdict(PROMOTED, "Fresher. " * 60))
+        promotion = decisions.apply_verdict(ledger, release, Verdict(PROMOTED, "Fresher. " * 60))
         append(project, promotion + decisions.serve(ledger, serving)[-1:])
     update_live(project)
 

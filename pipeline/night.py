@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
-from pipeline.export import catch_up
+from pipeline.export.followers import catch_up
 from pipeline.project import Project
 from pipeline.releases.ledger import is_live, read_ledger
 from pipeline.report import write_report
@@ -65,7 +65,9 @@ def run_dated_steps(night: Night) -> None:
                 if errors:
                     log.warning("%s failed too: %s", task.id, failures.in_words(error))
                 errors.append((task.step.name, error))
-                if task.node.on_failure == OnFailure.SERVE_CHAMPION and _has_champion(night):
+                if task.node.on_failure == OnFailure.SERVE_CHAMPION and _champion_can_stand_in(
+                    night
+                ):
                     log.warning("%s failed, so the champion scores %s", task.id, night.date)
                     night = replace(night, mode=CHAMPION)
                 elif task.node.on_failure != OnFailure.CONTINUE:
@@ -78,7 +80,7 @@ def run_dated_steps(night: Night) -> None:
             raise errors[0][1]
 
 
-def _has_champion(night: Night) -> bool:
+def _champion_can_stand_in(night: Night) -> bool:
     return is_live(night) and read_ledger(night.project).live_date is not None
 
 
@@ -86,10 +88,10 @@ def run_step(night: Night, name: str, model: str | None = None) -> None:
     """Run one step; for `train` with no model, run it for each model."""
     for task in plan(night.config, night.mode):
         if task.step.name == name and model in (None, task.step.model):
-            if task.step.follows_live and not is_live(night):
+            if task.step.exports_live and not is_live(night):
                 continue
             # A champion's failure to score must not hide why the night's own models failed.
-            is_stand_in = night.mode == CHAMPION and not task.step.follows_live
+            is_stand_in = night.mode == CHAMPION and not task.step.exports_live
             label = f"{task.id}_{CHAMPION}" if is_stand_in else task.id
             with (
                 night.project.locks.hold(IN_USE, shared=True),
@@ -106,9 +108,9 @@ def _run_task(night: Night, task: Task) -> None:
     keys = {
         "step_version": step.version,
         "fingerprint": _fingerprint(night, task),
-        "soft_key": fingerprint(step.soft_key(night)),
+        "rerun_key": fingerprint(step.rerun_key(night)),
     }
-    last = None if night.force or step.follows_live else night.find(step.result, step.model)
+    last = None if night.force or step.exports_live else night.find(step.result, step.model)
     is_current = last and not last.warning and last.model_dump(include=set(keys)) == keys
     if is_current and step.is_intact(night, last):
         log.info("%s %s: unchanged, skipped", night.date, label)

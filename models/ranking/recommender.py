@@ -26,6 +26,7 @@ class Recommender:
     """Makes the lists of a release's models, one stage of each, under one policy.
 
     Take candidates, rank, re-rank, cap each category, cut to K, and fall back where none is left.
+    `candidates.py` leaves out the seen items, and those that the item rules exclude.
     """
 
     def __init__(self, models: Mapping[str, Model], policy: Policy) -> None:
@@ -72,7 +73,7 @@ class Recommender:
             if policy.serendipity:
                 scores = rerank_for_surprise(candidates, model, members["purs"], policy)
                 candidates = model.rescored(candidates, scores)
-        if isinstance(model, Reranker):
+        if isinstance(model, Reranker):  # a baseline that is itself a re-ranking of another model
             candidates = model.rescored(candidates, model.rerank(candidates, policy.k))
         if cap := policy.items.max_per_category:
             candidates = top_candidates(candidates, candidates.items.shape[1])

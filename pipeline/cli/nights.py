@@ -152,5 +152,5 @@ def backfill_range(
 
 
 # `ingest` and `export` have commands of their own.
-_NODES = [n for n in GRAPH if issubclass(n.step, NightStep) and not n.step.follows_live]
+_NODES = [n for n in GRAPH if issubclass(n.step, NightStep) and not n.step.exports_live]
 STEP_COMMANDS = list(map(_step_command, _NODES))

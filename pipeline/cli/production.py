@@ -8,7 +8,7 @@ import click
 from pipeline.cli.options import config_option, date_option, dry_run_option, open_project
 from pipeline.config.secrets import with_secrets
 from pipeline.errors import InputError
-from pipeline.export import behind, catch_up, export_live
+from pipeline.export.followers import behind, catch_up, export_live
 from pipeline.export.tables import export as export_table
 from pipeline.tables.declarations import LIVE, TABLES
 

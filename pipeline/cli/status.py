@@ -6,13 +6,13 @@ from itertools import groupby
 from typing import Any
 
 from pipeline.errors import DamageError
-from pipeline.export import behind
+from pipeline.export.followers import behind
 from pipeline.project import Project
 from pipeline.releases import decisions
 from pipeline.releases.ledger import read_ledger
 from pipeline.runs import failures
 from pipeline.runs.context import Night
-from pipeline.runs.results import Published, Sequenced
+from pipeline.runs.results import PublishResult, SequencesResult
 from pipeline.sources.days import Days
 from pipeline.tables.declarations import LIVE, RECOMMENDATIONS
 
@@ -48,7 +48,7 @@ def _stale_nights(project: Project) -> list[date]:
     """The nights whose lists, or else sequences, were made from other events than today's."""
     days, stale = Days.of(project), []
     for day in project.recorded_days():
-        results = Night(project, day).find(Published), Night(project, day).find(Sequenced)
+        results = Night(project, day).find(PublishResult), Night(project, day).find(SequencesResult)
         built = next((each for each in results if each and each.fingerprint), None)
         if built and built.content != days.content(day):
             stale.append(day)
@@ -73,7 +73,7 @@ def describe(state: dict[str, Any]) -> str:
 
 def _troubles(state: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for each in state["failures"]:
-        yield "failed", f"{each['date'] or each.get('at')} in {each['step']}: {each['message']}"
+        yield "failed", f"{each['date'] or each['at']} in {each['step']}: {each['message']}"
     for follower in state["behind"]:
         step = "export live" if follower.startswith("serving") else "ingest"
         yield "behind", f"{follower} lacks the night of {state['live_date']}; run `nightrec {step}`"

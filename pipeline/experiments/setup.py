@@ -10,7 +10,7 @@ from models.registry import MODELS
 from models.training.trainer import TrainingOptions
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import fingerprint
-from pipeline.runs.results import Sequenced
+from pipeline.runs.results import SequencesResult
 from pipeline.scoring.training_data import load_split, snapshots_content
 from pipeline.steps.train import Train
 
@@ -21,7 +21,7 @@ class Setup:
         self.device = choose_device(self.config.device)
         prepare_process(self.config.thread_count)
         self.data = (
-            night.result(Sequenced).fingerprint,
+            night.result(SequencesResult).fingerprint,
             Train.version,
             snapshots_content(night.project),
             self.config.training.max_user_events,

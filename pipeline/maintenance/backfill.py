@@ -17,7 +17,7 @@ from pipeline.project import Project
 from pipeline.releases.production import newest_release
 from pipeline.runs.context import DATA, FULL, SCORE, Night
 from pipeline.runs.failures import in_words
-from pipeline.runs.results import Published, Sequenced
+from pipeline.runs.results import PublishResult, SequencesResult
 from pipeline.runtime.logs import log_to_stderr
 from pipeline.sources.days import Days
 
@@ -53,7 +53,7 @@ def describe(project: Project, jobs: list[Job]) -> Iterator[str]:
     days = Days.of(project)
     for job in jobs:
         night = Night(project, job.day)
-        built = night.find(Sequenced) if job.mode == DATA else night.find(Published)
+        built = night.find(SequencesResult) if job.mode == DATA else night.find(PublishResult)
         state = "not built"
         if built and built.fingerprint:
             state = "built" if built.content == days.content(job.day) else "stale"

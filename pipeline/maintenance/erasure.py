@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from models.artifacts import ids_of
 from pipeline.errors import DamageError
-from pipeline.export import catch_up, export_live
+from pipeline.export.followers import catch_up, export_live
 from pipeline.maintenance.prune import Retention, remove_weights
 from pipeline.project import Project
 from pipeline.releases.registry import REPORT_ARTIFACT, Registry
@@ -87,8 +87,7 @@ def _copy_without(unwanted: pc.Expression, source: Path, target: Path) -> None:
 def _erase_files(project: Project, hashes: set[str]) -> None:
     storage = project.storage
     storage.delete(STAGING)
-    for failure in failures.standing(project):  # its message may quote a source row
-        failures.save(project, failure | {"seen": None, "message": "An erasure removed the cause."})
+    failures.remove_messages(project)
     for day in project.recorded_days():
         remove_weights(Night(project, day))
     for key in storage.find("reports/*.html"):

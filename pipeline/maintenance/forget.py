@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from pipeline.errors import InputError
-from pipeline.export import catch_up
+from pipeline.export.followers import catch_up
 from pipeline.project import Project
 from pipeline.runtime.locks import IN_USE
 from pipeline.sources.compaction import update_views

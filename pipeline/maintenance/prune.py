@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from pipeline.export import catch_up
+from pipeline.export.followers import catch_up
 from pipeline.project import Project
 from pipeline.releases import decisions
 from pipeline.releases.entries import Serving
@@ -13,7 +13,7 @@ from pipeline.releases.ledger import read_ledger
 from pipeline.report import report_key
 from pipeline.runs import failures
 from pipeline.runs.context import Night
-from pipeline.runs.results import Published, Sequenced
+from pipeline.runs.results import PublishResult, SequencesResult
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.storage import STAGING
 from pipeline.sources.compaction import compact_loads
@@ -96,12 +96,12 @@ def _nights(retention: Retention, dry_run: bool) -> Iterator[str]:
                 _remove_night(night)
             continue
         if retention.may_drop(day, "lists_days") and not dry_run:
-            night.invalidate(Published)
+            night.invalidate(PublishResult)
         if retention.may_drop(day, "sequences_days"):
             if _weight_folders(night):
                 yield f"{day}: checkpoints and trained weights"
             if not dry_run:
-                night.invalidate(Sequenced)
+                night.invalidate(SequencesResult)
                 remove_weights(night)
 
 

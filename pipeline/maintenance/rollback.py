@@ -4,22 +4,24 @@ import logging
 from datetime import date
 
 from pipeline.errors import InputError, NightrecError
-from pipeline.export import behind, follow_ledger
+from pipeline.export.followers import behind, follow_ledger
 from pipeline.project import Project
 from pipeline.releases import decisions
 from pipeline.releases.entries import RESTORE, Ledger, Serving
-from pipeline.releases.ledger import append
-from pipeline.releases.production import changing_production
+from pipeline.releases.ledger import append, migrate, read_ledger
 from pipeline.releases.served import lists_of
-from pipeline.runtime.locks import IN_USE
+from pipeline.runtime.locks import IN_USE, PRODUCTION
 from pipeline.scoring.policy import todays_policy
+from pipeline.tables.declarations import DEFAULT_LIST
 
 log = logging.getLogger(__name__)
 
 
 def rollback(project: Project, day: date | None) -> None:
-    with project.locks.hold(IN_USE, shared=True), changing_production(project) as ledger:
+    with project.locks.hold(IN_USE, shared=True), project.locks.hold(PRODUCTION):
+        ledger = read_ledger(project)
         was_cut_short = ledger.live and ledger.entries[-1].action == RESTORE and behind(project)
+        migrate(project)
         if was_cut_short and day is None:
             log.info("finishing the last rollback")
             target = ledger.servings[-1]
@@ -51,6 +53,7 @@ def _require_restorable(project: Project, target: Serving) -> None:
             "Name another night with --to."
         )
     lists.require_intact()
+    project.tables.files(DEFAULT_LIST).only(date=target.date).require_intact()
     try:
         registry = Registry(project)
     except InputError:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.errors import DamageError, NightrecError
-from pipeline.export import behind
+from pipeline.export.followers import behind
 from pipeline.project import Project
 from pipeline.releases import decisions
 from pipeline.releases.ledger import needs_migration, read_ledger

@@ -21,6 +21,7 @@ from pipeline.releases.entries import (
     SERVE,
     UNPIN,
     WITHDRAW,
+    DatedVersion,
     Entry,
     Ledger,
     Release,
@@ -29,7 +30,7 @@ from pipeline.releases.entries import (
 )
 
 REJECTED = Verdict(ROLLED_BACK, "A rollback rejected this release.")
-UNRIVALLED = Verdict(PROMOTED, "No champion was old enough to score its night.")
+UNRIVALLED = Verdict(PROMOTED, "It scored its night, as every champion had seen later events.")
 RESTORED = Verdict(PROMOTED, "A rollback made it the champion again.")
 
 
@@ -43,7 +44,7 @@ def overrule(ledger: Ledger, challenger: Release, verdict: Verdict) -> Verdict:
     return verdict
 
 
-def judge(ledger: Ledger, challenger: Release, verdict: Verdict) -> list[Entry]:
+def apply_verdict(ledger: Ledger, challenger: Release, verdict: Verdict) -> list[Entry]:
     action = {PROMOTED: PROMOTE, REFUSED: REFUSE}.get(verdict.outcome, HOLD)
     if action == PROMOTE and ledger.champion == challenger:
         return []
@@ -56,14 +57,14 @@ def release_to_serve(ledger: Ledger, day: date, challenger: Release | None) -> R
         judged = ledger.last_verdict_on(challenger)
         if judged and judged.action == PROMOTE:
             return challenger
-    # A later night may have been promoted and never published, and must not score this one.
-    served = [each.release for each in ledger.servings[-1:]]
-    incumbents = ledger.champions[-1:] + (served or ledger.champions[::-1])
-    return next((each for each in incumbents if each.date <= day), challenger)
+    # The champion may be of a later night that was never published, and must not score this one.
+    stand_ins = [ledger.live.release] if ledger.live else ledger.champions[::-1]
+    usable = (each for each in ledger.champions[-1:] + stand_ins if each.date <= day)
+    return next(usable, challenger)
 
 
 def serve(ledger: Ledger, serving: Serving) -> list[Entry]:
-    """Put a night's lists into `live`. Their release may have been withdrawn or overtaken."""
+    """Put a night's lists into `live`, and make their release the champion if it is not (again)."""
     judged = ledger.last_verdict_on(serving.release)
     verdict = UNRIVALLED if judged and judged.action != PROMOTE else None
     promotion = Entry(PROMOTE, serving.release, verdict)
@@ -132,16 +133,16 @@ def retained_versions(ledger: Ledger, rollbacks: int) -> set[tuple[str, str]]:
     return {pair for each in served + ledger.champions[-1:] for pair in each.versions.items()}
 
 
-def verdicts(ledger: Ledger) -> dict[tuple[str, str], Verdict]:
+def verdicts(ledger: Ledger) -> dict[DatedVersion, Verdict]:
     """The verdict that stands on each model version, for MLflow's tags."""
-    found: dict[tuple[str, str], Verdict] = {}
+    found: dict[DatedVersion, Verdict] = {}
     champion = None
     for entry in ledger.entries:
         is_champion = entry.action in CHAMPION_ACTIONS
         champion = entry.release if is_champion else champion
         if verdict := RESTORED if entry.action == ROLLBACK else entry.verdict:
             judged = entry.release.versions_not_in(None if is_champion else champion)
-            found |= dict.fromkeys(judged.items(), verdict)
+            found |= dict.fromkeys(judged, verdict)
     for release in ledger.rejected:
-        found |= dict.fromkeys(release.versions_not_in(champion).items(), REJECTED)
+        found |= dict.fromkeys(release.versions_not_in(champion), REJECTED)
     return found

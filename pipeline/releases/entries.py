@@ -14,6 +14,9 @@ SERVE, RESTORE = "serve", "restore"
 
 PROMOTED, REFUSED, HELD, ROLLED_BACK = "promoted", "refused", "held", "rolled back"
 
+# The date, model and number. A registry that has been made anew uses the numbers again.
+DatedVersion = tuple[str, str, str]
+
 
 @dataclass(frozen=True)
 class Release:
@@ -22,10 +25,10 @@ class Release:
     date: date
     versions: dict[str, str] = field(hash=False)
 
-    def versions_not_in(self, other: "Release | None") -> dict[str, str]:
+    def versions_not_in(self, other: "Release | None") -> set[DatedVersion]:
         """The versions that `other` lacks. Two releases of one date share the unchanged ones."""
-        theirs = other.versions if other else {}
-        return {model: v for model, v in self.versions.items() if theirs.get(model) != v}
+        own = {(str(self.date), model, number) for model, number in self.versions.items()}
+        return own - other.versions_not_in(None) if other else own
 
     def __str__(self) -> str:
         versions = ", ".join(f"{model} {v}" for model, v in sorted(self.versions.items()))
@@ -86,7 +89,7 @@ class Ledger:
 
     @cached_property
     def seniority(self) -> dict[Release, int]:
-        """Each champion's position, by when it first became one."""
+        """Each champion's position, by when it first became one. A rollback goes to a lower one."""
         return {release: n for n, release in enumerate(dict.fromkeys(self.champions))}
 
     @cached_property

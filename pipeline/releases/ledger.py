@@ -12,7 +12,7 @@ from pipeline.project import Project
 from pipeline.releases.entries import CHAMPION_ACTIONS, Entry, Ledger, Release, Serving, Verdict
 from pipeline.releases.migration import entries_from_notes, migrate_lists
 from pipeline.runs.context import Night
-from pipeline.runs.results import Evaluated
+from pipeline.runs.results import EvaluateResult
 from pipeline.tables.declarations import RELEASES
 
 _cache: dict[tuple[Any, ...], Ledger] = {}  # the last one read, by its files
@@ -56,7 +56,7 @@ def is_live(night: Night) -> bool:
 
 
 def challenger_of(night: Night) -> Release:
-    return Release(night.date, night.result(Evaluated).versions)
+    return Release(night.date, night.result(EvaluateResult).versions)
 
 
 def _is_format_1(rows: list[dict[str, Any]]) -> bool:

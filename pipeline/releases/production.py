@@ -7,16 +7,23 @@ from contextlib import contextmanager
 from datetime import date
 from functools import partial
 
-from pipeline.errors import InputError, NightrecError
+from pipeline.errors import DamageError, InputError, NightrecError
 from pipeline.project import Project
 from pipeline.releases import decisions
 from pipeline.releases.entries import REFUSED, ROLLED_BACK, Entry, Ledger, Release, Serving
-from pipeline.releases.ledger import append, challenger_of, is_live, migrate, read_ledger
+from pipeline.releases.ledger import (
+    append,
+    challenger_of,
+    is_live,
+    migrate,
+    needs_migration,
+    read_ledger,
+)
 from pipeline.releases.served import copy_by_rules, keep_lists, lists_of
 from pipeline.runs.context import CHAMPION, SCORE, Night
 from pipeline.runtime.locks import PRODUCTION
 from pipeline.scoring.policy import todays_policy
-from pipeline.tables.declarations import DEFAULT_LIST, LIVE
+from pipeline.tables.declarations import DEFAULT_LIST, LIVE, SERVED
 from pipeline.tables.files import Copier, Files
 
 log = logging.getLogger(__name__)
@@ -33,17 +40,16 @@ def changing_production(project: Project) -> Iterator[Ledger]:
 
 
 def record(project: Project, entries: list[Entry]) -> None:
-    """Append the entries, and have `live` and MLflow follow. Call in `changing_production`."""
+    """Append a verdict or a new champion, and have MLflow follow. Call in `changing_production`."""
     append(project, entries)
-    update_live(project)
     update_registry(project)
 
 
 def live_is_behind(project: Project) -> bool:
-    ledger, tables = read_ledger(project), project.tables
-    # The last commit of format 1 has no count, but the ledger has an entry for each such commit.
-    copied = tables.note(LIVE).get("servings") or len(tables.notes(LIVE))
-    return copied != len(ledger.servings) or not tables.is_intact(LIVE)
+    servings, tables = len(read_ledger(project).servings), project.tables
+    if needs_migration(project):  # each commit of format 1 is a serving
+        return len(tables.notes(LIVE)) != servings
+    return tables.note(LIVE).get("servings", 0) != servings or not tables.is_intact(LIVE)
 
 
 def update_live(project: Project, force: bool = False) -> None:
@@ -51,18 +57,18 @@ def update_live(project: Project, force: bool = False) -> None:
     ledger, tables = read_ledger(project), project.tables
     if ledger.live is None or not (force or live_is_behind(project)):
         return
+    lists = lists_of(tables, ledger.live)
+    if lists is None and not force:  # only a night itself may say that its lists are empty
+        raise DamageError(f"{tables.path(SERVED)}, for {ledger.live_date},", SERVED.rebuild)
     copier: Copier = shutil.copyfile
     if ledger.live_is_restored:
         copier = partial(copy_by_rules, todays_policy(project).items)
         default = tables.files(DEFAULT_LIST).only(date=ledger.live_date)
         with tables.staged(DEFAULT_LIST, default, copier) as staged:
             tables.commit(staged, [ledger.live_date])
-    with tables.staged(
-        LIVE, lists_of(tables, ledger.live) or LIVE.schema.empty_table(), copier
-    ) as staged:
-        tables.commit(
-            staged, note={"date": str(ledger.live_date), "servings": len(ledger.servings)}
-        )
+    note = {"date": str(ledger.live_date), "servings": len(ledger.servings)}
+    with tables.staged(LIVE, lists or LIVE.schema.empty_table(), copier) as staged:
+        tables.commit(staged, note=note)
 
 
 def registry_is_behind(project: Project) -> bool:

@@ -12,11 +12,12 @@ from mlflow.models.model import ModelInfo
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from models.registry import dependencies
+from pipeline.errors import DamageError
 from pipeline.releases.portable import write_portable_code
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import code_version, fingerprint
-from pipeline.runs.results import Labelled, Sequenced, Trained, Validated
+from pipeline.runs.results import ClicksResult, SequencesResult, TrainResult, ValidateResult
 from pipeline.scoring.bundle import STAGES, damaged_weights, write_manifest
 
 # In a model's folder under the night, once its weights have moved: the version that holds them.
@@ -63,9 +64,12 @@ def register(
                 _log_training(night, model, registry, run.info.run_id)
                 logged = _log_model(model, _write_bundle(scratch, weights, manifest))
             found = registry.create_version(model, logged, tags)
-        elif not _moved_to(night, model):  # trained again to equal weights, which mends any damage
-            repository = get_artifact_repository(registry.location(model, found.version))
-            repository.log_artifacts(str(_write_bundle(scratch, weights, manifest)))
+        elif not _moved_to(night, model):  # trained again, to equal weights
+            try:
+                registry.fetch(model, found.version, scratch)
+            except DamageError:
+                repository = get_artifact_repository(registry.location(model, found.version))
+                repository.log_artifacts(str(_write_bundle(scratch, weights, manifest)))
     for key, value in metrics.items():
         registry.client.log_metric(str(found.run_id), key, value, model_id=found.model_id)
     storage.write_json(night.key("models", model, MOVED_TO), {"identity": identity})
@@ -79,12 +83,12 @@ def _manifest(
 ) -> dict[str, Any]:
     config = night.config
     needed = dependencies(model, config.model_settings[model], config.model_settings)
-    trained = {name: night.result(Trained, name) for name in needed}
+    trained = {name: night.result(TrainResult, name) for name in needed}
     others, get = [name for name in needed if name != model], registry.client.get_model_version
     return {
         "model": model,
         "date": str(night.date),
-        "content": night.result(Sequenced).content,
+        "content": night.result(SequencesResult).content,
         "split": config.evaluation.split,
         "cutoffs": {stage: each["cutoff"] for stage, each in trained[model].stages.items()},
         "trained": {name: each.digest() for name, each in trained.items()},
@@ -116,11 +120,15 @@ def _log_model(model: str, bundle: Path) -> ModelInfo:
 
 
 def _log_training(night: Night, model: str, registry: Registry, run_id: str) -> None:
-    config, trained = night.config, night.result(Trained, model)
+    config, trained = night.config, night.result(TrainResult, model)
     start = trained.lineage.get("start", "cold")
     params = trained.settings | {"seed": config.seed, "device": trained.device, "start": start}
     params |= {f"evaluation.{key}": value for key, value in config.evaluation}
-    for result in (night.result(Validated), night.result(Labelled), night.result(Sequenced)):
+    for result in (
+        night.result(ValidateResult),
+        night.result(ClicksResult),
+        night.result(SequencesResult),
+    ):
         params |= {f"table.{name}": version for name, version in result.tables.items()}
     now, curves = int(time.time() * 1000), []
     for stage, details in trained.stages.items():

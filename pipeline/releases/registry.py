@@ -21,7 +21,7 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from pipeline.config.secrets import with_secrets, without_secrets
 from pipeline.errors import DamageError, InputError, NightrecError
 from pipeline.project import Project
-from pipeline.releases.entries import Release, Verdict
+from pipeline.releases.entries import DatedVersion, Release, Verdict
 from pipeline.releases.experiment import claim_experiment, experiments_with_artifacts
 from pipeline.runtime.storage import replacing
 
@@ -113,20 +113,23 @@ class Registry:
         self,
         champion: Release | None,
         challenger: Release | None,
-        verdicts: dict[tuple[str, str], Verdict],
+        verdicts: dict[DatedVersion, Verdict],
     ) -> None:
         """Set the aliases and verdict tags that differ from these."""
-        versions = {(each.tags["model"], str(each.version)): each for each in self.versions()}
+        versions = {(v.tags["date"], v.tags["model"], str(v.version)): v for v in self.versions()}
         for key in versions.keys() & verdicts.keys():
             tags = {"verdict": verdicts[key].outcome, "verdict_reason": verdicts[key].reason}
             for tag, value in tags.items() - versions[key].tags.items():
-                self.client.set_model_version_tag(versions[key].name, key[1], tag, value)
+                self.client.set_model_version_tag(versions[key].name, key[2], tag, value)
         for alias, release in ((CHAMPION, champion), (CHALLENGER, challenger)):
-            for model in {model for model, _ in versions} if release else ():
-                if release and (model, version := release.versions.get(model, "")) in versions:
-                    self.client.set_registered_model_alias(self.name_of(model), alias, version)
+            held = versions.keys() & release.versions_not_in(None) if release else set()
+            numbers = {model: number for _, model, number in held}
+            for model in {model for _, model, _ in versions} if release else ():
+                name = self.name_of(model)
+                if model in numbers:
+                    self.client.set_registered_model_alias(name, alias, numbers[model])
                 else:
-                    self.client.delete_registered_model_alias(self.name_of(model), alias)
+                    self.client.delete_registered_model_alias(name, alias)
 
     def find(self, model: str, reference: str) -> ModelVersion | None:
         """The version with this number or alias."""

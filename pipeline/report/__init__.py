@@ -7,7 +7,14 @@ from typing import Any
 from pipeline.report.outcomes import outcomes
 from pipeline.report.sample import sample_users
 from pipeline.runs.context import FULL, Night
-from pipeline.runs.results import Evaluated, Judged, Published, Result, Trained, Validated
+from pipeline.runs.results import (
+    EvaluateResult,
+    PromoteResult,
+    PublishResult,
+    Result,
+    TrainResult,
+    ValidateResult,
+)
 
 SAMPLE_USERS = 3
 # After a failure in one of these, the records of later steps are an earlier run's.
@@ -15,7 +22,7 @@ BEFORE_LISTS = ("validate", "clicks", "sequences")
 BEFORE_METRICS = (*BEFORE_LISTS, "train", "evaluate")
 
 
-class Reported(Result):
+class ReportResult(Result):
     step = "report"
 
 
@@ -30,10 +37,10 @@ def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
     from pipeline.report import charts
 
     failed, storage = failure["step"].partition("_")[0] if failure else None, night.project.storage
-    publish = None if failed in BEFORE_LISTS else night.find(Published)
-    evaluated = night.mode == FULL and failed not in BEFORE_METRICS and night.find(Evaluated)
+    publish = None if failed in BEFORE_LISTS else night.find(PublishResult)
+    evaluated = night.mode == FULL and failed not in BEFORE_METRICS and night.find(EvaluateResult)
     models = evaluated.models if evaluated else {}
-    trained = {name: found for name in models if (found := night.find(Trained, name))}
+    trained = {name: found for name in models if (found := night.find(TrainResult, name))}
     gates = ["events", "lists"] if publish or failed == "publish" else ["events"]
     environment = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
@@ -43,9 +50,9 @@ def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
         config=night.config,
         date=night.date,
         failure=failure,
-        validate=night.find(Validated),
+        validate=night.find(ValidateResult),
         publish=publish,
-        promote=night.find(Judged) if models else None,
+        promote=night.find(PromoteResult) if models else None,
         checks=[
             each
             for gate in gates
@@ -66,7 +73,7 @@ def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
     )
     storage.write(report_key(night), page.encode())
     if failure:
-        night.invalidate(Reported)
+        night.invalidate(ReportResult)
 
 
 def without_users(page: bytes, hashes: Collection[str]) -> bytes | None:

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from models.registry import MODELS
 from pipeline.runs.context import Night
-from pipeline.runs.results import Evaluated, Registered, Trained
+from pipeline.runs.results import EvaluateResult, Registered, TrainResult
 
 NIGHTS = 30
 CURVES = {"loss": "Training loss, all three stages", "ndcg_at_10": "Validation NDCG@10"}
@@ -22,7 +22,7 @@ COLOURS = {"blend": "#1f2937", "ssept": "#2563eb", "purs": "#d9580c", "popular":
 Lines = dict[str, tuple[Sequence[Any], Sequence[float]]]
 
 
-def training_curves(trained: dict[str, Trained]) -> list[Markup]:
+def training_curves(trained: dict[str, TrainResult]) -> list[Markup]:
     """The loss and validation curves. A warm night validates too rarely to have one."""
     curves = {
         name: [epoch for stage in record.stages.values() for epoch in stage["curve"]]
@@ -44,7 +44,9 @@ def training_curves(trained: dict[str, Trained]) -> list[Markup]:
 def over_nights(night: Night) -> list[Markup]:
     project, k = night.project, night.config.evaluation.k
     days = [day for day in project.recorded_days() if day <= night.date][-NIGHTS:]
-    records = {day: found.models for day in days if (found := Night(project, day).find(Evaluated))}
+    records = {
+        day: found.models for day in days if (found := Night(project, day).find(EvaluateResult))
+    }
     charts = []
     for key, title in ((f"ndcg_at_{k}", f"Test NDCG@{k}"), (f"coverage_at_{k}", f"Coverage@{k}")):
         lines: Lines = {}

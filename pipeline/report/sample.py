@@ -5,7 +5,7 @@ from dataclasses import replace
 from models.data.vocabulary import UNKNOWN
 from pipeline.report.profiles import Profile, profiles
 from pipeline.runs.context import Night
-from pipeline.runs.results import Published
+from pipeline.runs.results import PublishResult
 from pipeline.scoring.training_data import sequence_files
 from pipeline.tables.declarations import RECOMMENDATIONS
 
@@ -28,7 +28,7 @@ def _with_interests(night: Night, users: list[Profile]) -> list[Profile]:
     from pipeline.releases.registry import Registry
     from pipeline.scoring.similarity import embedding_model
 
-    versions = night.result(Published).versions
+    versions = night.result(PublishResult).versions
     if (name := embedding_model(versions)) is None:
         return users
     with night.project.storage.scratch() as scratch:

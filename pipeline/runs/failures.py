@@ -65,7 +65,16 @@ def standing(project: Project) -> list[Failure]:
         name = key.removeprefix("failures/").removesuffix(".json")
         with suppress(BlockingIOError), project.locks.hold(name, shared=True, wait=False):
             found.append(project.storage.read_json(key))
-    return [failure for failure in found if failure]
+    # The first release wrote no time, and its `run` cleared none that it had made good.
+    return [failure for failure in found if "at" in failure]
+
+
+def remove_messages(project: Project) -> None:
+    """Keep only each failure's date and step, as a message may quote a source row."""
+    kept = standing(project)
+    project.storage.delete("failures")
+    for failure in kept:
+        save(project, failure | {"seen": None, "message": "An erasure removed the message."})
 
 
 def forget(project: Project, day: date, but: str | None = None) -> None:

@@ -19,7 +19,7 @@ class Result(BaseModel):
     format: int = FORMAT
     step_version: int = 0  # 0 in a record of format 1
     fingerprint: str | None = None  # None once the output has been deleted
-    soft_key: str = ""
+    rerun_key: str = ""
     seconds: float = 0
 
     def digest(self) -> Any:
@@ -27,7 +27,7 @@ class Result(BaseModel):
         return self.fingerprint
 
 
-class Validated(Result):
+class ValidateResult(Result):
     step = "validate"
 
     content: str  # a digest of the events up to the night's end
@@ -40,17 +40,17 @@ class Validated(Result):
         return self.content  # a changed threshold of a gate retrains nothing
 
 
-class Labelled(Result):
+class ClicksResult(Result):
     step = "clicks"
 
 
-class Sequenced(Result):
+class SequencesResult(Result):
     step = "sequences"
 
     content: str
 
 
-class Trained(Result):
+class TrainResult(Result):
     step = "train"
 
     weights: str  # a digest of the model's files
@@ -69,7 +69,7 @@ class Registered(BaseModel):
     metrics: dict[str, float]
 
 
-class Evaluated(Result):
+class EvaluateResult(Result):
     step = "evaluate"
 
     models: dict[str, Registered]
@@ -82,7 +82,7 @@ class Evaluated(Result):
         return self.fingerprint, self.versions
 
 
-class Judged(Result):
+class PromoteResult(Result):
     step = "promote"
 
     verdict: str | None = None  # None unless the night is live
@@ -90,7 +90,7 @@ class Judged(Result):
     comparison: dict[str, Any] | None = None
 
 
-class Published(Result):
+class PublishResult(Result):
     step = "publish"
 
     release_date: date

@@ -18,8 +18,8 @@ class Step:
     # Raise it when the same inputs would give another result, or when `inputs` changes.
     version: ClassVar[int] = 1
     spark: ClassVar[bool] = False
-    # Whether it hands `live` on: it then runs on live nights only, and is never skipped.
-    follows_live: ClassVar[bool] = False
+    # Whether it copies `live` elsewhere: it then runs on live nights only, and is never skipped.
+    exports_live: ClassVar[bool] = False
 
     model: str | None = None  # set for a step that runs once for each model
 
@@ -57,7 +57,7 @@ class NightStep(Step, ABC, Generic[R]):
     def inputs(self, night: Night) -> Any:
         """What the step reads, beside the results that it needs. A change outdates it."""
 
-    def soft_key(self, night: Night) -> Any:
+    def rerun_key(self, night: Night) -> Any:
         """What also makes the step run again, but does not outdate it for later steps.
 
         A night that is under way thus goes on, though another run ingests more or goes live.

@@ -42,7 +42,7 @@ class FileLocks(Locks):
             yield
             return
         self._folder.mkdir(parents=True, exist_ok=True)
-        with path.open("a+") as file:
+        with path.open("r" if shared and path.exists() else "a+") as file:
             mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
             fcntl.flock(file, mode if wait else mode | fcntl.LOCK_NB)
             self._held.add(holder)

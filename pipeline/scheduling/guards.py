@@ -61,7 +61,9 @@ class IfLive(Command):
 
     def execute(self, context: Context) -> None:
         states, night = task_states(context), context["ti"].xcom_pull(task_ids=DATE_TASK)
-        published = "success" in (states.get("publish"), states.get(CHAMPION_TASK))
+        # `publish` may be killed in the similar tables, when the stores should have its lists.
+        ended = {"success", "failed"} if self.has_command else {"success"}
+        published = ended & {states.get("publish"), states.get(CHAMPION_TASK)}
         if is_backfill(context) or not published or str(Project(self.config).live_date()) != night:
             raise AirflowSkipException("This run has left `live` as it was.")
         if self.has_command:

@@ -43,7 +43,7 @@ def night_tasks(config: Config, mode: str = FULL) -> dict[str, BaseOperator]:
         (
             operators[training[-1]]
             >> champion
-            >> [operators[t.id] for t in tasks if t.step.follows_live]
+            >> [operators[t.id] for t in tasks if t.step.exports_live]
         )
     return operators
 
@@ -56,7 +56,7 @@ def data_tasks(config: Config) -> list[BaseOperator]:
 def _operator(config: Config, task: Task) -> BaseOperator:
     step = task.step
     options: dict[str, Any] = {"task_id": task.id, "config": config, "command": step.command}
-    if step.follows_live:
+    if step.exports_live:
         return IfLive(**options)
     if any(set(task.node.modes) - set(need.node.modes) for need in task.needs):
         options["trigger_rule"] = "none_failed"  # it also runs where the mode skips what it needs

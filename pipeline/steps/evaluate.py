@@ -6,7 +6,7 @@ from typing import Any
 from models.registry import dependencies
 from pipeline.releases.entries import Release
 from pipeline.runs.context import Night
-from pipeline.runs.results import Evaluated, Registered
+from pipeline.runs.results import EvaluateResult, Registered
 from pipeline.runs.step import NightStep
 from pipeline.scoring.policy import evaluation_policy
 from pipeline.scoring.training_data import load_split
@@ -14,16 +14,16 @@ from pipeline.scoring.training_data import load_split
 log = logging.getLogger(__name__)
 
 
-class Evaluate(NightStep[Evaluated]):
+class Evaluate(NightStep[EvaluateResult]):
     """Measure the models, log them to MLflow and register them."""
 
-    name, result = "evaluate", Evaluated
+    name, result = "evaluate", EvaluateResult
 
     def inputs(self, night: Night) -> Any:
         config = night.config
         return config.evaluation, config.publish.serendipity, config.mlflow.tracking_uri
 
-    def is_intact(self, night: Night, result: Evaluated) -> bool:
+    def is_intact(self, night: Night, result: EvaluateResult) -> bool:
         from pipeline.releases.registry import Registry
 
         # Weights in the night's folder have been trained since, except by a nightrec of format 1.
@@ -34,7 +34,7 @@ class Evaluate(NightStep[Evaluated]):
         release = Release(night.date, result.versions)
         return not unregistered and Registry(night.project).has(release)
 
-    def run(self, night: Night) -> Evaluated:
+    def run(self, night: Night) -> EvaluateResult:
         from models.artifacts import load_model
         from models.device import prepare_process
         from models.evaluation.evaluator import Evaluator
@@ -51,7 +51,7 @@ class Evaluate(NightStep[Evaluated]):
         with night.project.storage.scratch() as scratch:
             weights = {name: trained_weights(night, name, scratch) for name in settings}
             models = {name: load_model(folder / "holdout") for name, folder in weights.items()}
-            recommender, result = Recommender(models, policy), Evaluated(models={})
+            recommender, result = Recommender(models, policy), EvaluateResult(models={})
             ranked = evaluator.ranked(recommender, models) if len(evaluator.truth) else {}
             # A version names the versions that it depends on, so those come first.
             for name in sorted(models, key=lambda m: len(dependencies(m, settings[m], settings))):
@@ -70,4 +70,4 @@ class Evaluate(NightStep[Evaluated]):
                 shown = (key for key in (f"ndcg_at_{policy.k}", "auc") if key in metrics)
                 headline = ", ".join(f"{key} {metrics[key]:.4f}" for key in shown)
                 log.info("%s version %s: %s", name, version, headline or "no user to measure")
-        return Evaluated(models={name: result.models[name] for name in settings})
+        return EvaluateResult(models={name: result.models[name] for name in settings})

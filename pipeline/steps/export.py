@@ -3,20 +3,20 @@
 from typing import Self
 
 from pipeline.config import Config
-from pipeline.export import export_live
+from pipeline.export.followers import export_live
 from pipeline.runs.context import Night
 from pipeline.runs.results import Result
 from pipeline.runs.step import NightStep
 
 
-class Exported(Result):
+class ExportResult(Result):
     step = "export"
 
 
-class Export(NightStep[Exported]):
+class Export(NightStep[ExportResult]):
     """Write `live` to every store under `serving`."""
 
-    name, result, follows_live = "export", Exported, True
+    name, result, exports_live = "export", ExportResult, True
 
     @classmethod
     def instances(cls, config: Config) -> list[Self]:
@@ -26,6 +26,6 @@ class Export(NightStep[Exported]):
     def command(self) -> list[str]:
         return ["export", "live"]
 
-    def run(self, night: Night) -> Exported:
+    def run(self, night: Night) -> ExportResult:
         export_live(night.project)
-        return Exported()
+        return ExportResult()

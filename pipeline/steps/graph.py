@@ -37,20 +37,22 @@ class Node(NamedTuple):
     on_failure: OnFailure = OnFailure.STOP
 
 
-TRAINING, SCORING, LIVE = [FULL], [FULL, SCORE, CHAMPION], [FULL, CHAMPION]
+# `runs/context.py` says what each mode is for.
+TRAINING_MODES, SCORING_MODES, LIVE_MODES = [FULL], [FULL, SCORE, CHAMPION], [FULL, CHAMPION]
 SERVE_CHAMPION, CONTINUE = OnFailure.SERVE_CHAMPION, OnFailure.CONTINUE
 
+# In the order in which `run` takes them, so a step names only steps above it.
 GRAPH = [
     Node(ingest.Ingest),
     Node(validate.Validate, after=["ingest"]),
     Node(clicks.Clicks, needs=["validate"]),
     Node(sequences.Sequences, needs=["clicks"]),
-    Node(train.Train, needs=["sequences"], modes=TRAINING, on_failure=SERVE_CHAMPION),
-    Node(evaluate.Evaluate, needs=["train"], modes=TRAINING, on_failure=SERVE_CHAMPION),
-    Node(promote.Promote, needs=["evaluate"], modes=TRAINING, on_failure=SERVE_CHAMPION),
-    Node(publish.Publish, needs=["sequences", "promote"], modes=SCORING),
-    Node(export.Export, after=["publish"], modes=LIVE, on_failure=CONTINUE),
-    Node(report.Report, after=["publish"], modes=SCORING, on_failure=CONTINUE),
+    Node(train.Train, needs=["sequences"], modes=TRAINING_MODES, on_failure=SERVE_CHAMPION),
+    Node(evaluate.Evaluate, needs=["train"], modes=TRAINING_MODES, on_failure=SERVE_CHAMPION),
+    Node(promote.Promote, needs=["evaluate"], modes=TRAINING_MODES, on_failure=SERVE_CHAMPION),
+    Node(publish.Publish, needs=["sequences", "promote"], modes=SCORING_MODES),
+    Node(export.Export, after=["publish"], modes=LIVE_MODES, on_failure=CONTINUE),
+    Node(report.Report, after=["publish"], modes=SCORING_MODES, on_failure=CONTINUE),
 ]
 NODES = {node.step.name: node for node in GRAPH}
 

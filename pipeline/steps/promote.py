@@ -1,4 +1,8 @@
-"""Compare a live night's release with the champion, and record the verdict in the ledger."""
+"""Compare a live night's release with the champion, and record the verdict in the ledger.
+
+The rule is `judge_challenger` in `releases/comparison.py`; `decisions.overrule` adds rollbacks.
+If the winner's lists then fail their gate, `publish` withdraws it again.
+"""
 
 import logging
 from typing import Any
@@ -9,38 +13,40 @@ from pipeline.releases.entries import PROMOTED, REFUSED, Release, Verdict
 from pipeline.releases.ledger import challenger_of, is_live, read_ledger
 from pipeline.releases.production import changing_production, record
 from pipeline.runs.context import Night
-from pipeline.runs.results import Judged
+from pipeline.runs.results import PromoteResult
 from pipeline.runs.step import NightStep
 
 log = logging.getLogger(__name__)
 
 
-class Promote(NightStep[Judged]):
+class Promote(NightStep[PromoteResult]):
     """Make a live night's models the champions, if they hold up against those."""
 
-    name, result = "promote", Judged
+    name, result = "promote", PromoteResult
 
     def inputs(self, night: Night) -> Any:
         return night.config.promotion, night.config.publish.serve
 
-    def soft_key(self, night: Night) -> Any:
+    def rerun_key(self, night: Night) -> Any:
         if not is_live(night):
             return None
         ledger, challenger = read_ledger(night.project), challenger_of(night)
         rival = next((each for each in reversed(ledger.champions) if each != challenger), None)
         return ledger.pinned, challenger in ledger.rejected, rival
 
-    def run(self, night: Night) -> Judged:
+    def run(self, night: Night) -> PromoteResult:
         challenger = challenger_of(night)
         verdict = _on_merit(night, challenger) if is_live(night) else None
         with changing_production(night.project) as ledger:
             if not (verdict and is_live(night)):
                 log.info("not a live run: the champions stay as they are")
-                return Judged()
+                return PromoteResult()
             verdict = decisions.overrule(ledger, challenger, verdict)
-            record(night.project, decisions.judge(ledger, challenger, verdict))
+            record(night.project, decisions.apply_verdict(ledger, challenger, verdict))
         log.info("%s: %s", verdict.outcome, verdict.reason)
-        return Judged(verdict=verdict.outcome, reason=verdict.reason, comparison=verdict.comparison)
+        return PromoteResult(
+            verdict=verdict.outcome, reason=verdict.reason, comparison=verdict.comparison
+        )
 
 
 def _on_merit(night: Night, challenger: Release) -> Verdict:

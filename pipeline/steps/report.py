@@ -2,27 +2,27 @@
 
 from typing import Any
 
-from pipeline.report import Reported, report_key, write_report
+from pipeline.report import ReportResult, report_key, write_report
 from pipeline.runs.context import FULL, Night
-from pipeline.runs.results import Evaluated, Published, Validated
+from pipeline.runs.results import EvaluateResult, PublishResult, ValidateResult
 from pipeline.runs.step import NightStep
 
 
-class Report(NightStep[Reported]):
+class Report(NightStep[ReportResult]):
     """Write the night's HTML report."""
 
-    name, result = "report", Reported
+    name, result = "report", ReportResult
 
     def inputs(self, night: Night) -> Any:
-        return night.result(Published), night.find(Validated)
+        return night.result(PublishResult), night.find(ValidateResult)
 
-    def run(self, night: Night) -> Reported:
+    def run(self, night: Night) -> ReportResult:
         from pipeline.releases.registry import Registry
 
         write_report(night)
-        published, key = night.result(Published), report_key(night)
-        evaluated = night.find(Evaluated) if night.mode == FULL else None
+        published, key = night.result(PublishResult), report_key(night)
+        evaluated = night.find(EvaluateResult) if night.mode == FULL else None
         versions = published.versions | (evaluated.versions if evaluated else {})
         page = night.project.storage.path(key)
         Registry(night.project).attach_report(published.model, versions[published.model], page)
-        return Reported(files=[key])
+        return ReportResult(files=[key])

@@ -10,7 +10,7 @@ from pipeline.project import Project
 from pipeline.releases.warm_start import base_release, plan_start
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import files_fingerprint, fingerprint
-from pipeline.runs.results import Sequenced, Trained
+from pipeline.runs.results import SequencesResult, TrainResult
 from pipeline.runs.step import NightStep
 from pipeline.runtime.logs import log_to_stderr
 from pipeline.scoring.training_data import load_split, snapshots_content, with_catalogue
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 log = logging.getLogger("pipeline.steps.train")  # also where torchrun runs this as __main__
 
 
-class Train(NightStep[Trained]):
+class Train(NightStep[TrainResult]):
     """Train every model, or the one named."""
 
-    name, result = "train", Trained
+    name, result = "train", TrainResult
     model: str
 
     @classmethod
@@ -46,15 +46,15 @@ class Train(NightStep[Trained]):
             (config.publish.exclude_seen, config.seed, config.device, config.threads),
         )
 
-    def soft_key(self, night: Night) -> Any:
+    def rerun_key(self, night: Night) -> Any:
         return snapshots_content(night.project), base_release(night)
 
-    def is_intact(self, night: Night, result: Trained) -> bool:
+    def is_intact(self, night: Night, result: TrainResult) -> bool:
         from pipeline.releases.registration import has_weights
 
         return has_weights(night, self.model)
 
-    def run(self, night: Night) -> Trained:
+    def run(self, night: Night) -> TrainResult:
         from models.device import choose_device, prepare_process
         from models.training.distributed import torchrun
 
@@ -67,13 +67,13 @@ class Train(NightStep[Trained]):
         if config.training.processes > 1 and self.wants_gpu(config):
             arguments = config.file, night.date, self.model, int(night.is_backfill)
             torchrun(config.training.processes, device, [__name__, *map(str, arguments)])
-            result = night.result(Trained, self.model)
+            result = night.result(TrainResult, self.model)
         else:
             result = self.train(night, device)
         storage.delete(checkpoints)
         return result
 
-    def train(self, night: Night, device: "torch.device") -> Trained:
+    def train(self, night: Night, device: "torch.device") -> TrainResult:
         """Train and store the stages. Under torchrun every rank runs this, and the first stores."""
         from models.artifacts import load_model, save_model
         from models.training.distributed import rank
@@ -82,8 +82,8 @@ class Train(NightStep[Trained]):
         from pipeline.releases.registration import trained_weights
 
         config, storage, name = night.config, night.project.storage, self.model
-        data = night.result(Sequenced).fingerprint
-        setup = fingerprint(self.version, data, self.inputs(night), self.soft_key(night))
+        data = night.result(SequencesResult).fingerprint
+        setup = fingerprint(self.version, data, self.inputs(night), self.rerun_key(night))
         options = TrainingOptions(
             seed=config.seed,
             device=device,
@@ -111,7 +111,7 @@ class Train(NightStep[Trained]):
                 save_model(name, model, folder / stage.name)
             cutoff = None if end is None else datetime.fromtimestamp(end, UTC).isoformat()
             stages[stage.name] = {"cutoff": cutoff, "epochs": stage.epochs, "curve": stage.curve}
-        return Trained(
+        return TrainResult(
             weights=files_fingerprint(folder.glob("*/*")),
             settings=stage.model.settings(),
             device=str(device),

@@ -4,28 +4,28 @@ from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.runs.context import Night
-from pipeline.runs.results import Validated
+from pipeline.runs.results import ValidateResult
 from pipeline.runs.step import NightStep
 from pipeline.sources.days import Days, update_days
 from pipeline.sources.meaning import MEANING, stored_meaning
 from pipeline.tables.declarations import EVENTS, ITEMS, ROW_STATUSES, SOURCE_FILES
 
 
-class Validate(NightStep[Validated]):
+class Validate(NightStep[ValidateResult]):
     """Gate the events up to the date."""
 
-    name, result, spark = "validate", Validated, True
+    name, result, spark = "validate", ValidateResult, True
 
     def inputs(self, night: Night) -> Any:
         return night.config.gates, night.config.clicks
 
-    def soft_key(self, night: Night) -> Any:
+    def rerun_key(self, night: Night) -> Any:
         counts = sorted((f["source_file"], f["read"], f["rejected"]) for f in _source_files(night))
         catalogue = night.project.tables.note(ITEMS).get("content")
         content = _newest_days(night)[1].content(night.date)
         return content, counts, catalogue, stored_meaning(night.project)
 
-    def run(self, night: Night) -> Validated:
+    def run(self, night: Night) -> ValidateResult:
         from pipeline.gates.events import ALLOW_QUIET, check_events
         from pipeline.gates.runner import enforce
 
@@ -37,7 +37,7 @@ class Validate(NightStep[Validated]):
             project.storage.write_json(night.key(ALLOW_QUIET), {"on": str(project.today())})
         events = project.tables.files(EVENTS, version).frame(project.spark)
         events = events.where(events.event_time < project.end_of(night.date))
-        return Validated(
+        return ValidateResult(
             checks=enforce(night, "events", check_events(night, events, days, files)),
             content=days.content(night.date),
             rows={count: sum(file[count] for file in files) for count in ("read", *ROW_STATUSES)},

@@ -8,7 +8,7 @@ TEXT, INSTANT, DATE = pa.string(), pa.timestamp("us", "UTC"), pa.date32()
 INT, LONG, DOUBLE, FLAG = pa.int32(), pa.int64(), pa.float64(), pa.bool_()
 
 
-RESTORE = "Nothing can rebuild this table. Restore it from a backup."
+FROM_BACKUP = "Nothing can rebuild this table. Restore it from a backup."
 BY_ITSELF = "Run `nightrec run`, which rebuilds this table."
 FROM_SOURCES = "Run `nightrec ingest --force`, which reads the source files again."
 BY_NIGHT = "Run `nightrec run --date D` for its night D; before the live night, add --backfill."
@@ -24,7 +24,7 @@ class Table:
     user_columns: tuple[str, ...] = ()
     retention: str | None = None  # the key under `retention` that says how long a date is kept
     format: int = 1  # raised when an older nightrec would misread or damage the table
-    rebuild: str = RESTORE  # what to do when it is damaged
+    rebuild: str = FROM_BACKUP  # what to do when it is damaged
 
     @property
     def schema(self) -> pa.Schema:
@@ -187,7 +187,7 @@ LIVE = Table(
 )
 SERVED = Table(
     "served",
-    "Every list that has been live. Only an erasure rewrites it.",
+    "Every list that has been live. No backfill rewrites it.",
     _LIST | {"serving": TEXT},
     key=("serving", "user_id", "rank"),
     partition=("serving", "date", "model"),

@@ -18,7 +18,7 @@ from deltalake.transaction import AddAction
 from pipeline.errors import DamageError, InputError
 from pipeline.runtime.locks import Locks
 from pipeline.runtime.storage import Storage
-from pipeline.tables.declarations import BY_ITSELF, RESTORE, Table
+from pipeline.tables.declarations import BY_ITSELF, FROM_BACKUP, Table
 from pipeline.tables.files import Copier, Files, Rows, checked_row_count, partition_of, write_files
 
 if TYPE_CHECKING:
@@ -263,5 +263,5 @@ def _require_whole(table: Table, commits: list[Path]) -> None:
 
 
 def _damaged_log(table: Table, path: Path) -> DamageError:
-    first = "" if table.rebuild in (RESTORE, BY_ITSELF) else "Move the table's folder away. "
+    first = "" if table.rebuild in (FROM_BACKUP, BY_ITSELF) else "Move the table's folder away. "
     return DamageError(path, first + table.rebuild)

@@ -1,9 +1,14 @@
 """A damaged file is named, never passed over, and rebuilt where that can be done."""
 
 import os
+from datetime import date
 
 import pytest
 
+from pipeline.runs.context import Night
+from pipeline.runs.results import PublishResult
+from pipeline.steps.publish import Publish
+from pipeline.tables.declarations import LIVE
 from tests.projects import LIST, NEXT_NIGHT, NIGHTS, lists_of, nightrec, record, rows, status
 
 LAST = NIGHTS[-1]
@@ -58,6 +63,25 @@ def test_a_damaged_ledger_stops_every_change_to_production(shop_with, capsys):
     for command in ("status", "rollback", "prune", "run"):
         assert nightrec(project, command) == 1
         assert capsys.readouterr().err.startswith(f"{path} is damaged")
+
+
+@pytest.mark.parametrize("name", ["default_list", "similar_items", "similar_users"])
+def test_damage_to_any_table_of_publish_outdates_it(shop_with, name):
+    project = shop_with()
+    night = Night(project, date.fromisoformat(LAST))
+    assert Publish().is_intact(night, night.result(PublishResult))
+    cut(project, f"tables/{name}/date={LAST}/*.parquet")
+    assert not Publish().is_intact(night, night.result(PublishResult))
+
+
+def test_lists_that_have_gone_from_served_never_empty_live(shop_with):
+    project = shop_with()
+    before = rows(project, "live", *LIST)
+    with project.tables.staged(LIVE, project.tables.files(LIVE)) as staged:
+        project.tables.commit(staged, note={"date": LAST})  # `live` now counts as behind
+    project.storage.delete("tables/served")
+    assert nightrec(project, "prune") == 0
+    assert rows(project, "live", *LIST) == before
 
 
 @pytest.mark.slow

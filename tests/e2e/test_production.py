@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from pipeline import export
+from pipeline.export import followers
 from pipeline.releases import decisions
 from pipeline.releases.entries import Release, Verdict
 from pipeline.releases.production import changing_production, record
@@ -31,7 +31,7 @@ def test_the_next_command_finishes_a_rollback_that_was_cut_short(
     project = shop_with(serving=[{"url": redis_url, "name": "cut_short"}])
     assert nightrec(project, "export", "live") == 0
     with monkeypatch.context() as patch:  # it ends once `live` is committed, as at a Ctrl-C
-        patch.setattr(export, "export_live", lambda *_, **__: signal_interrupt())
+        patch.setattr(followers, "export_live", lambda *_, **__: signal_interrupt())
         assert nightrec(project, "rollback") == 1
     assert status(project, capsys)["behind"] == ["serving[0]", "MLflow"]
 
@@ -57,7 +57,9 @@ def test_status_names_a_store_that_is_behind_a_killed_step_and_a_week_of_refusal
     for number in range(1, 8):
         challenger = Release(day.replace(month=4, day=number), {"ssept": str(10 + number)})
         with changing_production(project) as ledger:
-            record(project, decisions.judge(ledger, challenger, Verdict("refused", "Worse.")))
+            record(
+                project, decisions.apply_verdict(ledger, challenger, Verdict("refused", "Worse."))
+            )
 
     killed, unanswered, behind, refused = printed(project, capsys, "status").splitlines()[4:]
     assert killed.startswith(f"failed     {day} in train_ssept: It was killed")

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from pipeline.night import run_night
 from pipeline.onboarding.demo.movielens import MOVIELENS
-from pipeline.runs.results import Evaluated
+from pipeline.runs.results import EvaluateResult
 from pipeline.scoring.training_data import load_split
 from tests.projects import make_project, table
 
@@ -21,7 +21,7 @@ def run_ml_100k(folder, real_data, model, split, rated):
         del config["events"]["columns"]["rating"]
     project = make_project(folder, **config, models={model: {}}, evaluation={"split": split})
     night = run_night(project)
-    return night, night.result(Evaluated).models[model].metrics
+    return night, night.result(EvaluateResult).models[model].metrics
 
 
 def bias_model_auc(window):

@@ -18,7 +18,7 @@ from pipeline.project import Project
 from pipeline.report import report_key
 from pipeline.report.sample import sample_users
 from pipeline.runs.context import Night
-from pipeline.runs.results import Evaluated
+from pipeline.runs.results import EvaluateResult
 from pipeline.runtime.spark import require_java
 
 MARK = "# Written by `nightrec demo`"
@@ -89,7 +89,7 @@ def _user(night: Night) -> str:
 
 def _metrics(night: Night) -> str:
     lines = ["Test metrics  " + "  ".join(f"{name:>6}" for name in METRICS)]
-    for model, result in night.result(Evaluated).models.items():
+    for model, result in night.result(EvaluateResult).models.items():
         values = {name: f"{value:.3f}" for name, value in result.metrics.items()}
         cells = (f"{values.get(name, '-'):>{max(len(name), 6)}}" for name in METRICS)
         lines.append(f"  {model:12}" + "  ".join(cells))

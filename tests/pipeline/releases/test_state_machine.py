@@ -26,7 +26,7 @@ from hypothesis.stateful import (
 )
 
 from pipeline.errors import GateError, InputError
-from pipeline.export import behind, catch_up
+from pipeline.export.followers import behind, catch_up
 from pipeline.maintenance.erasure import erase
 from pipeline.maintenance.prune import prune
 from pipeline.maintenance.rollback import rollback
@@ -35,7 +35,7 @@ from pipeline.releases.entries import Ledger, Release, Serving, Verdict
 from pipeline.releases.ledger import read_ledger
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import CHAMPION, FULL, Night
-from pipeline.runs.results import Evaluated, Sequenced
+from pipeline.runs.results import EvaluateResult, SequencesResult
 from pipeline.scoring import similarity
 from pipeline.steps import promote, publish
 from pipeline.tables.declarations import LIVE, RECOMMENDATIONS, SERVED
@@ -254,7 +254,7 @@ class Machine(RuleBasedStateMachine):
         assert (ledger.live and Lists.of(ledger.live)) == expected.live
         kept = decisions.retained_servings(ledger, ROLLBACKS)
         assert list(map(Lists.of, kept)) == expected.needed()
-        self.check_verdicts({key: v.outcome for key, v in decisions.verdicts(ledger).items()})
+        self.check_verdicts({key[1:]: v.outcome for key, v in decisions.verdicts(ledger).items()})
 
     @invariant()
     def nothing_rejected_is_in_production(self):
@@ -283,7 +283,7 @@ class InMemory(Machine):
     def run_promote(self, release, verdict):
         if release.date >= (self.ledger.live_date or date.min):
             verdict = decisions.overrule(self.ledger, release, verdict)
-            self.append(decisions.judge(self.ledger, release, verdict))
+            self.append(decisions.apply_verdict(self.ledger, release, verdict))
 
     def run_publish(self, day, own, edition, passes):
         if day >= (self.ledger.live_date or date.min):
@@ -349,16 +349,20 @@ class OnDisk(Machine):
     @contextmanager
     def command(self, name):
         """Patches for one command. A kill comes after its entry in the ledger, if it has one."""
-        before, update_live = self.ledger.entries, production.update_live
+        before, follower = (
+            self.ledger.entries,
+            "update_registry" if name == "promote" else "update_live",
+        )
+        update = getattr(production, follower)
 
         def die_once_appended(*arguments, **options):
             if self.ledger.entries != before:
                 raise Killed
-            update_live(*arguments, **options)
+            update(*arguments, **options)
 
         with pytest.MonkeyPatch.context() as patch:
             if self.kill_in == name:
-                patch.setattr(production, "update_live", die_once_appended)
+                patch.setattr(production, follower, die_once_appended)
             try:
                 yield patch
                 self.was_killed = False
@@ -373,7 +377,7 @@ class OnDisk(Machine):
     def run_promote(self, release, verdict):
         night = self.start(release.date)
         models = {name: {"version": v, "metrics": {}} for name, v in release.versions.items()}
-        night.save(Evaluated(models=models))
+        night.save(EvaluateResult(models=models))
         with self.command("promote") as patch:
             patch.setattr(promote, "_on_merit", lambda *_: verdict)
             promote.Promote().run(night)
@@ -388,10 +392,10 @@ class OnDisk(Machine):
             return [], self.project.tables.write(RECOMMENDATIONS, lists, [day])
 
         night = self.start(day, FULL if own else CHAMPION)
-        night.save(Sequenced(content=edition))
+        night.save(SequencesResult(content=edition))
         if own:
             models = {name: {"version": v, "metrics": {}} for name, v in own.versions.items()}
-            night.save(Evaluated(models=models))
+            night.save(EvaluateResult(models=models))
         with self.command("publish") as patch, suppress(GateError):
             patch.setattr(publish, "served_stages", lambda *_: {})
             patch.setattr(publish, "write_lists", write_lists)

@@ -14,7 +14,7 @@ NAMES = "events", "copies", "rejects", "clicks", "source_files", "days"
 def test_loads_are_merged_without_spark_and_no_night_notices(log, original):
     before = versions(log)
     lines = list(compact_loads(log, dry_run=True))
-    assert (lines[0], versions(log)) == ("events: 3 small files, merged into 1", before)
+    assert (lines[0], versions(log)) == ("events: 3 small files, by merging them into 1", before)
     assert list(compact_loads(log, dry_run=False)) == lines
     assert log.started_spark is None
     assert [len(log.tables.files(TABLES[name]).paths) for name in NAMES] == [1] * 6

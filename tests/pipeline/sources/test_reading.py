@@ -249,7 +249,7 @@ def test_nested_fields_hive_folders_and_rows_that_cannot_be_used(tmp_path):
         '{"who": {"id": "cut sh',
     ]
     files = {
-        "events/day=2024-03-09/shop=a%20b/part": "\n".join(["# Exported", *lines]),
+        "events/day=2024-03-09/shop=a%20b/part": "\n".join(["# ExportResult", *lines]),
         "events/README.md": "Notes",
     }
     columns = {"user": "who.id", "item": "what.sku", "time": "day"}
@@ -263,7 +263,7 @@ def test_nested_fields_hive_folders_and_rows_that_cannot_be_used(tmp_path):
     assert rows(project, "source_files", "filtered", "anonymous") == [(1, 1)]
     assert rows(project, "rejects", "reason", "raw") == [
         ("id rounded by a spreadsheet", lines[3]),
-        ("malformed row", "# Exported"),
+        ("malformed row", "# ExportResult"),
         ("malformed row", lines[4]),
     ]
 

@@ -1,0 +1,80 @@
+"""Keep what follows the ledger in line with it: `live`, the stores under `serving`, and MLflow."""
+
+import logging
+from functools import partial
+
+from pipeline.config.secrets import with_secrets
+from pipeline.config.services import ServingStore
+from pipeline.export.tables import export
+from pipeline.project import Project
+from pipeline.releases import production
+from pipeline.releases.ledger import needs_migration, read_ledger
+from pipeline.runs.failures import in_words, recording
+from pipeline.runs.fingerprints import fingerprint
+from pipeline.tables.declarations import BY_ITSELF, LIVE, TABLES
+
+log = logging.getLogger(__name__)
+
+
+def export_live(project: Project, only_behind: bool = False) -> None:
+    """Write `live` to every store under `serving`. A store that is down stops no other."""
+    day, errors = project.live_date(), []
+    with recording(project, day, "export"):
+        for index, store in enumerate(project.config.serving if day else []):
+            if only_behind and not _is_behind(project, store):
+                continue
+            try:
+                url, mark = with_secrets(store.url, f"serving[{index}].url"), _mark(project)
+                rows = export(project, LIVE, url, name=store.name)
+                project.storage.write(_mark_key(project, store), mark)
+                log.info("exported %s rows to serving[%d]", f"{rows:,}", index)
+            except Exception as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
+
+def behind(project: Project) -> list[str]:
+    """The names of all that has not followed the ledger yet. Needs only `home`."""
+    if needs_migration(project):  # format 1 kept no account of them
+        return ["live"] * production.live_is_behind(project)
+    stores = enumerate(project.config.serving if project.live_date() else [])
+    return [
+        *["live"] * production.live_is_behind(project),
+        *(f"serving[{index}]" for index, store in stores if _is_behind(project, store)),
+        *["MLflow"] * production.registry_is_behind(project),
+    ]
+
+
+def follow_ledger(project: Project) -> list[str]:
+    """Finish what a killed or failed command has left. Returns what could not be done."""
+    problems, stores = [], partial(export_live, only_behind=True)
+    with production.changing_production(project):
+        for follow in (production.update_live, stores, production.update_registry):
+            try:
+                follow(project)
+            except Exception as error:
+                problems.append(in_words(error))
+    return problems
+
+
+def catch_up(project: Project) -> None:
+    """Follow the ledger before a command's own work, which a store that is down does not stop."""
+    read_ledger(project)  # one of format 1 lies partly in `live`, which must then not be dropped
+    for table in (table for table in TABLES.values() if table.rebuild == BY_ITSELF):
+        project.tables.drop_if_unreadable(table)
+    for problem in follow_ledger(project):
+        log.warning("still behind the ledger: %s", problem)
+
+
+def _is_behind(project: Project, store: ServingStore) -> bool:
+    return project.storage.read(_mark_key(project, store)) != _mark(project)
+
+
+def _mark(project: Project) -> bytes:
+    return fingerprint([path.name for path in project.tables.files(LIVE).paths]).encode()
+
+
+def _mark_key(project: Project, store: ServingStore) -> str:
+    """Where it is recorded which files of `live` the store holds."""
+    return f"followers/store-{fingerprint(store, project.config.name)}"
