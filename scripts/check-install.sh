@@ -6,7 +6,8 @@ uv=$checkout/.tools/bin/uv
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-unset PYTHONPATH NIGHTREC_CONFIG
+# Python compiles what the demo imports, once. Compiling all that is installed takes minutes.
+unset PYTHONPATH PYTHONDONTWRITEBYTECODE NIGHTREC_CONFIG
 
 "$checkout/.venv/bin/python" -m venv environment
 case $1 in
@@ -15,7 +16,7 @@ case $1 in
     # The locked versions, which uv has in its cache.
     "$uv" export --quiet --project "$checkout" --frozen --no-emit-project --no-hashes |
       grep -v "^pyspark-client" >locked.txt
-    "$uv" pip install --quiet --compile-bytecode --python environment -c locked.txt ./*.whl
+    "$uv" pip install --quiet --python environment -c locked.txt ./*.whl
     ;;
   git) environment/bin/pip install --quiet "git+file://$checkout" ;;
 esac
