@@ -45,7 +45,7 @@ def alert(day: date | None, step: str, backfill: bool) -> None:
         failures.save(project, failure)
     click.echo(failure["message"], err=True)
     sent = alerts.send(project, failure, backfill)
-    if day and step.partition("_")[0] in NODES.keys() - {"ingest"}:
+    if day and step.partition("_")[0] in NODES.keys() - {"ingest", "report"}:
         write_report(Night(project, day, backfill=backfill), failure)
     if not sent:
         raise NightrecError("The alert was not sent.")

@@ -31,7 +31,10 @@ from pipeline.releases.entries import (
 
 REJECTED = Verdict(ROLLED_BACK, "A rollback rejected this release.")
 UNRIVALLED = Verdict(PROMOTED, "It scored its night, as every champion had seen later events.")
-RESTORED = Verdict(PROMOTED, "A rollback made it the champion again.")
+REINSTATED = {
+    ROLLBACK: Verdict(PROMOTED, "A rollback made it the champion again."),
+    WITHDRAW: Verdict(PROMOTED, "It is the champion again, as its successor's lists failed."),
+}
 
 
 def overrule(ledger: Ledger, challenger: Release, verdict: Verdict) -> Verdict:
@@ -140,7 +143,7 @@ def verdicts(ledger: Ledger) -> dict[DatedVersion, Verdict]:
     for entry in ledger.entries:
         is_champion = entry.action in CHAMPION_ACTIONS
         champion = entry.release if is_champion else champion
-        if verdict := RESTORED if entry.action == ROLLBACK else entry.verdict:
+        if verdict := REINSTATED.get(entry.action, entry.verdict):
             judged = entry.release.versions_not_in(None if is_champion else champion)
             found |= dict.fromkeys(judged, verdict)
     for release in ledger.rejected:

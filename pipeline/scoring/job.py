@@ -39,7 +39,7 @@ def score(
             for name, folder in folders.items():
                 for path in folder.iterdir():
                     zipped.write(path, f"{name}/{path.name}")
-        spark.sparkContext.addArchive(str(archive))
+        spark.sparkContext.addArchive(archive.as_uri())
         folders = {name: Path(archive.name, name) for name in folders}
     tasks = max(sequences.dataset().count_rows() // USERS_PER_TASK + 1, MIN_TASKS)
     histories = sequences.frame(spark).select(*HISTORY_COLUMNS).repartition(tasks, "user_id")

@@ -1,6 +1,7 @@
 """Train one model's three stages. A training that was killed resumes from its last epoch."""
 
 import logging
+import os
 import sys
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any, Self
@@ -129,9 +130,10 @@ def _log_epoch(stage: str, metrics: dict[str, float]) -> None:
 
 
 def _run_rank(config_file: str, day: str, model: str, backfill: str) -> None:
-    from models.device import choose_device
+    from models.device import choose_device, prepare_process
     from models.training.distributed import process_group, rank
 
+    prepare_process(int(os.environ["OMP_NUM_THREADS"]))  # this rank's share
     project = Project(load_config(config_file))
     night = Night(project, date.fromisoformat(day), backfill=backfill == "1")
     with process_group(choose_device(night.config.device)) as device:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -217,6 +218,11 @@ class Tables:
 
     def _prepare(self, table: Table) -> None:
         """Create the table, or give it today's format and retention."""
+        if found := re.search(r"%[0-9A-Fa-f]{2}|\\", str(self.path(table))):
+            raise InputError(
+                f'{self.path(table)}: a Delta table cannot have "{found[0]}" in its path.\n'
+                "Set another home."
+            )
         marked = {
             FORMAT_PROPERTY: str(table.format),
             # A checkpoint forgets older removals, and a vacuum would then take their files.

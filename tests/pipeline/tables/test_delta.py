@@ -133,3 +133,9 @@ def test_a_damaged_commit_is_named(tmp_path, commit, share_left):
     os.truncate(path, int(path.stat().st_size * share_left))
     with pytest.raises(DamageError, match=path.name):
         tables.files(TABLE)
+
+
+@pytest.mark.parametrize("folder", ["my%20shop", "my\\shop"])
+def test_a_path_that_delta_would_misread_is_refused(tmp_path, folder):
+    with pytest.raises(InputError, match="Set another home"):
+        put(tables_in(tmp_path / folder), MONDAY, "a")
