@@ -20,9 +20,11 @@ import yaml
 from benchmarks.copied_nights import copy_nights
 from pipeline.config import load_config
 from pipeline.maintenance.prune import prune
-from pipeline.night import run_night
+from pipeline.night import run_night, run_undated_steps
 from pipeline.project import Project
-from pipeline.runs.context import DATA
+from pipeline.sources.clicks import clicks_view
+from pipeline.sources.incremental import update_view
+from pipeline.tables.declarations import EVENTS
 
 START, HISTORY_DAYS = date(2022, 1, 1), 28
 USERS, ITEMS, EVENTS_A_DAY, EVENTS_BEFORE = 300, 200, 10, 20_000
@@ -69,7 +71,8 @@ def _age(root: Path, ages: list[int]) -> None:
             if is_real:
                 run_night(project, days[0])
             else:
-                run_night(project, days[-1], mode=DATA, allow_quiet=True)
+                run_undated_steps(project)
+                update_view(project, clicks_view(project.config), project.tables.version(EVENTS))
                 copy_nights(project, days)
             if not is_real or stop == WEEK:
                 _prune_a_week_later(project)

@@ -46,7 +46,7 @@ def _weights(project: Project) -> str:
     for each in versions:
         model, advice = each.tags["model"], REBUILD_WEIGHTS.format(date=each.tags["date"])
         with project.storage.scratch() as scratch:
-            bundle = registry.fetch(model, each.version, scratch)
+            bundle = registry.fetch(model, str(each.version), scratch)
             _, digest = read_manifest(bundle)["trained"][model]
             if files_fingerprint(bundle.glob(f"{model}/*/*")) != digest:
                 raise DamageError(bundle / model, f"Delete the folder. {advice}")

@@ -66,9 +66,9 @@ def register(
             found = registry.create_version(model, logged, tags)
         elif not _moved_to(night, model):  # trained again, to equal weights
             try:
-                registry.fetch(model, found.version, scratch)
+                registry.fetch(model, str(found.version), scratch)
             except DamageError:
-                repository = get_artifact_repository(registry.location(model, found.version))
+                repository = get_artifact_repository(registry.location(model, str(found.version)))
                 repository.log_artifacts(str(_write_bundle(scratch, weights, manifest)))
     for key, value in metrics.items():
         registry.client.log_metric(str(found.run_id), key, value, model_id=found.model_id)

@@ -258,7 +258,7 @@ def test_the_installed_command_names_a_missing_column_without_a_traceback(tmp_pa
     command = [sys.executable.rpartition("/")[0] + "/nightrec", "run"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (2, "")
-    assert result.stderr.splitlines() == [
+    assert result.stderr.splitlines()[1:] == [  # after the log's line on what is read
         'events/1.csv: no column "user" (found: userId, item, time, rating).',
         'Set events.columns.user in the config, perhaps to "userId".',
     ]
