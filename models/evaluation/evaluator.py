@@ -66,9 +66,11 @@ class Evaluator:
         found = recommender.lists(self.past, names, among)
         return {name: lists.items_in(self.past.items.vocabulary) for name, lists in found.items()}
 
+    def hits(self, items: np.ndarray) -> np.ndarray:
+        return self.truth.has(np.arange(len(items))[:, None], items) & (items != UNKNOWN)
+
     def per_user(self, items: np.ndarray, surprise: bool) -> dict[str, np.ndarray]:
-        hits = self.truth.has(np.arange(len(items))[:, None], items) & (items != UNKNOWN)
-        metrics = list_metrics(hits, self.truth.lengths)
+        metrics = list_metrics(self.hits(items), self.truth.lengths)
         if surprise:
             values = self._space.unexpectedness(self.past.histories, items)
             metrics[f"unexpectedness_at_{items.shape[1]}"] = values

@@ -81,6 +81,11 @@ def user_fraction(data: Dataset, fraction: float, exclude_seen: bool) -> Split:
     return _split(data, test - (test * fraction / 2 + 1e-9).astype(np.int64), test, exclude_seen)
 
 
+def between_times(data: Dataset, start_time: int, end_time: int, exclude_seen: bool) -> Window:
+    first, stop = (data.histories.count(data.histories.times < t) for t in (start_time, end_time))
+    return Window(data, first, stop, exclude_seen, start_time)
+
+
 def by_time(data: Dataset, end_time: int, days: int, min_users: int, exclude_seen: bool) -> Split:
     """The last `days` before `end_time` are the test, and the `days` before them the validation."""
     windows, notes = {}, []
@@ -100,20 +105,15 @@ def by_time(data: Dataset, end_time: int, days: int, min_users: int, exclude_see
 def _time_window(
     data: Dataset, end_time: int, days: int, min_users: int, exclude_seen: bool
 ) -> tuple[Window, int]:
-    histories = data.histories
-    stop = histories.count(histories.times < end_time)
-
     def lasting(span: int) -> Window:
-        start_time = end_time - span * SECONDS_PER_DAY
-        first = histories.count(histories.times < start_time)
-        return Window(data, first, stop, exclude_seen, start_time)
+        return between_times(data, end_time - span * SECONDS_PER_DAY, end_time, exclude_seen)
 
     window = lasting(days)
-    if window.first.sum() < (1 - NARROW_ABOVE_SHARE) * stop.sum():
+    if window.first.sum() < (1 - NARROW_ABOVE_SHARE) * window.stop.sum():
         return _time_window(data, end_time, days // 2, 0, exclude_seen)  # at 0 days it is empty
     while len(window.rows) < min_users:
         wider = lasting(2 * days)
-        if wider.first.sum() < (1 - WIDEST_SHARE) * stop.sum():
+        if wider.first.sum() < (1 - WIDEST_SHARE) * window.stop.sum():
             break
         window, days = wider, 2 * days
     return window, days

@@ -30,10 +30,18 @@ def report_key(night: Night) -> str:
     return f"reports/{night.date}.html"
 
 
-def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
-    """Write the report from whatever the night has recorded, so that a failed night has one too."""
+def render(template: str, **values: Any) -> bytes:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
+    environment = Environment(
+        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["number"] = "{:,}".format
+    return environment.get_template(template).render(values).encode()
+
+
+def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
+    """Write the report from whatever the night has recorded, so that a failed night has one too."""
     from pipeline.report import charts
 
     failed, storage = failure["step"].partition("_")[0] if failure else None, night.project.storage
@@ -42,11 +50,8 @@ def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
     models = evaluated.models if evaluated else {}
     trained = {name: found for name in models if (found := night.find(TrainResult, name))}
     gates = ["events", "lists"] if publish or failed == "publish" else ["events"]
-    environment = Environment(
-        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
-    )
-    environment.filters["number"] = "{:,}".format
-    page = environment.get_template("report.html").render(
+    page = render(
+        "report.html",
         config=night.config,
         date=night.date,
         failure=failure,
@@ -71,7 +76,7 @@ def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
         outcomes=list(outcomes(night)) if publish else [],
         users=sample_users(night, SAMPLE_USERS, with_interests=not failure) if publish else [],
     )
-    storage.write(report_key(night), page.encode())
+    storage.write(report_key(night), page)
     if failure:
         night.invalidate(ReportResult)
 

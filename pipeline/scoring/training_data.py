@@ -39,7 +39,10 @@ def snapshots_content(project: Project) -> list[str | None]:
 
 
 def load_split(night: Night) -> splits.Split:
-    data = load_data(night.project, sequence_files(night))
+    return split_of(night, load_data(night.project, sequence_files(night)))
+
+
+def split_of(night: Night, data: Dataset) -> splits.Split:
     settings, exclude_seen = night.config.evaluation, night.config.publish.exclude_seen
     if settings.split == "leave_one_out":
         return splits.leave_one_out(data, exclude_seen)
@@ -49,7 +52,15 @@ def load_split(night: Night) -> splits.Split:
 
 
 def load_data(project: Project, sequences: Files) -> Dataset:
-    data = to_dataset(sequences.dataset().to_batches(HISTORY_COLUMNS, batch_size=USERS_PER_BATCH))
+    return for_training(project, read_sequences(sequences))
+
+
+def read_sequences(sequences: Files) -> Dataset:
+    return to_dataset(sequences.dataset().to_batches(HISTORY_COLUMNS, batch_size=USERS_PER_BATCH))
+
+
+def for_training(project: Project, data: Dataset) -> Dataset:
+    """The same histories in a fixed order, with the features and edges of their users and items."""
     lengths, most = data.histories.lengths, project.config.training.max_user_events
     if lengths.max(initial=0) > most:  # a bot must not set the time that training takes
         data = data.with_histories(data.histories.between((lengths - most).clip(min=0), lengths))

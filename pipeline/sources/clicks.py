@@ -7,8 +7,9 @@ import pyarrow.compute as pc
 
 from pipeline.config import Config
 from pipeline.config.schema import Clicks
-from pipeline.sources.incremental import View
-from pipeline.tables.declarations import CLICKS, TEXT
+from pipeline.project import Project
+from pipeline.sources.incremental import View, update_view
+from pipeline.tables.declarations import CLICKS, EVENTS, TEXT
 
 VERSION = 1  # raise it when the same events would give other rows of `clicks`
 
@@ -27,3 +28,15 @@ def to_clicks(events: pa.Table, clicks: Clicks) -> pa.Table:
 
 def clicks_view(config: Config) -> View:
     return View(CLICKS, partial(to_clicks, clicks=config.clicks), (VERSION, config.clicks))
+
+
+def update_clicks(project: Project, events_version: int, force: bool = False) -> int:
+    """Returns the version of `clicks` that belongs to that version of `events`."""
+    tables, view = project.tables, clicks_view(project.config)
+    with project.locks.hold(f"table-{CLICKS.name}"):
+        tables.drop_if_unreadable(CLICKS)
+        newest = tables.note(CLICKS).get("events_version", events_version)
+        version = update_view(project, view, events_version, force)
+        if newest > events_version:  # a night reads its own version; users read the newest
+            update_view(project, view, tables.version(EVENTS))
+    return version

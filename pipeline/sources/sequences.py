@@ -1,6 +1,7 @@
 """Put each user's events in order, with ties broken the same way on every run."""
 
-from datetime import date
+from datetime import UTC, date
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -8,10 +9,22 @@ import pyarrow.compute as pc
 from xxhash import xxh64_intdigest
 
 from models.data.histories import offsets_of
+from pipeline.project import Project
+from pipeline.tables.batches import Batches, regroup
+from pipeline.tables.declarations import CLICKS
+from pipeline.tables.equality import row_hashes
 
 NEEDED = ("user_id", "item_id", "event_time", "clicked", "event_order")
 NUMBER = r"^\s*\+?(?P<number>-?(?:\d{1,40}\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)\s*$"
 TIE_SEED = 42
+
+
+def sequences_of(project: Project, clicks_version: int, day: date) -> Batches:
+    """Each user's history up to the day's end."""
+    so_far = pc.field("event_time") < project.end_of(day).astimezone(UTC)
+    clicks = project.tables.files(CLICKS, clicks_version).batches(project.spark, NEEDED, so_far)
+    by_user = regroup(clicks, partial(row_hashes, columns=["user_id"]))
+    return by_user.map(partial(to_sequences, day=day))
 
 
 def to_sequences(clicks: pa.Table, day: date) -> pa.Table:

@@ -5,8 +5,7 @@ from typing import Any
 from pipeline.runs.context import Night
 from pipeline.runs.results import ClicksResult, ValidateResult
 from pipeline.runs.step import NightStep
-from pipeline.sources.clicks import VERSION, clicks_view
-from pipeline.sources.incremental import update_view
+from pipeline.sources.clicks import VERSION, update_clicks
 from pipeline.tables.declarations import CLICKS, EVENTS
 
 
@@ -19,12 +18,5 @@ class Clicks(NightStep[ClicksResult]):
         return night.config.clicks
 
     def run(self, night: Night) -> ClicksResult:
-        project, view = night.project, clicks_view(night.config)
-        tables, passed = project.tables, night.result(ValidateResult).tables[EVENTS.name]
-        with project.locks.hold(f"table-{CLICKS.name}"):
-            tables.drop_if_unreadable(CLICKS)
-            newest = tables.note(CLICKS).get("events_version", passed)
-            version = update_view(project, view, passed, night.force)
-            if newest > passed:  # this night reads its own version; users read the newest
-                update_view(project, view, tables.version(EVENTS))
-        return ClicksResult(tables={CLICKS.name: version})
+        passed = night.result(ValidateResult).tables[EVENTS.name]
+        return ClicksResult(tables={CLICKS.name: update_clicks(night.project, passed, night.force)})

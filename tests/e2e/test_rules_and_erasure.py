@@ -99,6 +99,7 @@ def test_an_erased_user_stays_out_through_a_backfill_and_a_rollback(configured, 
     )
     assert nightrec(project, "run", "--date", DAYS[1]) == 0
     assert nightrec(project, "run", "--date", DAYS[0], "--mode", "score") == 0  # other rows now
+    assert nightrec(project, "backtest", "--to", DAYS[0], "--weeks", 1) == 0  # keeps its models
     assert set(traces(home, user)) == {"tables", "reports", "nights", "mlflow"}
 
     said = printed(project, capsys, "erase", user, "1")
