@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slow test-faults test-install lint format
+.PHONY: setup demo test test-slow test-long test-faults test-install lint format
 
 setup: .venv/.synced
 	@sh scripts/ensure-java.sh
@@ -11,10 +11,13 @@ demo: setup
 	$(BIN)/nightrec demo
 
 test: setup
-	$(BIN)/pytest -n 2 -m "not slow and not faults"
+	$(BIN)/pytest -n 2 -m "not (slow or long or faults)"
 
 test-slow: setup
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 2 -m "slow and not long"
+
+test-long: setup
+	$(BIN)/pytest -n 2 -m long
 
 test-faults: setup
 	$(BIN)/pytest -n 2 -m faults

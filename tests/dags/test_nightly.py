@@ -130,7 +130,7 @@ def test_policy(tmp_path):
     ]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_wheel_runs_the_demos_dag_and_the_cli_finds_nothing_left_to_do(tmp_path):
     command = [
         "sh",
@@ -160,7 +160,7 @@ def test_the_wheel_runs_the_demos_dag_and_the_cli_finds_nothing_left_to_do(tmp_p
     assert set(rows(project, "recommendations", "model_version")) == {("1",)}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_failed_gate_is_not_retried_and_sends_one_alert(tmp_path, hook, airflow_of):
     files = {"events/1": HEADER + "ann,a,2024-03-09,5\n"}
     project = make_project(tmp_path, files, timezone="Asia/Tokyo", alerts={"webhook": hook[0]})
@@ -177,7 +177,7 @@ def test_a_failed_gate_is_not_retried_and_sends_one_alert(tmp_path, hook, airflo
     ]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_when_training_fails_the_champion_is_served_and_the_run_ends_red(
     shop, hook, redis_url, airflow_of
 ):
@@ -195,7 +195,7 @@ def test_when_training_fails_the_champion_is_served_and_the_run_ends_red(
     assert [each["step"] for each in hook[1]] == ["train_ssept"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_failed_report_does_not_keep_the_lists_from_the_stores(shop, hook, redis_url, airflow_of):
     project = make_shop(
         shop,
@@ -214,7 +214,7 @@ def test_a_failed_report_does_not_keep_the_lists_from_the_stores(shop, hook, red
     assert [each["step"] for each in hook[1]] == ["report"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("dag", "params", "logged"),
     [

@@ -22,7 +22,7 @@ from tests.projects import (
 )
 from tests.servers import PASSWORD, browser_page, free_port, running, wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 # Berlin's clocks went forward on the 30th.
 FIRST, LAST = "2025-03-29", "2025-03-30"

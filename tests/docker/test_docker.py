@@ -59,7 +59,7 @@ def test_compose_has_no_default_password_and_publishes_on_loopback(tmp_path, pro
     assert ("nvidia" in json.dumps(scheduler)) == (profile == "gpu")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_entry_script_starts_airflow_and_mlflow_on_postgresql(tmp_path, postgres):
     """test_cluster.py starts Spark with it."""
     make_project(tmp_path)

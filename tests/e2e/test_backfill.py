@@ -3,6 +3,8 @@
 import os
 from functools import partial
 
+import pytest
+
 from tests.projects import (
     HEADER,
     NO_NETWORK,
@@ -19,6 +21,9 @@ from tests.projects import (
     table,
 )
 
+pytestmark = pytest.mark.slow
+
+
 DAY = "2025-03-28"
 LOG = HEADER + "".join(f"u{n % 5},i{n},2024-03-{n // 4 + 1:02},5\n" for n in range(40))
 
@@ -32,6 +37,7 @@ def everything_of(project):
     return lists_of(project), sequences, rows(project, "default_list", "rank", "item_id"), *similar
 
 
+@pytest.mark.long
 def test_later_events_change_nothing_and_late_ones_make_the_night_stale(tmp_path, capsys):
     project = make_shop(tmp_path, models=ONE_NETWORK)
     assert nightrec(project, "run", "--date", DAY) == 0
@@ -48,6 +54,7 @@ def test_later_events_change_nothing_and_late_ones_make_the_night_stale(tmp_path
     assert "stale" in printed(project, capsys, "backfill", "--from", DAY, "--to", DAY, "--dry-run")
 
 
+@pytest.mark.long
 def test_scoring_takes_the_newest_version_that_the_date_allows(tmp_path, capsys):
     project = make_project(tmp_path, {"events/1": LOG}, models=NO_NETWORK)
     backfill = (

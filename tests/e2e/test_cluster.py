@@ -14,7 +14,7 @@ from tests.docker.test_docker import is_healthy, role
 from tests.projects import ONE_NETWORK, command_line, lists_of, make_shop, nightrec
 from tests.servers import free_port, kill_with_children, other_file_system, running, wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_rows_of_a_local_run(tmp_path):

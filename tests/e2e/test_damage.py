@@ -11,6 +11,9 @@ from pipeline.steps.publish import Publish
 from pipeline.tables.declarations import LIVE
 from tests.projects import LIST, NEXT_NIGHT, NIGHTS, lists_of, nightrec, record, rows, status
 
+pytestmark = pytest.mark.slow
+
+
 LAST = NIGHTS[-1]
 
 
@@ -84,7 +87,7 @@ def test_lists_that_have_gone_from_served_never_empty_live(shop_with):
     assert rows(project, "live", *LIST) == before
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_run_skips_no_step_over_damaged_output(shop_with):
     project = shop_with()
     before = lists_of(project), rows(project, "live", *LIST)
@@ -98,7 +101,7 @@ def test_a_run_skips_no_step_over_damaged_output(shop_with):
     assert nightrec(project, "doctor", "--deep") == 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_champion_with_damaged_weights_is_replaced_by_a_cold_night(shop_with):
     project = shop_with()
     cut(project, weights_of(project, LAST), share=0)

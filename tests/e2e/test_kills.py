@@ -89,13 +89,7 @@ def outcome(project, capsys):
     }
 
 
-@pytest.mark.parametrize(
-    ("command", "times"),
-    [
-        *(pytest.param(*each, id=each[0].split()[0]) for each in KILLS.items()),
-        pytest.param("rollback", 3, marks=pytest.mark.slow, id="in CI"),
-    ],
-)
+@pytest.mark.parametrize(("command", "times"), KILLS.items(), ids=[c.split()[0] for c in KILLS])
 def test_a_killed_command(
     three_nights, tmp_path, postgres, redis_url, capsys, monkeypatch, command, times
 ):

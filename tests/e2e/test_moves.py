@@ -18,10 +18,13 @@ from tests.projects import (
     status,
 )
 
+pytestmark = pytest.mark.slow
+
+
 SHORT = {"versions_days": 1, "lists_days": 1, "rollbacks": 1}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_copy_runs_and_prunes_without_touching_the_original(shop_with, tmp_path):
     original = shop_with(retention=SHORT)
     assert nightrec(original, "doctor", "--deep") == 0

@@ -216,6 +216,7 @@ def test_serendipity_goes_live_as_policy_with_no_training(project, capsys):
     assert measured() != plain
 
 
+@pytest.mark.long
 def test_only_a_live_run_that_passes_the_gates_touches_production(tmp_path, capsys):
     # 23:30 UTC is already the next day in Berlin.
     log = "ann,a,2024-03-07T12:00Z,5\nbob,b,2024-03-08T12:00Z,5\ncy,c,2024-03-08T23:30:00Z,5\n"

@@ -15,6 +15,8 @@ from tests.pipeline.export.test_export import held
 from tests.projects import NEXT_NIGHT, NIGHTS, client, nightrec, printed, rows, status
 from tests.servers import free_port
 
+pytestmark = pytest.mark.slow
+
 
 def in_store(url, name):
     return [row[:3] for row in held(url, name)[0]]
@@ -68,7 +70,7 @@ def test_status_names_a_store_that_is_behind_a_killed_step_and_a_week_of_refusal
     assert refused == "refused    2025-04-01 to 2025-04-07 in promote, 7 in a row: Worse."
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_nothing_optional_keeps_good_lists_from_their_readers(shop_with, redis_url, capsys):
     project = shop_with(serving=[{"url": redis_url, "name": "optional"}])
     blocked = [project.config.home_path / name for name in ("tables/similar_items", "reports")]
@@ -90,7 +92,7 @@ def test_nothing_optional_keeps_good_lists_from_their_readers(shop_with, redis_u
     assert rows(project, "similar_items", "item_id")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_pinned_champion_scores_with_tonights_counts(shop_with):
     project = shop_with()
     assert nightrec(project, "rollback") == 0

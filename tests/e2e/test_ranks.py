@@ -4,7 +4,7 @@ import pytest
 
 from tests.projects import ONE_NETWORK, make_shop, nightrec, record, table
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def test_two_ranks_train_every_stage_of_a_night(tmp_path):

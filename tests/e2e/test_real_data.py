@@ -12,7 +12,7 @@ from pipeline.runs.results import EvaluateResult
 from pipeline.scoring.training_data import load_split
 from tests.projects import make_project, table
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def run_ml_100k(folder, real_data, model, split, rated):

@@ -10,7 +10,7 @@ from pipeline.onboarding.demo import shop
 from tests.pipeline.export.test_export import held
 from tests.projects import ONE_NETWORK, make_shop, nightrec, printed, record, rows, table
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 ITEMS = {"path": "data/items.csv", "features": ["department", "style", "price"]}
 ITEMS["columns"] = {

@@ -38,7 +38,7 @@ def test_too_few_gpus_are_named():
         torchrun(99, torch.device("cuda"), [PROGRAM])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_two_processes_learn_what_one_does_and_listen_on_loopback_only(tmp_path):
     torchrun(2, torch.device("cpu"), [PROGRAM, "learn", str(tmp_path)])
     for name, settings in SETTINGS.items():
@@ -54,13 +54,13 @@ def test_two_processes_learn_what_one_does_and_listen_on_loopback_only(tmp_path)
         assert seen["addresses"] == ["127.0.0.1"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_loss_that_is_not_finite_reaches_the_launcher(tmp_path):
     with pytest.raises(NotFiniteError, match="learning_rate"):
         torchrun(2, torch.device("cpu"), [PROGRAM, "diverge", str(tmp_path)])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_ranks_end_when_the_launcher_is_killed(tmp_path):
     launcher = psutil.Popen([sys.executable, "-m", PROGRAM, "launch", str(tmp_path)])
     while launcher.poll() is None and not (tmp_path / "joined").exists():

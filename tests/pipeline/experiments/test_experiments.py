@@ -53,7 +53,7 @@ def runs_named(project, pattern):
     return registry.client.search_runs([registry.experiment_id], query)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_search_resumes_prunes_nests_its_trials_and_prints_a_config(project, epochs, capsys):
     epochs.last = 8
     with pytest.raises(Killed):
@@ -80,7 +80,7 @@ def test_a_search_resumes_prunes_nests_its_trials_and_prints_a_config(project, e
     assert epochs == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_study_resumes_and_gives_a_table_and_a_plot(project, epochs, capsys):
     command = "study", "--models", "purs,dpp,blend", "--ablations", "no_factor", "--seeds", 2
     epochs.last = 3
@@ -102,7 +102,7 @@ def test_a_study_resumes_and_gives_a_table_and_a_plot(project, epochs, capsys):
     assert project.live_date() is None
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_blend_that_is_studied_without_purs_has_no_serendipity(project, capsys):
     assert nightrec(project, "study", "--models", "blend,popular", "--seeds", 1) == 0
     assert "| blend |" in capsys.readouterr().out

@@ -24,7 +24,7 @@ def test_what_is_gone_is_gone_and_names_and_ids_stay_data(tmp_path, url):
     assert held(url, name) == ([("u1", n + 1, ODD[n], ODD) for n in range(5)], ["hit"])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_killed_export_leaves_the_last_whole_version(tmp_path, url):
     project = make_project(tmp_path, serving=[{"url": url, "name": "killed"}])
     put_live(project, ["u1"], 2)

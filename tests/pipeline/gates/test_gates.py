@@ -8,6 +8,9 @@ from pipeline.scheduling.arrival import has_arrived
 from pipeline.tables.declarations import LIVE
 from tests.projects import HEADER, NO_NETWORK, make_project, nightrec, record
 
+pytestmark = pytest.mark.slow
+
+
 GOOD = "".join(f"u{n},a,2024-03-08,5\n" for n in range(200))
 
 

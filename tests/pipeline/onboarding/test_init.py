@@ -12,6 +12,9 @@ from pipeline.project import Project
 from tests.pipeline.sources.test_reading import workbook
 from tests.projects import nightrec, rows, table
 
+pytestmark = pytest.mark.slow
+
+
 RATINGS = [(n % 7 + 1, n % 11 + 1, n % 5 + 1, 900_000_000 + 9000 * n) for n in range(40)]
 GENRES = ("Drama", "Comedy|Drama", "War")
 

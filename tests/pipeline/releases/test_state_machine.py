@@ -493,7 +493,7 @@ def test_the_decisions_keep_to_the_model():
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_commands_keep_to_the_model(tmp_path):
     def machine():
         return OnDisk(shutil.copytree(empty, tmp_path / uuid4().hex))

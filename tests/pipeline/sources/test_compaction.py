@@ -1,5 +1,7 @@
 from datetime import date
 
+import pytest
+
 from pipeline.sources.compaction import compact_loads
 from pipeline.sources.days import Days
 from pipeline.tables import batches
@@ -7,6 +9,9 @@ from pipeline.tables.declarations import EVENTS, TABLES
 from tests.pipeline.sources.logs import by_file, day, ingest, versions
 from tests.pipeline.sources.test_damage import content
 from tests.projects import nightrec
+
+pytestmark = pytest.mark.slow
+
 
 NAMES = "events", "copies", "rejects", "clicks", "source_files", "days"
 

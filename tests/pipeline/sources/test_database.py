@@ -4,12 +4,15 @@ from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import psycopg
+import pytest
 
 from pipeline.config import load_config
 from pipeline.project import Project
 from tests.pipeline.onboarding.test_init import init
 from tests.projects import nightrec, rows
 from tests.servers import PASSWORD
+
+pytestmark = pytest.mark.slow
 
 
 def test_ingest_follows_the_table_day_by_day(tmp_path, postgres, monkeypatch, capsys):

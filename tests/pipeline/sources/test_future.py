@@ -1,8 +1,12 @@
 from datetime import date
 
+import pytest
+
 from pipeline.scheduling.arrival import has_arrived
 from tests.pipeline.sources.logs import day, ingest
 from tests.projects import HEADER, nightrec, record
+
+pytestmark = pytest.mark.slow
 
 
 def test_events_from_the_future_are_reported_and_decide_nothing(log, capsys):

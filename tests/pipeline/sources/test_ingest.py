@@ -15,6 +15,8 @@ from pipeline.tables.declarations import EVENTS, ROW_STATUSES, TABLES
 from pipeline.tables.delta import Tables
 from tests.projects import COLUMNS, HEADER, make_project, nightrec, rows, table
 
+pytestmark = pytest.mark.slow
+
 
 def ingest(folder, files=None, **config):
     project = make_project(folder, files, **config)

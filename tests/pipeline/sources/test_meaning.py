@@ -6,6 +6,9 @@ from pipeline.sources.meaning import stored_meaning
 from tests.pipeline.sources.logs import as_released, day, ingest
 from tests.projects import ONE_NETWORK, make_shop, nightrec, record
 
+pytestmark = pytest.mark.slow
+
+
 NARROWED = {"where": "user != 'u1-1'"}
 
 
@@ -27,7 +30,7 @@ def test_a_released_home_keeps_its_meaning_unless_its_settings_change(log, event
     assert (stored_meaning(log) is None) == is_same
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_narrowed_filter_trains_cold_once(tmp_path):
     starts, project = [], make_shop(tmp_path, models=ONE_NETWORK)
     assert nightrec(project, "run", "--date", "2025-03-29") == 0

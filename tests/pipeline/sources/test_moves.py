@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from pipeline.maintenance.forget import forget
 from pipeline.sources.forgotten import FORGOTTEN
 from tests.pipeline.sources.logs import (
@@ -14,6 +16,8 @@ from tests.pipeline.sources.logs import (
     versions,
 )
 from tests.projects import HEADER, nightrec, printed, rows
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_copied_project_reads_no_file_again(log):

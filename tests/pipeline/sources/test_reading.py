@@ -25,6 +25,9 @@ from tests.projects import (
     table,
 )
 
+pytestmark = pytest.mark.slow
+
+
 CLEAN = HEADER + "zoë,007,2024-03-09 10:00:00,4.5\nNA,7,2024-03-09 11:00:00,2\n"
 LINES = (
     '{"user": "zoë", "item": "007", "time": 1709978400000, "rating": 4.5}\n'
@@ -274,7 +277,7 @@ def test_a_file_that_cannot_tell_day_from_month_follows_those_that_can(tmp_path)
     assert found["2"][0][2] == datetime(2024, 2, 1, tzinfo=UTC).timestamp()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_machines_zone_and_locale_change_nothing(tmp_path):
     typed = CLEAN.replace("2024-03-09 10:00:00", "9 APRIL 2024 10:00").replace("4.5", '"4,5"')
     project = make_project(tmp_path, {"events/été.csv": typed})

@@ -2,6 +2,7 @@ from datetime import UTC, date, datetime
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from pyspark.sql import functions as F
 
 from pipeline.night import run_night
@@ -11,6 +12,8 @@ from pipeline.tables import batches
 from pipeline.tables.declarations import CLICKS, SEQUENCES
 from tests.models.examples import spelled
 from tests.projects import COLUMNS, HEADER, make_project, nightrec, rows, table
+
+pytestmark = pytest.mark.slow
 
 
 def at(day):

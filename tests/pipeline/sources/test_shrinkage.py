@@ -1,7 +1,11 @@
 """Ingest does not lose much of the stored log, unless that is meant."""
 
+import pytest
+
 from tests.pipeline.sources.logs import by_file, day, ingest, text, versions
 from tests.projects import HEADER, make_project, nightrec
+
+pytestmark = pytest.mark.slow
 
 
 def test_emptied_files_are_refused_until_the_loss_is_meant(log, capsys):
