@@ -12,9 +12,6 @@ from pipeline.project import Project
 from tests.pipeline.sources.test_reading import workbook
 from tests.projects import nightrec, rows, table
 
-pytestmark = pytest.mark.slow
-
-
 RATINGS = [(n % 7 + 1, n % 11 + 1, n % 5 + 1, 900_000_000 + 9000 * n) for n in range(40)]
 GENRES = ("Drama", "Comedy|Drama", "War")
 
@@ -125,6 +122,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.slow
 def test_a_known_layout_needs_no_edit(tmp_path, name):
     files, columns, features = LAYOUTS[name]
     assert init(tmp_path, files, tmp_path) == 0
@@ -198,6 +196,7 @@ def test_what_it_cannot_tell_it_names_and_writes_nothing(tmp_path, capsys, text,
     assert not (tmp_path / "nightrec.yaml").exists()
 
 
+@pytest.mark.slow
 def test_a_workbook_with_two_years_and_the_clock_in_a_column_of_its_own(tmp_path):
     header = ["Customer", "SKU", "Date", "Time", "Action"]
     years = {

@@ -17,6 +17,7 @@ def default_is_elsewhere(spark, tmp_path):
 
 
 @pytest.mark.usefixtures("default_is_elsewhere")
+@pytest.mark.slow
 def test_paths_are_local_and_literal_whatever_the_default_file_system(tmp_path):
     files = {
         "events/day [1]*%41.csv": HEADER + "ann,a,2024-03-09,5\n",
