@@ -9,6 +9,7 @@ import random
 import shutil
 import signal
 import time
+from itertools import count
 
 import pytest
 
@@ -93,11 +94,11 @@ def outcome(project, capsys):
 def test_a_killed_command(
     three_nights, tmp_path, postgres, redis_url, capsys, monkeypatch, command, times
 ):
-    folder, rng = tmp_path / "shop", random.Random(command)
+    trials, rng = count(), random.Random(command)
     serving = [{"url": url, "name": "kills"} for url in (postgres, redis_url)]
 
     def prepared():
-        shutil.rmtree(folder, ignore_errors=True)
+        folder = tmp_path / str(next(trials))  # MLflow keeps a path's database open
         monkeypatch.chdir(shutil.copytree(three_nights, folder))
         retention = RETENTION | {"replaced_days": 0}
         project = make_shop(folder, models=ONE_NETWORK, serving=serving, retention=retention)
