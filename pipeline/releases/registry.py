@@ -22,7 +22,7 @@ from pipeline.config.secrets import with_secrets, without_secrets
 from pipeline.errors import DamageError, InputError, NightrecError
 from pipeline.project import Project
 from pipeline.releases.entries import DatedVersion, Release, Verdict
-from pipeline.releases.experiment import claim_experiment, experiments_with_artifacts
+from pipeline.releases.experiment import ARTIFACTS, claim_experiment, experiments_with_artifacts
 from pipeline.runtime.storage import replacing
 
 CHAMPION, CHALLENGER = "champion", "challenger"
@@ -218,6 +218,8 @@ class Registry:
         query = f"source_run_id = '{run_id}'"
         for logged in self.client.search_logged_models([self.experiment_id], query):
             get_artifact_repository(logged.artifact_location).delete_artifacts()
+            # Under `home`, that leaves an empty folder for each version.
+            self.project.storage.delete(f"{ARTIFACTS[1:]}/models/{logged.model_id}")
             self.client.delete_logged_model(logged.model_id)
 
 

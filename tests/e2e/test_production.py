@@ -125,3 +125,10 @@ def test_a_night_that_is_under_way_survives_a_new_version_of_a_step(shop_with, m
 def test_a_nights_weights_are_stored_once(three_nights):
     stored = three_nights.glob("**/ssept/served/weights.safetensors")
     assert [path.relative_to(three_nights).parts[1] for path in stored] == ["mlflow"] * len(NIGHTS)
+
+
+def test_a_pruned_version_leaves_no_folder(shop_with):
+    project = shop_with(retention={"versions_days": 1, "rollbacks": 1})
+    assert nightrec(project, "prune") == 0
+    folders = list(project.config.home_path.glob("mlflow/artifacts/models/*"))
+    assert len(folders) == len(client(project).search_model_versions()) == 6
