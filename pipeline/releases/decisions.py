@@ -51,6 +51,10 @@ def apply_verdict(ledger: Ledger, challenger: Release, verdict: Verdict) -> list
     action = {PROMOTED: PROMOTE, REFUSED: REFUSE}.get(verdict.outcome, HOLD)
     if action == PROMOTE and ledger.champion == challenger:
         return []
+    # A run that was killed after this entry comes to the same verdict again.
+    last = ledger.entries[-1] if ledger.entries else None
+    if last and last.release == challenger and last.verdict and last.verdict[:2] == verdict[:2]:
+        return []
     return [Entry(action, challenger, verdict)]
 
 
