@@ -15,6 +15,7 @@ from models.evaluation.evaluator import Evaluator
 from models.evaluation.segments import cold_start_hits, ndcg_by_segment
 from models.evaluation.splits import Window, between_times
 from models.ranking.recommender import Recommender
+from models.registry import FALLBACK
 from models.training.stages import train_stages
 from models.training.trainer import TrainingOptions
 from pipeline.errors import InputError
@@ -40,7 +41,7 @@ from pipeline.tables.declarations import EVENTS, SEQUENCES
 
 log = logging.getLogger(__name__)
 
-OWN = "own"  # the list of each user's most clicked items
+OWN = "own"  # the list of each user's most clicked items, filled up with the popular ones
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,16 @@ def lists_of(night: Night, evaluator: Evaluator, content: str) -> dict[str, np.n
     k, models = night.config.evaluation.k, _trained(night, evaluator.window.before, content)
     lists = evaluator.ranked(Recommender(models, todays_policy(night.project)), models)
     if not evaluator.window.exclude_seen:
-        lists[OWN] = evaluator.past.histories.clicks.favourites(k)
+        lists[OWN] = _filled(evaluator.past.histories.clicks.favourites(k), lists[FALLBACK])
     padding = np.full((len(evaluator.truth), k), UNKNOWN)
     return {name: np.hstack([items, padding])[:, :k] for name, items in lists.items()}
+
+
+def _filled(items: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Each row's items, and then those of `others` that it lacks."""
+    is_listed = (others[:, :, None] == items[:, None]).any(axis=2)
+    both = np.hstack([items, np.where(is_listed, UNKNOWN, others)])
+    return np.take_along_axis(both, np.argsort(both == UNKNOWN, axis=1, kind="stable"), axis=1)
 
 
 def _trained(night: Night, past: Dataset, content: str) -> dict[str, Model]:

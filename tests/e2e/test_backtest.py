@@ -93,4 +93,5 @@ def test_later_events_change_none_of_a_weeks_lists(shop_with, monkeypatch):
     late.write_text("".join(["user_id,item_id,timestamp,rating\n", *rush]))
     assert nightrec(project, *COMMAND, 1) == 0
     assert {name for name, *_ in made[0]} == {"ssept", "popular", "blend", "own"}
+    assert all(len(set(items)) == 10 for *_, items in made[0])
     assert made[0] < made[1]  # more users are measured, and the others' lists are as they were
