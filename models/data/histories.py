@@ -100,6 +100,14 @@ class Histories:
         first[np.unique(pair_keys(self.rows, self.items), return_index=True)[1]] = True
         return self.where(first)
 
+    def once_a_day(self) -> "Histories":
+        """Each row's last event on each item and UTC day."""
+        keys = pair_keys(self.rows, self.items)
+        order, last = np.argsort(keys, kind="stable"), np.zeros(len(keys), bool)
+        days = self.times[order] // SECONDS_PER_DAY
+        last[order] = (np.diff(keys[order], append=-1) != 0) | (np.diff(days, append=0) != 0)
+        return self.where(last)
+
     def padded(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's last `count` items as a matrix, padded with 0, and their mask."""
         lengths = np.minimum(self.lengths, count)

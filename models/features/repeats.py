@@ -59,8 +59,7 @@ class Repeats(nn.Module):
 
 def _occasions(clicks: Histories) -> tuple[np.ndarray, np.ndarray]:
     """Sorted (row, item) keys with their times, old to new; one day's clicks count once."""
-    keys = pair_keys(clicks.rows, clicks.items)
+    daily = clicks.once_a_day()
+    keys = pair_keys(daily.rows, daily.items)
     order = np.argsort(keys, kind="stable")
-    keys, times = keys[order], clicks.times[order]
-    last = (np.diff(keys, append=-1) != 0) | (np.diff(times // SECONDS_PER_DAY, append=0) != 0)
-    return keys[last], times[last]
+    return keys[order], daily.times[order]

@@ -12,6 +12,7 @@ from models.data.dataset import Dataset
 from models.data.vocabulary import UNKNOWN
 from models.device import choose_device, prepare_process
 from models.evaluation.evaluator import Evaluator
+from models.evaluation.most_bought import most_bought
 from models.evaluation.segments import cold_start_hits, ndcg_by_segment
 from models.evaluation.splits import Window, between_times
 from models.ranking.recommender import Recommender
@@ -41,7 +42,7 @@ from pipeline.tables.declarations import EVENTS, SEQUENCES
 
 log = logging.getLogger(__name__)
 
-OWN = "own"  # the list of each user's most clicked items, filled up with the popular ones
+OWN = "own"  # the items that each user clicked on most days, filled up with the popular ones
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def lists_of(night: Night, evaluator: Evaluator, content: str) -> dict[str, np.n
     k, models = night.config.evaluation.k, _trained(night, evaluator.window.before, content)
     lists = evaluator.ranked(Recommender(models, todays_policy(night.project)), models)
     if not evaluator.window.exclude_seen:
-        lists[OWN] = _filled(evaluator.past.histories.clicks.favourites(k), lists[FALLBACK])
+        lists[OWN] = _filled(most_bought(evaluator, k), lists[FALLBACK])
     padding = np.full((len(evaluator.truth), k), UNKNOWN)
     return {name: np.hstack([items, padding])[:, :k] for name, items in lists.items()}
 
@@ -130,7 +131,8 @@ def _filled(items: np.ndarray, others: np.ndarray) -> np.ndarray:
 def _trained(night: Night, past: Dataset, content: str) -> dict[str, Model]:
     """The `served` stages of a cold night. What is stored for the same inputs is not trained."""
     project, config, storage = night.project, night.config, night.project.storage
-    split, keys = split_of(night, for_training(project, past)), {}
+    split = split_of(night, for_training(project, past))
+    keys: dict[str, str] = {}
     data = content, config.clicks, config.timezone, snapshots_content(project)
     for step in Train.instances(config):
         name, members = step.model, {each: keys[each] for each in step.needs_models(config)}

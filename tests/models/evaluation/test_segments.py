@@ -4,6 +4,7 @@ import pytest
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories
 from models.evaluation.evaluator import Evaluator
+from models.evaluation.most_bought import most_bought
 from models.evaluation.segments import cold_start_hits, ndcg_by_segment
 from models.evaluation.splits import between_times
 
@@ -32,3 +33,8 @@ def test_each_kind_of_user_and_of_item_is_scored_apart():
     found = {name: list(each) for name, each in ndcg_by_segment(evaluator, LISTS).items()}
     assert found == {name: pytest.approx(each, nan_ok=True) for name, each in expected.items()}
     assert cold_start_hits(evaluator, LISTS) == (1, 2)
+
+
+def test_a_users_own_items_of_one_day_go_by_popularity():
+    evaluator = Evaluator(between_times(DATA, 10, 20, exclude_seen=False))
+    assert most_bought(evaluator, 1).tolist() == [[0], [0]]
