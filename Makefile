@@ -36,7 +36,7 @@ format: .venv/.synced
 	$(BIN)/ruff format .
 
 .venv/.synced: pyproject.toml uv.lock | $(UV)
-	$(UV) sync --locked
+	$(UV) sync --locked $(SYNC_FLAGS)
 	@touch $@
 
 $(UV):
