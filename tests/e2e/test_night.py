@@ -101,7 +101,7 @@ def test_runs_hold_metrics_curves_and_lineage(project):
     assert params["table.events"] == "1"
 
 
-@pytest.mark.parametrize("flags", [[], ["--force"]])
+@pytest.mark.parametrize("flags", [[], pytest.param(["--force"], marks=pytest.mark.long)])
 def test_a_second_run_leaves_the_same_rows_and_no_second_version(project, flags):
     before, version = (
         rows(project, "recommendations", *LIST, "model_version"),
@@ -203,6 +203,7 @@ def test_the_report_in_a_browser(project, width):
     ]
 
 
+@pytest.mark.long
 def test_serendipity_goes_live_as_policy_with_no_training(project, capsys):
     def measured():
         return json.loads(printed(project, capsys, "compare", "champion", "challenger", "--json"))
