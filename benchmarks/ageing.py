@@ -22,8 +22,7 @@ from pipeline.config import load_config
 from pipeline.maintenance.prune import prune
 from pipeline.night import run_night, run_undated_steps
 from pipeline.project import Project
-from pipeline.sources.clicks import clicks_view
-from pipeline.sources.incremental import update_view
+from pipeline.sources.clicks import update_clicks
 from pipeline.tables.declarations import EVENTS
 
 START, HISTORY_DAYS = date(2022, 1, 1), 28
@@ -72,7 +71,7 @@ def _age(root: Path, ages: list[int]) -> None:
                 run_night(project, days[0])
             else:
                 run_undated_steps(project)
-                update_view(project, clicks_view(project.config), project.tables.version(EVENTS))
+                update_clicks(project, project.tables.version(EVENTS))
                 copy_nights(project, days)
             if not is_real or stop == WEEK:
                 _prune_a_week_later(project)

@@ -11,7 +11,7 @@ from models.artifacts import load_model, save_model
 from models.base import Model
 from models.data.dataset import Dataset
 from models.data.histories import SECONDS_PER_DAY
-from models.evaluation.splits import Split, Window, by_time, user_fraction
+from models.evaluation.splits import Split, Window, between_times, by_time, user_fraction
 from models.registry import MODELS
 from models.training.stages import train_stages
 from models.training.trainer import TrainingOptions
@@ -64,7 +64,6 @@ def _plan(row: str) -> tuple[Split, str, Window]:
 
 def night_and_week(data: Dataset, day: date, exclude_seen: bool) -> tuple[Split, Window]:
     """A night's split, and the week after it."""
-    end, histories = ((day - date(1970, 1, 1)).days + 1) * SECONDS_PER_DAY, data.histories
-    first, stop = (histories.count(histories.times < end + n * SECONDS_PER_DAY) for n in (0, DAYS))
-    week = Window(data, first, stop, exclude_seen, end)
+    end = ((day - date(1970, 1, 1)).days + 1) * SECONDS_PER_DAY
+    week = between_times(data, end, end + DAYS * SECONDS_PER_DAY, exclude_seen)
     return by_time(week.before, end, DAYS, MIN_USERS, exclude_seen), week

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from models.evaluation.metrics import hit_rate, ndcg
-from models.evaluation.splits import Window
+from models.evaluation.splits import Window, between_times
 from pipeline.runs.context import Night
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
 from pipeline.scoring.training_data import sequence_files
@@ -24,12 +24,11 @@ def outcomes(night: Night) -> Iterator[dict[str, Any]]:
     project, k = night.project, night.config.evaluation.k
     days = [day for day in project.days_in(RECOMMENDATIONS) if day < night.date][-NIGHTS:]
     data = to_dataset(_active_after(night, days[0]) if days else [])
-    histories, lists = data.histories, project.tables.files(RECOMMENDATIONS)
+    lists = project.tables.files(RECOMMENDATIONS)
     for day in reversed(days):
         last = min(day + timedelta(days=DAYS_AFTER), night.date)
-        ends = (project.end_of(each).timestamp() for each in (day, last))
-        first, stop = (histories.count(histories.times < end) for end in ends)
-        window = Window(data, first, stop, night.config.publish.exclude_seen)
+        start, end = (int(project.end_of(each).timestamp()) for each in (day, last))
+        window = between_times(data, start, end, night.config.publish.exclude_seen)
         user_ids = pa.array(data.users.vocabulary.lookup(window.rows), pa.string())
         wanted = pc.field("user_id").isin(user_ids) & (pc.field("rank") <= k)
         rows = lists.only(date=day).dataset().to_table(filter=wanted)
