@@ -1,6 +1,7 @@
 """The public data sets as ordered arrays, read from the folder that NIGHTREC_DATA names."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from models.data.dataset import Dataset, Entities
 from models.data.features import encode_features
 from models.data.histories import Histories, offsets_of
+from models.data.text import encode_texts
 from models.data.vocabulary import Vocabulary
 
 KEPT = Path(".benchmarks").absolute()  # for what a benchmark resumes from, and its plots
@@ -18,6 +20,7 @@ ORDERED_FILES = {
     "beauty": "amazon-beauty/sequences.txt",
 }
 RATING_COLUMNS = ["user", "item", "rating", "time"]
+NON_CLICK = "not_recommended"
 
 
 def data_folder() -> Path:
@@ -26,13 +29,13 @@ def data_folder() -> Path:
     return Path(os.environ["NIGHTREC_DATA"])
 
 
-def load(name: str, threshold: float | None = None) -> Dataset:
+def load(name: str, threshold: float | None = None, encoder: str | None = None) -> Dataset:
     """With no threshold, every event is a click."""
     events = _events(name)
     users, user_ids = pd.factorize(events["user"])
     items, item_ids = pd.factorize(events["item"])
     times = events["time"].to_numpy(np.int64)
-    clicked = np.ones(len(events), bool)
+    clicked = (events.get("type", events["item"]) != NON_CLICK).to_numpy()
     if threshold is not None:
         clicked = events["rating"].to_numpy(float) >= threshold
     # Events of one instant go in an order that says nothing, as they do in a night.
@@ -44,10 +47,11 @@ def load(name: str, threshold: float | None = None) -> Dataset:
         items[order].astype(np.int32),
         clicked[order],
         times[order],
+        baskets=pd.factorize(events["basket"])[0][order] if "basket" in events else None,
     )
     return Dataset(
         _entities(list(user_ids), _user_features(name)),
-        _entities(list(item_ids), _item_features(name)),
+        _entities(list(item_ids), _item_features(name), _titles(name, events), encoder),
         histories,
     )
 
@@ -72,11 +76,20 @@ def _events(name: str) -> pd.DataFrame:
         return _read("ml-100k/u.data", "\t", RATING_COLUMNS)
     if name == "movietweetings":
         return _read("movietweetings/ratings.dat", "::", RATING_COLUMNS)
+    if (file := data_folder() / name / "events.parquet").exists():
+        events = pd.read_parquet(file).astype({"user": str, "item": str})
+        return events.assign(time=events["time"].dt.as_unit("s").astype("int64"))
     files = sorted((data_folder() / name).glob("*.csv"))
     rows = pd.concat(pd.read_csv(file, dtype=str, encoding="latin-1") for file in files)
     rows = rows[rows["CustomerID"].notna() & (rows["Quantity"].astype(int) > 0)]
     seconds = pd.to_datetime(rows["InvoiceDate"]).astype("int64") // 10**9
-    return pd.DataFrame({"user": rows["CustomerID"], "item": rows["StockCode"], "time": seconds})
+    names = {
+        "CustomerID": "user",
+        "StockCode": "item",
+        "InvoiceNo": "basket",
+        "Description": "title",
+    }
+    return rows.rename(columns=names).assign(time=seconds)
 
 
 def _item_features(name: str) -> pd.DataFrame | None:
@@ -86,6 +99,9 @@ def _item_features(name: str) -> pd.DataFrame | None:
         films = _read("movietweetings/movies.dat", "::", ["item", "title", "genres"])
         films["year"] = films["title"].str.extract(r"\((\d{4})\)$")
         return films.drop_duplicates("item").set_index("item")[["genres", "year"]]
+    if name == "complete-journey":
+        products = pd.read_parquet(data_folder() / name / "items.parquet").astype({"item": str})
+        return products.set_index("item")[["department", "brand", "product_category"]]
     return None
 
 
@@ -93,9 +109,25 @@ def _user_features(name: str) -> pd.DataFrame | None:
     return _read("ml-100k/u.user", "|").set_index(0).loc[:, 1:3] if name == "ml-100k" else None
 
 
-def _entities(ids: list[str], features: pd.DataFrame | None) -> Entities:
-    if features is None:
-        return Entities.plain(ids)
-    rows = features.reindex(ids).fillna("")
-    columns = {str(name): rows[name].tolist() for name in rows}
-    return Entities(Vocabulary(ids), encode_features(columns, len(ids)))
+def _titles(name: str, events: pd.DataFrame) -> pd.Series | None:
+    """By item. Online Retail has no item file, so an item's first line gives its title."""
+    if name == "movietweetings":
+        events = _read("movietweetings/movies.dat", "::", ["item", "title", "genres"])
+    elif (file := data_folder() / name / "items.parquet").exists():
+        events = pd.read_parquet(file).astype({"item": str})
+    return events.drop_duplicates("item").set_index("item").get("title")
+
+
+def _entities(
+    ids: list[str],
+    features: pd.DataFrame | None,
+    titles: pd.Series | None = None,
+    encoder: str | None = None,
+) -> Entities:
+    rows = pd.DataFrame() if features is None else features.reindex(ids).fillna("")
+    encoded = encode_features({str(name): rows[name].tolist() for name in rows}, len(ids))
+    if titles is not None:
+        encoded = replace(
+            encoded, text=encode_texts(titles.reindex(ids).fillna("").tolist(), encoder)
+        )
+    return Entities(Vocabulary(ids), encoded)

@@ -4,6 +4,7 @@ A row is a case's name, or `NAME@DATE` for another night. Trained models are kep
 """
 
 from datetime import date
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.datasets import KEPT, load
@@ -18,7 +19,8 @@ from models.training.trainer import TrainingOptions
 from pipeline.runs.fingerprints import code_version
 
 LISTS = ("ssept", "purs", "popular", "blend")
-DAYS, MIN_USERS = 7, 50
+WITHOUT_NETWORKS = ("popular", "blend")
+MIN_USERS = 50
 
 
 class Case(NamedTuple):
@@ -26,27 +28,36 @@ class Case(NamedTuple):
     threshold: float | None
     exclude_seen: bool
     date: str | None  # None: no calendar; each user's last 20% is held out
+    days: int = 7
+    day_start: int = 0  # seconds after midnight UTC
 
 
 CASES = {
     "movietweetings": Case("movietweetings", 7, True, "2013-08-24"),
     "retail": Case("online-retail", None, True, "2011-11-30"),
     "retail-repeats": Case("online-retail", None, False, "2011-11-30"),
+    "journey": Case("complete-journey", None, False, "2017-12-04"),
+    "tmall": Case("tmall-brands", None, False, "2013-08-08"),
+    "steam": Case("steam-reviews", None, True, "2017-12-10"),
+    "beauty": Case("amazon-beauty", None, True, "2014-07-01"),
+    "globo": Case("globo-news", None, True, "2017-10-11", days=1, day_start=3 * 3600),
     "ml-100k": Case("ml-100k", 3.5, True, None),
 }
 
 
-def trained_night(row: str) -> tuple[dict[str, Model], Window]:
+def trained_night(row: str, names: tuple[str, ...] = LISTS) -> tuple[dict[str, Model], Window]:
     split, stage, window = _plan(row)
-    folder = KEPT / f"{row}-{code_version()}"
     options = TrainingOptions(exclude_seen=window.exclude_seen, show_progress=True)
-    for name in LISTS:
-        if not (folder / name / "served").exists():
-            config = MODELS[name].config()
-            members = {each: load_model(folder / each / "fit") for each in config.members(LISTS)}
+    folders: dict[str, Path] = {}
+    for name in names:
+        config = MODELS[name].config()
+        needed = config.members(names)
+        folders[name] = KEPT / f"{row}-{code_version()}" / "-".join([name, *needed])
+        if not (folders[name] / "served").exists():
+            members = {each: load_model(folders[each] / "fit") for each in needed}
             for each in train_stages(name, config, split, options, members):
-                save_model(name, each.model, folder / name / each.name)
-    return {name: load_model(folder / name / stage) for name in LISTS}, window
+                save_model(name, each.model, folders[name] / each.name)
+    return {name: load_model(folder / stage) for name, folder in folders.items()}, window
 
 
 def _plan(row: str) -> tuple[Split, str, Window]:
@@ -58,12 +69,12 @@ def _plan(row: str) -> tuple[Split, str, Window]:
         split = user_fraction(data, 0.2, case.exclude_seen)
         return split, "holdout", split.test
     night = date.fromisoformat(day or case.date)
-    split, week = night_and_week(data, night, case.exclude_seen)
+    split, week = night_and_week(data, night, case)
     return split, "served", week
 
 
-def night_and_week(data: Dataset, day: date, exclude_seen: bool) -> tuple[Split, Window]:
-    """A night's split, and the week after it."""
-    end = ((day - date(1970, 1, 1)).days + 1) * SECONDS_PER_DAY
-    week = between_times(data, end, end + DAYS * SECONDS_PER_DAY, exclude_seen)
-    return by_time(week.before, end, DAYS, MIN_USERS, exclude_seen), week
+def night_and_week(data: Dataset, day: date, case: Case) -> tuple[Split, Window]:
+    """A night's split, and the days after it."""
+    end = ((day - date(1970, 1, 1)).days + 1) * SECONDS_PER_DAY + case.day_start
+    week = between_times(data, end, end + case.days * SECONDS_PER_DAY, case.exclude_seen)
+    return by_time(week.before, end, case.days, MIN_USERS, case.exclude_seen), week

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.datasets import load
-from benchmarks.nights import LISTS, night_and_week
+from benchmarks.nights import CASES, LISTS, night_and_week
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import Split, Window
 from models.ranking.recommender import Recommender
@@ -35,7 +35,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
         pairs = []
         for left in range(NIGHTS, -1, -1):
             day = date.fromisoformat(last) - timedelta(days=left)
-            split, week = night_and_week(data, day, exclude_seen=True)
+            split, week = night_and_week(data, day, CASES["retail"])
             warm, starts = _night(split, week, starts)
             if left == NIGHTS:
                 yield [day, *[""] * len(figures), *_shown(warm)]

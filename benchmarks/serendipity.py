@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from benchmarks.datasets import KEPT
-from benchmarks.nights import CASES, trained_night
+from benchmarks.nights import trained_night
 from models.base import Candidates, Model
 from models.baselines.dpp import greedy_map
 from models.baselines.hom_lin import deviation
@@ -100,7 +100,7 @@ def _plot(results: dict[str, Curves]) -> None:
 def table(rows: list[str]) -> Iterator[list[object]]:
     yield ["data", "setting", *MEASURES]
     results = {}
-    for row in rows or CASES:
+    for row in rows or ("movietweetings", "retail", "retail-repeats", "ml-100k"):
         models, window = trained_night(row)
         base, results[row] = _curves(models, Evaluator(window))
         yield [row, "plain", *(f"{value:.4f}" for value in base)]

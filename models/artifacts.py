@@ -47,6 +47,7 @@ def save_model(name: str, model: Model, folder: Path) -> None:
         names = {"ids": entities.vocabulary.ids, "features": features.names}
         (folder / f"{side}.json").write_text(json.dumps(names))
         arrays = {"tokens": features.tokens, "values": features.values}
+        arrays |= {} if features.text is None else {"text": features.text}
         numpy_files.save_file(arrays, folder / f"{side}.safetensors")
 
 
@@ -93,5 +94,5 @@ def ids_of(folder: Path, side: str) -> list[str]:
 def _entities(folder: Path, side: str) -> Entities:
     names = json.loads((folder / f"{side}.json").read_text())
     arrays = numpy_files.load_file(folder / f"{side}.safetensors")
-    features = Features(names["features"], arrays["tokens"], arrays["values"])
+    features = Features(names["features"], arrays["tokens"], arrays["values"], arrays.get("text"))
     return Entities(Vocabulary(names["ids"]), features)

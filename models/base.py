@@ -32,6 +32,13 @@ def same_for_all(scores: Tensor) -> Scorer:
     )
 
 
+class Plane(NamedTuple):
+    """A batch of users' scores for a bounded set of items; above 0 where they are worth a look."""
+
+    items: Tensor  # [A], or [B, A]
+    scores: Tensor  # [B, A]
+
+
 class Candidates(NamedTuple):
     """Scored items for a batch of users; padding and excluded items score -inf."""
 
@@ -39,6 +46,7 @@ class Candidates(NamedTuple):
     histories: Histories
     items: Tensor  # [B, P]
     scores: Tensor  # [B, P]
+    planes: dict[str, Plane] | None = None  # a blend's, which its features read
 
     @property
     def mask(self) -> Tensor:
@@ -95,7 +103,12 @@ class Model(nn.Module, ABC):
         model = type(self)(self.config, users, items)
         tensors = model.state_dict()
         for name, old in self.state_dict().items():
-            tensors[name][tuple(slice(size) for size in old.shape)] = old
+            follows_log = tensors[name].ndim != old.ndim or tensors[name].numel() < old.numel()
+            if follows_log:
+                tensors[name] = old
+            else:
+                tensors[name][tuple(slice(size) for size in old.shape)] = old
+        model.load_state_dict(tensors)
         return model
 
 
@@ -124,6 +137,9 @@ class Network(Model):
     config: TrainingConfig
     # Whether bfloat16 pays on a CPU that has it; it does for large matrix products only.
     cpu_bfloat16: ClassVar[bool] = False
+
+    def count(self, histories: Histories) -> None:
+        """Count what training needs of the whole log; `batches` may get only some of it."""
 
     @abstractmethod
     def batches(self, histories: Histories, exclude_seen: bool) -> Epochs:

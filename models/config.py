@@ -21,7 +21,7 @@ class DataSize(NamedTuple):
     users: int
     items: int
     clicks: int
-    split_by_time: bool = False
+    horizon_days: int | None = None  # what the lists are for; None on a per-user split
 
 
 class Range(NamedTuple):
@@ -87,3 +87,28 @@ class TrainingConfig(ModelConfig):
     def decay_over(self, epochs: float, steps_per_epoch: float) -> float:
         """The weight decay that forgets in this many epochs; a fixed one would wipe a large log."""
         return float(f"{1 / (self.learning_rate * steps_per_epoch * epochs):.3g}")
+
+
+# The papers' objective: the very next event, from items alone.
+NEXT_EVENT = {"recency_days": None, "next_days_share": 0, "trend_weight": 0, "event_marks": False}
+
+
+class SequenceConfig(TrainingConfig):
+    """For a network that reads histories. On a split by time it learns what the next days hold."""
+
+    recency_days: PositiveFloat | None = None
+    horizon_days: PositiveInt = 7
+    next_days_share: Probability = 0
+    trend_weight: NonNegativeFloat = 0
+    event_marks: bool = False
+
+    def defaults_for(self, size: DataSize) -> dict[str, Any]:
+        if size.horizon_days is None:
+            return {}
+        return {
+            "recency_days": 2 * size.horizon_days,
+            "horizon_days": size.horizon_days,
+            "next_days_share": 0.8,
+            "trend_weight": 0.7,
+            "event_marks": True,
+        }

@@ -9,10 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.data.features import Features
+from models.data.histories import MARKS
 
 # Above this many weights, updating a whole table costs more than updating the rows in use.
 LARGE_TABLE = 4_000_000
 ITEMS_AT_ONCE = 1 << 16
+SHIFT_RATE = 0.1  # item vectors are small beside a scale of 1
 
 
 def table(rows: int, dim: int, std: float, all_rows_used: bool = False) -> nn.Embedding:
@@ -38,6 +40,18 @@ def mlp(*dims: int) -> nn.Sequential:
     for inputs, outputs in pairwise(dims):
         layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers[:-1])
+
+
+class Marker(nn.Module):
+    """Scales and shifts an event's vector by its marks, such as a non-click's."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.effects = nn.Parameter(torch.zeros(MARKS, 2 * dim))
+
+    def forward(self, vectors: Tensor, marks: Tensor) -> Tensor:  # [..., D], [..., MARKS]
+        scale, shift = (marks @ self.effects).chunk(2, dim=-1)
+        return torch.addcmul(vectors + SHIFT_RATE * shift, vectors, scale)
 
 
 def standard_scores(values: Tensor, mask: Tensor) -> Tensor:

@@ -60,13 +60,15 @@ class FieldNetwork(CTRNetwork):
         super().__init__(config, users, items)
         self.user_fields = Fields(users, config.width)
         self.item_fields = Fields(items, config.width)
-        self.label = Labeller(config.width)
+        self.label = Labeller(config.width, config.event_marks)
 
     def read(self, past: Past) -> Context:
         user, weights = self.user_fields(past.users)
-        events = self.label(self.item_fields.summed(past.items), past.labels)
+        events = self.label(self.item_fields.summed(past.items), past.labels, past.marks)
         history = shares_of(past.labels != PADDING)[:, None] @ events
-        recent = self.label(self.item_fields.summed(past.recent_items), past.recent_labels)
+        recent = self.label(
+            self.item_fields.summed(past.recent_items), past.recent_labels, past.recent_marks
+        )
         shared = torch.cat([user, history], dim=1)[:, None].expand(-1, recent.shape[1], -1, -1)
         fields = torch.cat([shared, recent.mean(dim=2, keepdim=True)], dim=2)
         fields = dropout(fields, self.config.dropout, self.training)

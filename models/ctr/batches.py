@@ -12,9 +12,12 @@ from torch import Tensor
 from models.base import Epoch
 from models.ctr.config import CTRConfig
 from models.data.histories import Histories, offsets_of, padded_ranges, ranges
+from models.data.next_days import NextDays
 from models.data.vocabulary import UNKNOWN
+from models.trend import Trend
 
 PADDING, NON_CLICK, CLICK = 0, 1, 2
+NEGATIVES_A_PERIOD = 1 << 13  # drawn each epoch, for the batches to draw from
 
 
 class Past(NamedTuple):
@@ -27,6 +30,8 @@ class Past(NamedTuple):
     is_liked: Tensor  # [B, H]
     recent_items: Tensor  # [B, S, K] the events before each target
     recent_labels: Tensor  # [B, S, K]
+    marks: Tensor  # [B, H, MARKS]
+    recent_marks: Tensor  # [B, S, K, MARKS]
 
 
 class Batch(NamedTuple):
@@ -82,6 +87,8 @@ class PastReader:
             torch.from_numpy(is_liked),
             _items(histories.items[recent], is_recent),
             torch.from_numpy(self.labels[recent] * is_recent),
+            torch.from_numpy(histories.marks[events] * mask[..., None]).float(),
+            torch.from_numpy(histories.marks[recent] * is_recent[..., None]).float(),
         )
 
 
@@ -95,12 +102,25 @@ def _items(items: np.ndarray, mask: np.ndarray) -> Tensor:
 
 
 class Batcher:
-    def __init__(self, config: CTRConfig, item_count: int, histories: Histories) -> None:
-        self.config = config
+    def __init__(
+        self,
+        config: CTRConfig,
+        item_count: int,
+        histories: Histories,
+        exclude_seen: bool,
+        trend: Trend | None,
+    ) -> None:
+        self.config, self.trend = config, trend
+        self.next_days = None
+        if config.next_days_share:
+            wanted = histories.is_first | (not exclude_seen)
+            self.next_days = NextDays(histories, wanted, config.horizon_days)
+        # Where lists may repeat items, a user's own must be able to lose to the target.
+        self.spare_seen = exclude_seen or not self.next_days
         self.item_count = item_count
         self.histories = histories
         self.read_past = PastReader(config, histories)
-        self.weights = histories.recency_weights(config.recency_days) / config.batch_events
+        self.weights = histories.target_weights(config.recency_days) / config.batch_events
         self.has_non_clicks = torch.tensor(not histories.clicked.all())
 
     def __call__(self, rng: np.random.Generator) -> Epoch:
@@ -112,15 +132,35 @@ class Batcher:
         number = np.cumsum(blocks.lengths[order]) // self.config.batch_events
         groups = np.split(order, np.flatnonzero(np.diff(number)) + 1)
         shuffled = rng.permutation(len(groups))
-        return len(groups), (self._batch(blocks.take(groups[n]), rng) for n in shuffled)
+        trending = self.trend.draw(NEGATIVES_A_PERIOD, rng) if self.trend else None
+        return len(groups), (self._batch(blocks.take(groups[n]), trending, rng) for n in shuffled)
 
-    def _batch(self, blocks: Blocks, rng: np.random.Generator) -> Batch:
-        targets, mask = padded_ranges(blocks.starts, blocks.lengths, blocks.lengths.max())
-        candidates = rng.integers(0, self.item_count, (*targets.shape, 1 + self.config.negatives))
-        excluded = self.histories.has(blocks.rows[:, None, None], candidates)
-        candidates[..., 0], excluded[..., 0] = self.histories.items[targets], False
+    def _batch(
+        self, blocks: Blocks, trending: np.ndarray | None, rng: np.random.Generator
+    ) -> Batch:
+        histories, rows = self.histories, blocks.rows[:, None]
+        following, mask = padded_ranges(blocks.starts, blocks.lengths, blocks.lengths.max())
+        targets = following
+        if self.next_days:
+            has_past = following > histories.offsets[rows]
+            drawn = self.next_days.draw(following - 1, following, self.config.next_days_share, rng)
+            targets = np.where(has_past, drawn, following)
+        shape = (*targets.shape, 1 + self.config.negatives)
+        if self.trend and trending is not None:
+            # Drawing negatives by the offset has the effect of adding it to every logit.
+            periods = self.trend.periods(histories.times[targets])[..., None]
+            candidates = trending[periods, rng.integers(0, NEGATIVES_A_PERIOD, shape)]
+        else:
+            candidates = rng.integers(0, self.item_count, shape)
+        candidates[..., 0] = histories.items[targets]
+        excluded = (
+            histories.has(rows[..., None], candidates)
+            if self.spare_seen
+            else candidates == candidates[..., :1]
+        )
+        excluded[..., 0] = False
         return Batch(
-            self.read_past(blocks.rows, blocks.starts, targets),
+            self.read_past(blocks.rows, blocks.starts, following),
             torch.from_numpy(candidates),
             torch.from_numpy(self.read_past.labels[targets] * mask),
             torch.from_numpy(self.weights[targets] * mask),

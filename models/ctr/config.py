@@ -3,10 +3,10 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from models.config import DataSize, DropoutRate, Range, SearchSpace, TrainingConfig
+from models.config import DataSize, DropoutRate, Range, SearchSpace, SequenceConfig
 
 
-class CTRConfig(TrainingConfig):
+class CTRConfig(SequenceConfig):
     search_space: ClassVar[SearchSpace] = {
         "learning_rate": Range(0.001, 0.02, log=True),
         "weight_decay": Range(0.1, 10, log=True, relative=True),
@@ -24,14 +24,12 @@ class CTRConfig(TrainingConfig):
     block: PositiveInt = 16
     dropout: DropoutRate = 0.2
     negatives: NonNegativeInt = 4
-    recency_days: PositiveFloat | None = None
     candidates: PositiveInt | Literal["all"] = 300
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
-        return {
+        return super().defaults_for(size) | {
             "epochs": min(max(5_000_000 // size.clicks, 2), 10),
             "weight_decay": min(self.decay_over(6, size.clicks / self.batch_events), 0.1),
-            "recency_days": 14 if size.split_by_time else None,
         }
 
     def retrieval(self, others: Collection[str], serendipity: bool = False) -> dict[str, int]:

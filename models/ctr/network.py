@@ -9,19 +9,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.base import ClickEstimator, Network, Scorer
+from models.base import ClickEstimator, Scorer
 from models.ctr.batches import CLICK, Batch, Batcher, Past, PastReader, cut_blocks
 from models.ctr.config import CTRConfig
 from models.data.histories import Histories, padded_ranges
 from models.device import to_device
 from models.errors import ModelError
+from models.sequence_network import SequenceNetwork
 
 OUTPUTS = 2
 PAIRS_AT_ONCE = {"cpu": 1 << 13, "cuda": 1 << 20}
 USERS_AT_ONCE = {"cpu": 128, "cuda": 1024}
 
 
-class CTRNetwork(Network, ClickEstimator):
+class CTRNetwork(SequenceNetwork, ClickEstimator):
     """A network with two outputs: a utility, and the log-odds of an interaction without a click.
 
     Trained against unseen items, the utility learns both what a user interacts with and what they
@@ -44,7 +45,7 @@ class CTRNetwork(Network, ClickEstimator):
                 f"Every event is a click, so {type(self).__name__} has nothing to tell them from.\n"
                 "Set its negatives above 0."
             )
-        return Batcher(self.config, len(self.items), histories)
+        return Batcher(self.config, len(self.items), histories, exclude_seen, self.trend)
 
     def loss(self, batch: Batch) -> Tensor:
         return self.label_loss(batch, self.logits(self.read(batch.past), batch.candidates))
@@ -86,7 +87,7 @@ class CTRNetwork(Network, ClickEstimator):
                 some = candidates[rows, None]
                 parts = some.split(max(pairs // len(some), 1), dim=-1)
                 scores.append(torch.cat([self.logits(state, p)[:, 0, :, 0] for p in parts], dim=1))
-            return torch.cat(scores)
+            return self.with_trend(torch.cat(scores), candidates)
 
         return score
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.ctr.batches import PADDING
-from models.layers import mlp
+from models.layers import Marker, mlp
 
 ID_STD = 0.05
 ACTIVATION_DIM = 8
@@ -23,12 +23,16 @@ def as_outputs(products: Tensor) -> Tensor:
 class Labeller(nn.Module):
     """An event is its item's vector, scaled and shifted by its label; padding is zero."""
 
-    def __init__(self, dim: int) -> None:
+    def __init__(self, dim: int, marked: bool) -> None:
         super().__init__()
+        self.marker = Marker(dim) if marked else None
         self.scale = nn.Parameter(torch.tensor([[0.0], [0.5], [1.0]]).repeat(1, dim))
         self.shift = nn.Parameter(torch.randn(3, dim) * 0.1)
 
-    def forward(self, items: Tensor, labels: Tensor) -> Tensor:  # [..., D], [...] -> [..., D]
+    def forward(self, items: Tensor, labels: Tensor, marks: Tensor) -> Tensor:
+        """[..., D], [...], [..., MARKS] -> [..., D]"""
+        if self.marker is not None:
+            items = self.marker(items, marks)
         # For three rows a product has a far cheaper gradient than a look-up.
         picks = F.one_hot(labels, 3).to(self.scale.dtype) * (labels != PADDING)[..., None]
         return torch.addcmul(picks @ self.shift, items, picks @ self.scale)

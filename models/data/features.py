@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from models.data.vocabulary import UNKNOWN
 
@@ -23,6 +24,7 @@ class Features:
     names: list[str]
     tokens: np.ndarray
     values: np.ndarray
+    text: np.ndarray | None = None  # [rows, any] of length 1, or 0 where a row has no text
 
     @classmethod
     def none(cls, rows: int) -> "Features":
@@ -31,14 +33,42 @@ class Features:
     def take(self, rows: np.ndarray) -> "Features":
         """These rows; an UNKNOWN one has no features."""
         known = (rows != UNKNOWN)[:, None]
-        return Features(self.names, self.tokens[rows] * known, self.values[rows] * known)
+        text = None if self.text is None else self.text[rows] * known
+        return Features(self.names, self.tokens[rows] * known, self.values[rows] * known, text)
 
     def continuing(self, known: list[str]) -> "Features":
         """The same features, with the `known` names first and in their order."""
         names = list(dict.fromkeys([*known, *self.names]))
         token_of = {name: token for token, name in enumerate(names)}
         moved = np.array([token_of[name] for name in self.names], np.int32)
-        return Features(names, moved[self.tokens], self.values)
+        return Features(names, moved[self.tokens], self.values, self.text)
+
+    @property
+    def described(self) -> np.ndarray:
+        """Whether each row has a feature or a text."""
+        return self.values.any(axis=1) | (self.text is not None and self.text.any(axis=1))
+
+    def directions(self, rows: np.ndarray, most_dims: int | None = None) -> np.ndarray:
+        """Vectors of length 1 or 0, in which features and text weigh the same.
+
+        More than `most_dims` features are projected at random, which roughly keeps the cosines.
+        """
+        tokens, values, dim = self.tokens[rows], self.values[rows], len(self.names)
+        offsets = np.arange(len(rows) + 1) * tokens.shape[1]
+        bags = sparse.csr_array((values.ravel(), tokens.ravel(), offsets), (len(rows), dim))
+        if most_dims and dim > most_dims:
+            vectors = bags @ np.random.default_rng(0).standard_normal((dim, most_dims), np.float32)
+        else:
+            vectors = bags.toarray()
+        return unit(
+            vectors
+            if self.text is None
+            else np.hstack([unit(vectors), self.text[rows]], dtype=np.float32)
+        )
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
 
 
 def encode_features(columns: Mapping[str, Sequence[str | None]], rows: int) -> Features:

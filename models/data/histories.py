@@ -9,6 +9,7 @@ from models.data.vocabulary import UNKNOWN
 
 SECONDS_PER_DAY = 86_400
 OLDEST_WEIGHT = 0.1
+MARKS = 3
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -51,6 +52,8 @@ class Histories:
     items: np.ndarray
     clicked: np.ndarray
     times: np.ndarray  # seconds since 1970
+    weights: np.ndarray | None = None  # by the event's type; None: all weigh 1
+    baskets: np.ndarray | None = None  # equal within a basket; None: a basket is a user's day
 
     def __len__(self) -> int:
         return len(self.users)
@@ -69,8 +72,63 @@ class Histories:
         return self.where(self.clicked)
 
     @cached_property
+    def days_back(self) -> np.ndarray:
+        """For each event, the whole days from it to the last event of all."""
+        return (self.times.max(initial=0) - self.times) // SECONDS_PER_DAY
+
+    @cached_property
+    def marks(self) -> np.ndarray:
+        """[events, MARKS]: whether it is a non-click, its log weight, whether it opens a basket."""
+        baskets = self.times // SECONDS_PER_DAY if self.baskets is None else self.baskets
+        opens = (np.diff(baskets, prepend=0) != 0) | (np.diff(self.rows, prepend=-1) != 0)
+        return np.stack(
+            [~self.clicked, np.log(self.event_weights), opens], axis=1, dtype=np.float16
+        )
+
+    @property
+    def event_weights(self) -> np.ndarray:
+        return np.ones(len(self.items), np.float32) if self.weights is None else self.weights
+
+    @cached_property
+    def visits(self) -> np.ndarray:
+        """For each event, a number that counts up with each row and each UTC day."""
+        new_day = np.diff(self.times // SECONDS_PER_DAY, prepend=0) != 0
+        return np.cumsum(new_day | (np.diff(self.rows, prepend=-1) != 0)) - 1
+
+    @cached_property
+    def last_times(self) -> np.ndarray:
+        """For each row that has an event, the time of its last."""
+        return np.append(self.times, 0)[self.offsets[1:] - 1]
+
+    @cached_property
+    def by_item(self) -> np.ndarray:
+        """The events in order of row, item and time."""
+        return np.argsort(pair_keys(self.rows, self.items), kind="stable")
+
+    @cached_property
+    def is_first(self) -> np.ndarray:
+        """For each event, whether it is its row's first on the item."""
+        return self._by_event(np.diff(self._pairs, prepend=-2) != 0)
+
+    @cached_property
+    def latest(self) -> "Histories":
+        """Each row's last event on each item."""
+        return self.where(self._by_event(np.diff(self._pairs, append=-2) != 0))
+
+    @cached_property
+    def once_a_day(self) -> "Histories":
+        """Each row's last event on each item and UTC day."""
+        new_day = np.diff(self.times[self.by_item] // SECONDS_PER_DAY, append=0) != 0
+        return self.where(self._by_event(new_day | (np.diff(self._pairs, append=-2) != 0)))
+
+    @cached_property
     def _pairs(self) -> np.ndarray:
-        return np.sort(pair_keys(self.rows, self.items))
+        return pair_keys(self.rows, self.items)[self.by_item]
+
+    def _by_event(self, by_item: np.ndarray) -> np.ndarray:
+        flags = np.empty_like(by_item)
+        flags[self.by_item] = by_item
+        return flags
 
     def has(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each row holds an event on the item beside it."""
@@ -96,17 +154,11 @@ class Histories:
 
     def distinct(self) -> "Histories":
         """Each row's first event on each item."""
-        first = np.zeros(len(self.items), bool)
-        first[np.unique(pair_keys(self.rows, self.items), return_index=True)[1]] = True
-        return self.where(first)
+        return self.where(self.is_first)
 
-    def once_a_day(self) -> "Histories":
-        """Each row's last event on each item and UTC day."""
-        keys = pair_keys(self.rows, self.items)
-        order, last = np.argsort(keys, kind="stable"), np.zeros(len(keys), bool)
-        days = self.times[order] // SECONDS_PER_DAY
-        last[order] = (np.diff(keys[order], append=-1) != 0) | (np.diff(days, append=0) != 0)
-        return self.where(last)
+    def tail(self, count: int) -> "Histories":
+        """Each row's last `count` events."""
+        return self.between((self.lengths - count).clip(min=0), self.lengths)
 
     def padded(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's last `count` items as a matrix, padded with 0, and their mask."""
@@ -137,6 +189,13 @@ class Histories:
         weights = OLDEST_WEIGHT + (1 - OLDEST_WEIGHT) * np.exp2(-half_lives)
         return np.asarray(weights / weights.mean(), np.float32)
 
+    def target_weights(self, half_life_days: float | None) -> np.ndarray:
+        """What each event counts as a target in training, by its age and its type."""
+        weights = self.recency_weights(half_life_days)
+        if self.weights is None or not len(weights):
+            return weights
+        return weights * self.weights / (weights * self.weights).mean()
+
     def reindexed(self, user_map: np.ndarray, item_map: np.ndarray) -> "Histories":
         """The same rows in another vocabulary, without the events on items that it lacks."""
         moved = replace(self, users=user_map[self.users], items=item_map[self.items])
@@ -145,6 +204,6 @@ class Histories:
     def _with_events(
         self, users: np.ndarray, lengths: np.ndarray, events: np.ndarray
     ) -> "Histories":
-        return Histories(
-            users, offsets_of(lengths), self.items[events], self.clicked[events], self.times[events]
-        )
+        columns = (self.items[events], self.clicked[events], self.times[events])
+        optional = (None if each is None else each[events] for each in (self.weights, self.baskets))
+        return Histories(users, offsets_of(lengths), *columns, *optional)

@@ -1,6 +1,6 @@
 """The three ways to hold events out. Each cuts every history in two positions."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ class Window:
     stop: np.ndarray
     exclude_seen: bool
     start_time: int | None = None  # set where one instant cuts every history
+    horizon_days: int | None = None  # what the lists are for, though the window may differ
 
     @cached_property
     def before(self) -> Dataset:
@@ -37,11 +38,13 @@ class Window:
         return clicks.where(countable)
 
     def earlier(self, days: int) -> "Window":
-        """The `days` before a window of time."""
+        """One horizon, from `days` before the start of a window of time."""
         assert self.start_time is not None
-        histories, start_time = self.data.histories, self.start_time - days * SECONDS_PER_DAY
-        first = histories.count(histories.times < start_time)
-        return Window(self.data, first, self.first, self.exclude_seen, start_time)
+        assert self.horizon_days is not None
+        start_time = self.start_time - days * SECONDS_PER_DAY
+        end_time = start_time + self.horizon_days * SECONDS_PER_DAY
+        window = between_times(self.data, start_time, end_time, self.exclude_seen)
+        return replace(window, horizon_days=self.horizon_days)
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -97,7 +100,7 @@ def by_time(data: Dataset, end_time: int, days: int, min_users: int, exclude_see
             notes.append(f"The {name} window was {change} from {days} to {span} days {why}.")
         if len(window.rows) < min_users:
             notes.append(f"The {name} window has only {len(window.rows)} users to measure.")
-        windows[name] = window
+        windows[name] = replace(window, horizon_days=days)
         end_time -= span * SECONDS_PER_DAY
     return Split(windows["validation"], windows["test"], notes)
 

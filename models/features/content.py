@@ -2,24 +2,25 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from models.base import Candidates
 from models.data.dataset import Entities
 from models.data.histories import Histories
+from models.features.counts import Counts
 from models.features.popularity import weighted_history
 from models.layers import FeatureRows
 
 
-class Content(nn.Module):
+class Content(Counts):
     """The mean cosine of centred item features, which are never made dense."""
 
     names = ("feature_taste",)
     mean: Tensor  # [tokens]
     norms: Tensor  # [items] of each item's features less the mean
 
-    def __init__(self, items: Entities) -> None:
-        super().__init__()
+    def __init__(self, items: Entities, horizon_days: int) -> None:
+        super().__init__(items, horizon_days)
         self.features = FeatureRows(items.features)
         self.register_buffer("mean", torch.zeros(self.features.dim))
         self.register_buffer("norms", torch.ones(len(items)))

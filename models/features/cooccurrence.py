@@ -7,11 +7,12 @@ taste alone, so that they can be set beside today's trend.
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from models.base import Candidates
 from models.data.dataset import Entities
 from models.data.histories import SECONDS_PER_DAY, Histories
+from models.features.counts import Counts
 from models.features.popularity import log_trends, weighted_history
 
 # Lifts are kept from the items with most users to the most trending ones, and are 0 for the rest.
@@ -21,15 +22,15 @@ PRIOR_USERS = 5
 USERS_AT_ONCE = 1 << 14
 
 
-class Cooccurrence(nn.Module):
+class Cooccurrence(Counts):
     names = ("together_ever", "together_lately")
     # [2, 1 + common, 1 + trending] the log of how much more often than by chance one item's users
     # interacted with the other: at any time, and lately. Index 0 stands for all other items.
     lifts: Tensor
     indexes: Tensor  # [2, items] each item's row and column in `lifts`
 
-    def __init__(self, items: Entities) -> None:
-        super().__init__()
+    def __init__(self, items: Entities, horizon_days: int) -> None:
+        super().__init__(items, horizon_days)
         sizes = (1 + min(most, len(items)) for most in (COMMON_ITEMS, TRENDING_ITEMS))
         self.register_buffer("lifts", torch.zeros(2, *sizes))
         self.register_buffer("indexes", torch.zeros(2, len(items), dtype=torch.int64))

@@ -2,11 +2,12 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from models.base import Candidates
 from models.data.dataset import Entities
-from models.data.histories import SECONDS_PER_DAY, Histories, pair_keys
+from models.data.histories import SECONDS_PER_DAY, Histories
+from models.features.counts import Counts
 
 HALF_LIVES = (2, 14, 365)  # in days
 FAINT = 0.1  # keeps the logarithm of an item that nobody clicks any more finite
@@ -15,15 +16,15 @@ HISTORY, HALF_LIFE_EVENTS = 50, 10
 EMPTY_EVENTS = 2  # pull a short history's taste towards none
 
 
-class Popularity(nn.Module):
+class Popularity(Counts):
     names = (*(f"trend_{days}" for days in HALF_LIVES), "click_share", "age_taste", "missed")
     trends: Tensor  # [items, HALF_LIVES]
     click_share: Tensor  # [items]
     age: Tensor  # [items] the log of one plus the mean age of its events, in days
     usual_age: Tensor
 
-    def __init__(self, items: Entities) -> None:
-        super().__init__()
+    def __init__(self, items: Entities, horizon_days: int) -> None:
+        super().__init__(items, horizon_days)
         self.register_buffer("trends", torch.zeros(len(items), len(HALF_LIVES)))
         self.register_buffer("click_share", torch.zeros(len(items)))
         self.register_buffer("age", torch.zeros(len(items)))
@@ -56,10 +57,9 @@ class Popularity(nn.Module):
 
 def log_trends(histories: Histories, item_count: int) -> Tensor:
     """[items, HALF_LIVES]: the log of each item's users, decayed since their last click on it."""
-    clicks = histories.clicks
-    latest = -1 - np.unique(pair_keys(clicks.rows, clicks.items)[::-1], return_index=True)[1]
-    days = (histories.times.max() - clicks.times[latest]) / SECONDS_PER_DAY
-    users = [np.bincount(clicks.items[latest], np.exp2(-days / h), item_count) for h in HALF_LIVES]
+    clicks = histories.clicks.latest
+    days = (histories.times.max() - clicks.times) / SECONDS_PER_DAY
+    users = [np.bincount(clicks.items, np.exp2(-days / h), item_count) for h in HALF_LIVES]
     return torch.from_numpy(np.log(FAINT + np.stack(users, axis=1))).float()
 
 

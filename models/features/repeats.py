@@ -2,17 +2,41 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from models.base import Candidates
 from models.data.dataset import Entities
 from models.data.histories import SECONDS_PER_DAY, Histories, contains, pair_keys
+from models.features.counts import Counts
 from models.features.popularity import log_share
 
 HALF_LIVES = (7, 30, 120)  # in days
 
 
-class Repeats(nn.Module):
+class OwnItems:
+    """Events grouped into pairs of a user and an item, which are sorted by both."""
+
+    def __init__(self, events: Histories) -> None:
+        self.events, self.order = events, events.by_item
+        self.opens = events.is_first[self.order]
+        self.pair = np.cumsum(self.opens) - 1  # of each event in `order`
+        self.last = self.order[np.roll(self.opens, -1)]  # each pair's latest event
+
+    def total(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """For each pair, the sum of its events' weights, or their count."""
+        return np.bincount(
+            self.pair, None if weights is None else weights[self.order], len(self.last)
+        )
+
+    def at(self, items: Tensor, columns: list[np.ndarray]) -> list[Tensor]:
+        """Values by pair as values [B, P] by candidate; 0 where the two make no pair."""
+        keys = pair_keys(self.events.rows[self.last], self.events.items[self.last])
+        wanted = pair_keys(np.arange(len(items))[:, None], items.numpy())
+        pairs = np.where(contains(keys, wanted), np.searchsorted(keys, wanted), len(keys))
+        return [torch.from_numpy(np.append(each, 0).astype(np.float32)[pairs]) for each in columns]
+
+
+class Repeats(Counts):
     """Every feature is 0 for an item that the user never clicked."""
 
     names = (
@@ -24,42 +48,23 @@ class Repeats(nn.Module):
     )
     share: Tensor  # [items] how much more often than others an item is clicked again
 
-    def __init__(self, items: Entities) -> None:
-        super().__init__()
+    def __init__(self, items: Entities, horizon_days: int) -> None:
+        super().__init__(items, horizon_days)
         self.register_buffer("share", torch.zeros(len(items)))
 
     def count(self, histories: Histories) -> None:
-        keys, _ = _occasions(histories.clicks)
-        again = np.diff(keys, prepend=-1) == 0
-        self.share.copy_(torch.from_numpy(log_share(keys & 0xFFFFFFFF, again, len(self.share))))
+        daily = histories.clicks.once_a_day
+        self.share.copy_(torch.from_numpy(log_share(daily.items, ~daily.is_first, self.item_count)))
 
     def forward(self, candidates: Candidates, now: int) -> list[Tensor]:
-        clicks, items = candidates.histories.clicks, candidates.items.numpy()
-        keys, times = _occasions(clicks)
-        pairs, pair_of = np.unique(keys, return_inverse=True)
-        wanted = pair_keys(np.arange(len(items))[:, None], items)
-        own = contains(pairs, wanted)
-        positions = np.where(own, np.searchsorted(pairs, wanted), len(pairs))
-
-        def total(weights: np.ndarray | None = None) -> np.ndarray:
-            return np.bincount(pair_of, weights, len(pairs) + 1)[positions]
-
-        new_day = np.diff(clicks.times // SECONDS_PER_DAY, prepend=0) != 0
-        visits = clicks.count(new_day | (np.diff(clicks.rows, prepend=-1) != 0))
-        days = (now - times).clip(min=0) / SECONDS_PER_DAY
+        own = OwnItems(daily := candidates.histories.clicks.once_a_day)
+        visits = daily.count(np.diff(daily.visits, prepend=-1) != 0)
+        days = (now - daily.times).clip(min=0) / SECONDS_PER_DAY
         features = [
-            own,
-            np.log(total().clip(min=1)),
-            own * np.log(visits.clip(min=1))[:, None],
-            own * self.share.numpy()[items],
-            *(np.log1p(total(np.exp2(-days / half_life))) for half_life in HALF_LIVES),
+            np.ones(len(own.last)),
+            np.log(own.total()),
+            np.log(visits[daily.rows[own.last]]),
+            self.share.numpy()[daily.items[own.last]],
+            *(np.log1p(own.total(np.exp2(-days / half_life))) for half_life in HALF_LIVES),
         ]
-        return [torch.from_numpy(each).float() for each in features]
-
-
-def _occasions(clicks: Histories) -> tuple[np.ndarray, np.ndarray]:
-    """Sorted (row, item) keys with their times, old to new; one day's clicks count once."""
-    daily = clicks.once_a_day()
-    keys = pair_keys(daily.rows, daily.items)
-    order = np.argsort(keys, kind="stable")
-    return keys[order], daily.times[order]
+        return own.at(candidates.items, features)

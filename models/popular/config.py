@@ -1,8 +1,8 @@
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import PositiveFloat
 
-from models.config import ModelConfig, Range, SearchSpace
+from models.config import DataSize, ModelConfig, Range, SearchSpace
 
 # The model whose list a user gets when another model has none for them.
 FALLBACK = "popular"
@@ -12,3 +12,6 @@ class PopularConfig(ModelConfig):
     search_space: ClassVar[SearchSpace] = {"days": Range(1, 90, log=True)}
 
     days: PositiveFloat = 7
+
+    def defaults_for(self, size: DataSize) -> dict[str, Any]:
+        return {"days": min(size.horizon_days or 7, 7)}

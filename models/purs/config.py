@@ -2,6 +2,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import NonNegativeFloat
 
+from models.config import NEXT_EVENT
 from models.ctr.config import CTRConfig
 
 # The paper's five, in its order.
@@ -16,13 +17,13 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 
 class PURSConfig(CTRConfig):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "paper": {
+        "paper": NEXT_EVENT
+        | {
             "width": 32,
             "recent": 10,
             "block": 1,
             "dropout": 0,
             "negatives": 0,
-            "recency_days": None,
             "batch_events": 32,
             "optimiser": "sgd",
             "learning_rate": 1,

@@ -46,7 +46,7 @@ class PURS(CTRNetwork, Embedding):
         dim = config.width
         self.embed_user = Embedder(users, dim)
         self.embed_item = Embedder(items, dim)
-        self.label = Labeller(dim)
+        self.label = Labeller(dim, config.event_marks)
         self.encode_history = HistoryEncoder(dim)
         self.taste = nn.Linear(3 * dim, dim)
         self.click = Head(3 * dim, 2 * dim, dim, OUTPUTS)
@@ -62,8 +62,10 @@ class PURS(CTRNetwork, Embedding):
         user, bias = self.embed_user(past.users)
         user = dropout(user, self.config.dropout, self.training)
         events, liked, recent = self.embed_item.vectors(past.items, past.liked, past.recent_items)
-        history = self.encode_history(self.label(events, past.labels), past.labels != PADDING)
-        recent = self.label(recent, past.recent_labels)
+        history = self.encode_history(
+            self.label(events, past.labels, past.marks), past.labels != PADDING
+        )
+        recent = self.label(recent, past.recent_labels, past.recent_marks)
         shared = torch.cat([history, user], dim=-1)[:, None].expand(-1, recent.shape[1], -1)
         context = torch.cat([shared, recent.mean(dim=2)], dim=-1)
         if self.config.unexpectedness:

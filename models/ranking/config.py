@@ -1,8 +1,9 @@
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from models.config import ModelConfig
+from models.config import DataSize, ModelConfig
 from models.purs.config import PURSConfig
 
 MEMBERS = ("ssept", "purs", "popular")
@@ -13,6 +14,14 @@ class BlendConfig(ModelConfig):
     trending: PositiveInt = 50
     repeats: NonNegativeInt = 100
     surprises: PositiveInt = 1000
+    # A version that was stored without these has no such sources, and no trees.
+    per_source: NonNegativeInt = 0
+    windows: NonNegativeInt = 0
+    horizon_days: PositiveInt = 7
+
+    def defaults_for(self, size: DataSize) -> dict[str, Any]:
+        by_time = {"windows": 16, "horizon_days": size.horizon_days} if size.horizon_days else {}
+        return {"per_source": 40} | by_time
 
     def retrieval(self, others: Collection[str], serendipity: bool = False) -> dict[str, int]:
         # What is far from a user's interests is not among their likeliest few.

@@ -1,34 +1,55 @@
-"""The blend, which ranks by a weighted sum of features. B: users, P: candidates."""
+"""The blend, which ranks other models' candidates and its own. B: users, P: candidates."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from typing import Any, Self, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.base import Candidates, CountingModel, Scorer, same_for_all
+from models.base import Candidates, CountingModel, Plane, Scorer, same_for_all
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories
+from models.features.activity import Activity
+from models.features.affinities import Affinities
 from models.features.content import Content
 from models.features.cooccurrence import Cooccurrence
+from models.features.counts import Counts
+from models.features.ease import Ease
+from models.features.likeness import Likeness
 from models.features.members import Member
+from models.features.neighbours import UserNeighbours
+from models.features.pace import Pace
 from models.features.popularity import Popularity
 from models.features.repeats import Repeats
+from models.features.successors import ItemNeighbours
+from models.features.trends import Trends
+from models.ranking.calibration import Calibration
 from models.ranking.config import MEMBERS, BlendConfig
+from models.ranking.count_ranker import CountRanker
+from models.ranking.weights import Weights
 
-# Each has `names`, is made from the items, counts histories, and gives one [B, P] for each name.
-COUNT_FEATURES: dict[str, Any] = {
+COUNT_FEATURES: dict[str, type[Counts]] = {
     "popularity": Popularity,
     "cooccurrence": Cooccurrence,
     "content": Content,
     "repeats": Repeats,
+    "activity": Activity,
+    "trends": Trends,
+    "neighbours": UserNeighbours,
+    "successors": ItemNeighbours,
+    "ease": Ease,
+    "likeness": Likeness,
+    "pace": Pace,
 }
 # Where fitting starts, and what is left of it when there are few users to fit on.
 PRIOR = {"ssept": 0.4, "purs": 0.2, "trend_2": 0.3, "trend_14": 0.3, "repeat_120": 1.0}
+MAX_SOURCES = 20
 
 
 class Blend(CountingModel):
-    """Weighs its members' scores and the count features. Members are stored on their own."""
+    """Adds its members' weighted scores to a ranker's. Members are stored on their own."""
 
     supports_cold_start = True
     config: BlendConfig
@@ -36,55 +57,81 @@ class Blend(CountingModel):
 
     def __init__(self, config: BlendConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
-        most = max(config.candidates, config.surprises)
-        self.rerank_depth = most + config.trending + config.repeats
-        self.counts = nn.ModuleDict({key: kind(items) for key, kind in COUNT_FEATURES.items()})
+        most = max(config.candidates, config.surprises) + config.trending
+        self.rerank_depth = most + 2 * config.repeats + MAX_SOURCES * config.per_source
+        counts = {key: kind(items, config.horizon_days) for key, kind in COUNT_FEATURES.items()}
+        self.counts = nn.ModuleDict(counts)
         self.names = [*MEMBERS, *(name for kind in COUNT_FEATURES.values() for name in kind.names)]
-        self.weights = nn.Module()  # a buffer for each name, so that weights are stored by name
-        self.set_weights(torch.tensor([PRIOR.get(name, 0.0) for name in self.names]))
+        self.weights = Weights(self.names)
+        self.weights.set(self.prior())
+        self.ranker, self.calibration = CountRanker(self.names), Calibration()
         self.register_buffer("now", torch.zeros((), dtype=torch.int64))
 
     @property
     def popularity(self) -> Popularity:
         return cast(Popularity, self.counts["popularity"])
 
-    def weight_vector(self) -> Tensor:  # -> [names]
-        return torch.stack([self.weights.get_buffer(name) for name in self.names])
-
-    def set_weights(self, vector: Tensor) -> None:
-        for name, weight in zip(self.names, vector, strict=True):
-            self.weights.register_buffer(name, weight.clone())
+    def prior(self) -> Tensor:  # -> [names]
+        return torch.tensor([PRIOR.get(name, 0.0) for name in self.names])
 
     def restore(self, stored: dict[str, Tensor]) -> None:
         """Load stored tensors. A feature that is newer than they are weighs 0."""
-        self.set_weights(torch.zeros(len(self.names)))
+        self.weights.set(torch.zeros(len(self.names)))
         super().restore(self.state_dict() | stored)
 
     def settings(self) -> dict[str, Any]:
-        weights = self.weights.named_buffers(prefix="weight")
-        return super().settings() | {name: round(weight.item(), 4) for name, weight in weights}
+        weights = {name: each for name, each in self.weights.named_buffers() if each}
+        weights |= zip(("linear", "trees"), self.ranker.mix, strict=True)
+        return super().settings() | {f"weight.{n}": round(w.item(), 4) for n, w in weights.items()}
+
+    def _counts(self) -> Iterator[Counts]:
+        return cast(Iterator[Counts], iter(self.counts.values()))
 
     def count(self, histories: Histories) -> None:
-        for counts in self.counts.values():
-            cast(Any, counts).count(histories)
+        for counts in self._counts():
+            if self.config.per_source or not isinstance(counts, Affinities):
+                counts.count(histories)
         self.now.fill_(histories.times.max())
 
     def recounted(self, data: Dataset) -> Self:
         blend = self.counted_on(data)
-        blend.set_weights(self.weight_vector())
+        learned = deepcopy((self.weights, self.ranker, self.calibration))
+        blend.weights, blend.ranker, blend.calibration = learned
         return blend
+
+    def can_score(self, histories: Histories) -> np.ndarray:
+        return histories.lengths > 0 if self.config.per_source else super().can_score(histories)
 
     def scorer(self) -> Scorer:
         """Score by trend alone, which picks the candidates that `rank` then orders."""
         return same_for_all(self.popularity.trends[:, 1])
 
+    def planes(self, histories: Histories) -> dict[str, Plane]:
+        planes = {}
+        for counts in self._counts() if self.config.per_source else ():
+            planes |= counts.planes(histories, int(self.now))
+        return planes
+
     def features(self, candidates: Candidates, members: Mapping[str, Member]) -> Tensor:
         """[B, P, names]; an absent member's column is 0."""
         absent = torch.zeros_like(candidates.scores)
         found = [members[n].scores(candidates) if n in members else absent for n in MEMBERS]
-        for counts in self.counts.values():
+        for counts in self._counts():
             found += counts(candidates, int(self.now))
-        return torch.stack(found, dim=-1)
+        return torch.stack(torch.broadcast_tensors(*found), dim=-1)
 
-    def rank(self, candidates: Candidates, members: Mapping[str, Member]) -> Tensor:  # -> [B, P]
-        return self.features(candidates, members) @ self.weight_vector()
+    def activity(self, histories: Histories) -> Tensor:  # -> [B, Activity.names]
+        return cast(Activity, self.counts["activity"]).of(histories, int(self.now))
+
+    def scores(self, features: Tensor, mask: Tensor) -> Tensor:  # -> [B, P]
+        return self.weights(features) + self.ranker(features, mask)
+
+    def rank(self, candidates: Candidates, members: Mapping[str, Member]) -> Tensor:
+        """[B, P]: the log-odds of a click on each candidate, if the user clicks anything."""
+        scores = self.scores(self.features(candidates, members), candidates.mask)
+        activity = self.activity(candidates.histories)
+        return self.calibration.log_odds(scores, candidates.mask, activity)
+
+    def chances(self, ranked: Candidates) -> Tensor:
+        """[B, P]: what is published for the scores of `rank`."""
+        return self.calibration.chances(ranked.scores, self.activity(ranked.histories))

@@ -45,8 +45,7 @@ def explain(
     surprise = np.full(lists.items.shape, np.nan)
     vocabulary = model.items.vocabulary if model else Vocabulary()
     if model:
-        clicks = data.histories_in(model.users, model.items).clicks
-        clicks = clicks.between((clicks.lengths - LATEST_CLICKS).clip(min=0), clicks.lengths)
+        clicks = data.histories_in(model.users, model.items).clicks.tail(LATEST_CLICKS)
         listed, vectors = lists.items_in(vocabulary), F.normalize(model.embeddings(), dim=1)
         clicking = np.flatnonzero(clicks.lengths)
         for start in range(0, len(clicking), USERS_AT_ONCE):

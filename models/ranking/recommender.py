@@ -80,7 +80,8 @@ class Recommender:
             codes = self.selector.filters[name].category_codes[candidates.items.cpu().numpy()]
             kept = within_cap(codes, candidates.mask.cpu().numpy(), cap, policy.k)
             candidates.scores[torch.from_numpy(~kept)] = -torch.inf
-        return top_candidates(candidates, policy.k)
+        best = top_candidates(candidates, policy.k)
+        return model.rescored(best, model.chances(best)) if isinstance(model, Blend) else best
 
     def _fall_back(self, lists: Lists, data: Dataset, among: np.ndarray | None) -> Lists:
         """Give the popular items to the users whose list is empty."""

@@ -1,4 +1,4 @@
-"""Click histories as batches of windows of similar length. B: users, L: positions."""
+"""Histories as batches of windows of similar length. B: users, L: positions."""
 
 from typing import NamedTuple
 
@@ -8,9 +8,11 @@ from torch import Tensor
 
 from models.base import Epoch
 from models.data.dataset import Entities
-from models.data.histories import Histories, padded_ranges
+from models.data.histories import Histories, offsets_of, padded_ranges
+from models.data.next_days import NextDays
 from models.ssept.config import SSEPTConfig
 from models.ssept.replacement import Replacer
+from models.trend import Trend
 
 GAP_BUCKETS = 32
 # Kernels are compiled for each shape, so the count of targets is rounded up to a multiple of this.
@@ -22,6 +24,7 @@ class Windows(NamedTuple):
     items: Tensor  # [B, L]
     gaps: Tensor  # [B, L] time since the event before, in doubling buckets
     lengths: Tensor  # [B]
+    marks: Tensor  # [B, L, MARKS]
 
 
 class Batch(NamedTuple):
@@ -32,6 +35,7 @@ class Batch(NamedTuple):
     negatives: Tensor | None = None  # [M] shared, or [N, M] for binary cross-entropy
     log_inclusion: Tensor | None = None  # [M]
     excluded: Tensor | None = None  # what must not count against a target; its form is the loss's
+    periods: Tensor | None = None  # [N] the targets', in the trend
 
 
 def padded_lengths(lengths: np.ndarray) -> np.ndarray:
@@ -51,15 +55,16 @@ def similar_length_groups(lengths: np.ndarray, limit: int, events: int) -> list[
 
 
 def cut_windows(
-    clicks: Histories, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray, limit: int
+    histories: Histories, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray, limit: int
 ) -> tuple[Windows, np.ndarray, np.ndarray]:
     """The windows, and for each position its event and its mask."""
     events, mask = padded_ranges(starts, lengths, min(padded_lengths(lengths).max(), limit))
-    seconds = clicks.times[events] - clicks.times[events - 1]
+    seconds = histories.times[events] - histories.times[events - 1]
     gaps = np.log2(np.maximum(seconds, 0) + 1).clip(max=GAP_BUCKETS - 2).astype(np.int64) + 1
-    gaps[events == clicks.offsets[rows, None]] = 0
-    arrays = clicks.users[rows], clicks.items[events], gaps, lengths
-    return Windows(*(_long(array) for array in arrays)), events, mask
+    gaps[events == histories.offsets[rows, None]] = 0
+    users, items = _long(histories.users[rows]), _long(histories.items[events])
+    marks = torch.from_numpy(histories.marks[events]).float()
+    return Windows(users, items, _long(gaps), _long(lengths), marks), events, mask
 
 
 class Batcher:
@@ -70,30 +75,43 @@ class Batcher:
         items: Entities,
         histories: Histories,
         exclude_seen: bool,
+        trend: Trend | None = None,
     ) -> None:
-        self.config = config
-        self.clicks = histories.clicks.take(np.flatnonzero(histories.clicks.lengths > 1))
+        self.config, self.trend = config, trend
+        # Each history ends in a click, so that every earlier event has a next click to predict.
+        clicks_before = offsets_of(histories.clicked)
+        histories = histories.where(
+            clicks_before[:-1] < clicks_before[histories.offsets[1:]][histories.rows]
+        )
+        self.histories = histories = histories.take(np.flatnonzero(histories.lengths > 1))
+        self.next_click = np.append(np.flatnonzero(histories.clicked), 0)[
+            np.cumsum(histories.clicked)
+        ]
+        self.next_days = None
+        if config.next_days_share:
+            wanted = histories.clicked & histories.is_first if exclude_seen else histories.clicked
+            self.next_days = NextDays(histories, wanted, config.horizon_days)
         self.item_count = len(items)
         self.loss = config.loss_for(len(items))
         self.mask_seen = config.mask_seen and exclude_seen
         self.replace_users = Replacer(users, config.graph_ratio)
         self.replace_items = Replacer(items, config.graph_ratio)
-        self.event_weights = self.clicks.recency_weights(config.recency_days)
-        proposal = np.sqrt(np.bincount(self.clicks.items, minlength=len(items)) + 1.0)
+        self.event_weights = histories.target_weights(config.recency_days)
+        proposal = np.sqrt(np.bincount(histories.clicks.items, minlength=len(items)) + 1.0)
         self.proposal = proposal / proposal.sum()
         self.cumulative_proposal = np.cumsum(self.proposal)
         self.negative_position = np.zeros(len(items), np.int64)
 
     def __call__(self, rng: np.random.Generator) -> Epoch:
-        config, clicks = self.config, self.clicks
-        rows = rng.permutation(len(clicks))
-        inputs = clicks.lengths[rows] - 1
+        config, histories = self.config, self.histories
+        rows = rng.permutation(len(histories))
+        inputs = histories.lengths[rows] - 1
         lengths = np.minimum(inputs, config.max_length)
         last_start = inputs - lengths
         # SSE-PT++: a long history sometimes trains on an earlier window.
         earlier = rng.random(len(rows)) < config.window_probability
         starts = np.where(earlier, rng.integers(0, np.maximum(last_start, 1)), last_start)
-        starts += clicks.offsets[rows]
+        starts += histories.offsets[rows]
         groups = similar_length_groups(lengths, config.max_length, config.batch_events)
         groups = [groups[number] for number in rng.permutation(len(groups))]
         return len(groups), (self._batch(rows[g], starts[g], lengths[g], rng) for g in groups)
@@ -101,13 +119,16 @@ class Batcher:
     def _batch(
         self, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray, rng: np.random.Generator
     ) -> Batch:
-        config = self.config
-        windows, events, mask = cut_windows(self.clicks, rows, starts, lengths, config.max_length)
+        config, histories = self.config, self.histories
+        windows, events, mask = cut_windows(histories, rows, starts, lengths, config.max_length)
         items = windows.items.numpy()
         count = int(lengths.sum())
         positions = np.resize(np.flatnonzero(mask), -(-count // TARGET_STEP) * TARGET_STEP)
-        following = events.ravel()[positions] + 1
-        targets = self.replace_items(self.clicks.items[following], config.replace_output, rng)
+        latest = events.ravel()[positions]
+        following = self.next_click[latest]
+        if self.next_days:
+            following = self.next_days.draw(latest, following, config.next_days_share, rng)
+        targets = self.replace_items(histories.items[following], config.replace_output, rng)
         # One divisor for all batches, or events in small batches would count for more.
         weights = self.event_weights[following] / config.batch_events
         weights[count:] = 0
@@ -116,9 +137,11 @@ class Batcher:
             items=_long(self.replace_items(items, config.replace_input, rng)),
         )
         batch = Batch(windows, _long(positions), _long(targets), torch.from_numpy(weights))
+        if self.trend:
+            batch = batch._replace(periods=_long(self.trend.periods(histories.times[following])))
         if self.loss == "bce":
             negatives = rng.integers(0, self.item_count, (len(positions), config.negatives))
-            excluded = self.clicks.has(rows[positions // items.shape[1], None], negatives)
+            excluded = histories.has(rows[positions // items.shape[1], None], negatives)
             return batch._replace(negatives=_long(negatives), excluded=torch.from_numpy(excluded))
         if self.loss == "softmax":
             return (

@@ -1,9 +1,17 @@
 import math
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from models.config import DataSize, DropoutRate, Probability, Range, SearchSpace, TrainingConfig
+from models.config import (
+    NEXT_EVENT,
+    DataSize,
+    DropoutRate,
+    Probability,
+    Range,
+    SearchSpace,
+    SequenceConfig,
+)
 
 FULL_SOFTMAX_MAX_ITEMS = 8_000
 SHORT_HISTORY = 20  # mean clicks a user
@@ -20,12 +28,11 @@ _SHORT_HISTORIES: dict[str, Any] = {
     "averaging": 0.3,
 }
 _NO_SSE = {"replace_user": 0, "replace_input": 0, "replace_output": 0}
-_NO_EXTRAS: dict[str, Any] = {
+_NO_EXTRAS: dict[str, Any] = NEXT_EVENT | {
     "window_probability": 0,
     "distance_bias": False,
     "item_features": False,
     "time_gaps": False,
-    "recency_days": None,
 }
 _PAPER = _NO_EXTRAS | {
     "item_width": 50,
@@ -49,7 +56,7 @@ _PAPER = _NO_EXTRAS | {
 }
 
 
-class SSEPTConfig(TrainingConfig):
+class SSEPTConfig(SequenceConfig):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": _PAPER,
         "sasrec": _NO_EXTRAS | _NO_SSE | {"user_width": 0},
@@ -97,7 +104,6 @@ class SSEPTConfig(TrainingConfig):
 
     item_features: bool = False
     time_gaps: bool = False
-    recency_days: PositiveFloat | None = None
     distance_bias: bool = True
 
     @model_validator(mode="after")
@@ -120,11 +126,11 @@ class SSEPTConfig(TrainingConfig):
         heads_fit = (WIDE + self.user_width) % self.heads == 0
         if width_pays and size.items <= WIDE_MAX_ITEMS and heads_fit:
             settings["item_width"] = WIDE
-        if size.split_by_time:
-            settings["recency_days"] = 14
+        if size.horizon_days:  # the trend does part of the work, and old weeks are soon overfitted
+            settings |= {"epochs": min(settings["epochs"], 12), "patience": 3}
         if self.loss == "bce":
             settings["negatives"] = 1
-        return settings
+        return super().defaults_for(size) | settings
 
     def loss_for(self, items: int) -> str:
         if self.loss != "auto":

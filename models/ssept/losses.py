@@ -1,6 +1,6 @@
 """The three losses, each a weighted sum over N positions. D: dim, M: negatives."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,11 +11,29 @@ CHUNK_LOGITS = {"cpu": 1 << 20, "cuda": 1 << 26}
 MIN_CHUNK_ROWS = 128
 
 
+class Offsets(NamedTuple):
+    """Position n has `table[rows[n]]` added to its logits."""
+
+    table: Tensor  # [any, I]
+    rows: Tensor  # [N]
+
+    def of_shared(self, targets: Tensor, negatives: Tensor) -> Tensor:
+        """[N, M] for the `negatives` that all positions share, with the target's at index 0."""
+        offsets = self.table.index_select(1, negatives).index_select(0, self.rows)
+        offsets[:, 0] = self.table[self.rows, targets]
+        return offsets
+
+
 def softmax_loss(
-    states: Tensor, items: Tensor, targets: Tensor, weights: Tensor, excluded: Tensor | None = None
+    states: Tensor,
+    items: Tensor,
+    targets: Tensor,
+    weights: Tensor,
+    excluded: Tensor | None = None,
+    offsets: Offsets | None = None,
 ) -> Tensor:
     """Cross-entropy over all `items` [I, D], less each position's `excluded` [N, any] ones."""
-    return _ChunkedSoftmax.apply(states, items, targets, weights, excluded)
+    return _ChunkedSoftmax.apply(states, items, targets, weights, excluded, offsets)
 
 
 class _ChunkedSoftmax(torch.autograd.Function):
@@ -29,6 +47,7 @@ class _ChunkedSoftmax(torch.autograd.Function):
         targets: Tensor,
         weights: Tensor,
         excluded: Tensor | None,
+        offsets: Offsets | None,
     ) -> Tensor:
         kind = states.device.type
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else items.dtype
@@ -42,6 +61,8 @@ class _ChunkedSoftmax(torch.autograd.Function):
                 chunk = slice(start, start + rows)
                 target = targets[chunk, None]
                 logits = inputs[chunk] @ outputs.T
+                if offsets is not None:
+                    logits += offsets.table.index_select(0, offsets.rows[chunk])
                 if excluded is not None:
                     kept = logits.gather(1, target)
                     logits.scatter_(1, excluded[chunk], -torch.inf).scatter_(1, target, kept)
@@ -57,7 +78,7 @@ class _ChunkedSoftmax(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         state_gradient, item_gradient = ctx.saved_tensors
-        return state_gradient * upstream, item_gradient * upstream, None, None, None
+        return state_gradient * upstream, item_gradient * upstream, None, None, None, None
 
 
 def sampled_softmax_loss(
@@ -67,15 +88,19 @@ def sampled_softmax_loss(
     log_inclusion: Tensor,
     excluded: Tensor,
     weights: Tensor,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """Softmax against `negatives` [M, D] that all positions share, with the log-Q correction.
 
     Dividing by each negative's chance of being drawn makes their sum an unbiased estimate of the
     sum over the catalogue. `excluded` [N, any] indexes the negatives that do not count for a
-    position; index 0 is a dummy that never counts, and pads `excluded`.
+    position; index 0 is a dummy that never counts, and pads `excluded`. Of the `offsets`
+    [N, M], index 0 is the target's.
     """
     logits = F.linear(states, negatives, -log_inclusion).scatter_(1, excluded, -torch.inf)
     logits[:, 0] = (states * positives).sum(dim=1)
+    if offsets is not None:
+        logits += offsets
     return -(logits.log_softmax(dim=1)[:, 0] * weights).sum()
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.base import Embedding, Network, Scorer
+from models.base import Embedding, Scorer
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.device import to_device
-from models.layers import ITEMS_AT_ONCE, FeatureRows, dropout, table
+from models.layers import ITEMS_AT_ONCE, FeatureRows, Marker, dropout, table
+from models.sequence_network import SequenceNetwork
 from models.ssept.batches import (
     GAP_BUCKETS,
     Batch,
@@ -19,7 +20,7 @@ from models.ssept.batches import (
     similar_length_groups,
 )
 from models.ssept.config import SSEPTConfig
-from models.ssept.losses import bce_loss, sampled_softmax_loss, softmax_loss
+from models.ssept.losses import Offsets, bce_loss, sampled_softmax_loss, softmax_loss
 from models.ssept.network import Transformer
 
 INITIAL_STD = 0.02
@@ -28,8 +29,8 @@ INPUT_SCALE = 8
 SCORING_EVENTS = {"cpu": 4096, "cuda": 1 << 17}
 
 
-class SSEPT(Network, Embedding):
-    """Reads a user's last `max_length` clicks. A user new since training gets the mean user."""
+class SSEPT(SequenceNetwork, Embedding):
+    """Reads a user's last `max_length` events. A user new since training gets the mean user."""
 
     cpu_bfloat16 = supports_cold_start = True
     config: SSEPTConfig
@@ -45,6 +46,7 @@ class SSEPT(Network, Embedding):
         self.user_table = table(len(users), config.user_width, INITIAL_STD)
         self.positions = table(config.max_length, dim, INITIAL_STD)
         self.gaps = table(GAP_BUCKETS, dim, INITIAL_STD) if config.time_gaps else None
+        self.marker = Marker(config.item_width) if config.event_marks else None
         self.features = FeatureRows(items.features)
         self.feature_weights = (
             nn.Parameter(torch.zeros(self.features.dim, config.item_width))
@@ -74,6 +76,8 @@ class SSEPT(Network, Embedding):
     def _inputs(self, windows: Windows, users: Tensor) -> Tensor:
         length, limit = windows.items.shape[1], self.config.max_length
         items = self.item_vectors(windows.items)
+        if self.marker is not None:
+            items = self.marker(items, windows.marks)
         inputs = torch.cat([items, users[:, None].expand(-1, length, -1)], dim=-1)
         # Positions count back from the newest event, whatever the history's length.
         steps = torch.arange(length, device=users.device) + (limit - windows.lengths[:, None])
@@ -83,53 +87,73 @@ class SSEPT(Network, Embedding):
         return dropout(inputs * INPUT_SCALE, self.config.input_dropout, self.training)
 
     def batches(self, histories: Histories, exclude_seen: bool) -> Batcher:
-        self.has_learned.fill_(bool((histories.clicks.lengths > 1).any()))
-        return Batcher(self.config, self.users, self.items, histories, exclude_seen)
+        read = self._read(histories)
+        batcher = Batcher(self.config, self.users, self.items, read, exclude_seen, self.trend)
+        self.has_learned.fill_(len(batcher.histories) > 0)
+        return batcher
+
+    def _read(self, histories: Histories) -> Histories:
+        return histories if self.config.event_marks else histories.clicks
 
     def loss(self, batch: Batch) -> Tensor:
         users = self.user_table(batch.windows.users)
         states = self.encode(batch.windows, users).flatten(0, 1).index_select(0, batch.positions)
         # The user half of a score is the same for every item, so a softmax has no use for it.
         wanted, own = states.split([self.config.item_width, self.config.user_width], dim=1)
+        offsets = None
+        if self.trend and batch.periods is not None:
+            offsets = Offsets(self.trend.by_period, batch.periods)
         if self.loss_kind == "softmax":
             items = self.embeddings()
-            return softmax_loss(wanted, items, batch.targets, batch.weights, batch.excluded)
+            return softmax_loss(
+                wanted, items, batch.targets, batch.weights, batch.excluded, offsets
+            )
         assert batch.negatives is not None
         assert batch.excluded is not None
         positives, negatives = self.item_vectors(batch.targets), self.item_vectors(batch.negatives)
         if batch.log_inclusion is not None:
+            shared = offsets and offsets.of_shared(batch.targets, batch.negatives)
             return sampled_softmax_loss(
-                wanted, positives, negatives, batch.log_inclusion, batch.excluded, batch.weights
+                wanted,
+                positives,
+                negatives,
+                batch.log_inclusion,
+                batch.excluded,
+                batch.weights,
+                shared,
             )
         # Plain indexing would sum its gradient in an order that differs from run to run.
         owners = users.index_select(0, batch.positions // batch.windows.items.shape[1])
         user_half = (own * owners).sum(dim=1)
         positive = (wanted * positives).sum(dim=1) + user_half
         negative = (wanted[:, None] * negatives).sum(dim=2) + user_half[:, None]
+        if offsets:
+            positive = positive + offsets.table[offsets.rows, batch.targets]
+            negative = negative + offsets.table[offsets.rows[:, None], batch.negatives]
         return bce_loss(positive, negative, ~batch.excluded, batch.weights)
 
     def can_score(self, histories: Histories) -> np.ndarray:
         """No row, if no user had a second click to learn from: the weights are still random."""
-        return super().can_score(histories) & bool(self.has_learned)
+        return (self._read(histories).lengths > 0) & bool(self.has_learned)
 
     def scorer(self) -> Scorer:
         items, mean_user = self.embeddings(), self.user_table.weight.mean(dim=0)
 
         def score(histories: Histories, candidates: Tensor | None) -> Tensor:
-            wanted = self._wanted_next(histories.clicks, mean_user)
+            wanted = self._wanted_next(self._read(histories), mean_user)
             if candidates is None:
-                return wanted @ items.T
-            return (items[candidates] @ wanted[:, :, None])[:, :, 0]
+                return self.with_trend(wanted @ items.T, None)
+            return self.with_trend((items[candidates] @ wanted[:, :, None])[:, :, 0], candidates)
 
         return score
 
-    def _wanted_next(self, clicks: Histories, mean_user: Tensor) -> Tensor:
+    def _wanted_next(self, histories: Histories, mean_user: Tensor) -> Tensor:
         limit, dim, device = self.config.max_length, self.config.item_width, mean_user.device
-        lengths = np.minimum(clicks.lengths, limit)
-        starts = clicks.offsets[1:] - lengths
-        wanted = mean_user.new_empty(len(clicks), dim)
+        lengths = np.minimum(histories.lengths, limit)
+        starts = histories.offsets[1:] - lengths
+        wanted = mean_user.new_empty(len(histories), dim)
         for rows in similar_length_groups(lengths, limit, SCORING_EVENTS[device.type]):
-            windows = cut_windows(clicks, rows, starts[rows], lengths[rows], limit)[0]
+            windows = cut_windows(histories, rows, starts[rows], lengths[rows], limit)[0]
             windows = to_device(windows, device)
             users = self._user_vectors(windows.users, mean_user)
             wanted[rows] = self.encode(windows, users, last_only=True)[:, 0, :dim]

@@ -1,105 +1,152 @@
-"""Fitting the blend's weights to what users went on to click. B: users, P: candidates."""
+"""Fitting the blend to what users went on to click. B: users, P: candidates.
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+The count ranker learns from earlier windows, each counted as it stood at its start. The members
+have trained on those, so they are weighed against the ranker on the validation window alone.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from models.base import Candidates, Model
+from models.base import Model
 from models.evaluation.evaluator import Evaluator
+from models.evaluation.metrics import ndcg
 from models.evaluation.splits import Window
-from models.features.members import Member, members_of
-from models.ranking.candidates import CandidateSelector
-from models.ranking.config import MEMBERS, BlendConfig
+from models.ranking.config import MEMBERS
+from models.ranking.count_ranker import SHORTLIST
 from models.ranking.ranker import Blend
-from models.ranking.recommender import Recommender
-from models.ranking.rules import Policy
-from models.registry import BLEND
+from models.training.calibration import calibrate
+from models.training.evidence import Evidence, counted_evidence, evidence_of, users_in
+from models.training.linear import softmax_weights
+from models.training.trees import grow_trees
 
-EARLIER_WEEKS = 3
+USERS_A_WINDOW, VALIDATION_USERS = 1500, 3000
+FIRST_PASS_WINDOWS = 4
+ENOUGH_USERS, MIN_USERS_FOR_TREES = 8000, 500  # with a hit, summed over windows
 # The pull towards the starting weights, in users' worth of evidence.
-PRIOR_STRENGTH = 1.0
-PARTS_PRIOR = torch.tensor([0.5, 0.0])
+RANKER_STRENGTH, MIX_STRENGTH = 5.0, 1.0
+# The linear score's share and the trees'. The first stays unless another is clearly better.
+CHOICES = torch.tensor([[0.5, 0.5], [1.0, 0.0], [0.0, 1.0]])
+CLEARLY = 1.0  # standard errors
 
 
-class Evidence(NamedTuple):
-    features: Tensor  # [B, P, features]
-    mask: Tensor  # [B, P]
-    gains: Tensor  # [B, P] above 0 for what the user went on to click
+class BlendTrainer:
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self.shortlists: list[Evidence] = []
+        self.recall: dict[str, float] = {}
+        self.worth: dict[str, float] = {}
+
+    @torch.no_grad()
+    def fit(self, blend: Blend, members: Mapping[str, Model], validation: Window) -> None:
+        evaluator = Evaluator(validation, VALIDATION_USERS)
+        latest = list(evidence_of(blend, members, evaluator, self.recall))
+        if not users_in(_with_a_hit(latest)):
+            return
+        windows = _earlier_evidence(blend, validation)
+        earlier = [each for _ in range(FIRST_PASS_WINDOWS) for each in next(windows, [])]
+        if users_in(earlier) < users_in(_with_a_hit(latest)) / 2:
+            # A young log, or a split with no calendar: half the users stand in for earlier windows.
+            earlier += _with_a_hit(_counted(each.every_other(1)) for each in latest)
+            latest = [each.every_other(0) for each in latest]
+        prior = blend.prior().index_fill(0, torch.arange(len(MEMBERS)), 0)
+        blend.ranker.first_pass.set(softmax_weights(earlier, prior, RANKER_STRENGTH))
+        self._keep(blend, earlier)
+        del earlier
+        while (
+            users_in(self.shortlists) < ENOUGH_USERS and (more := next(windows, None)) is not None
+        ):
+            self._keep(blend, more)
+        self._fit_ranker(blend)
+        parts = [
+            each._replace(features=blend.ranker.parts(each.features, each.mask)) for each in latest
+        ]
+        _weigh(blend, latest, parts, _choice(parts) if blend.ranker.trees.is_grown else CHOICES[1])
+        calibrate(blend, latest, validation)
+        self.worth = _worth(blend, latest, parts)
+        self._keep(blend, map(_counted, latest))
+
+    @torch.no_grad()
+    def catch_up(self, blend: Blend, test: Window) -> None:
+        """Fit the ranker again, with the validation window and the test window as well."""
+        if self.shortlists and test.start_time is not None:
+            self._keep(blend, counted_evidence(blend.config, test, VALIDATION_USERS))
+            self._fit_ranker(blend)
+
+    def _keep(self, blend: Blend, evidence: Iterable[Evidence]) -> None:
+        first_pass = blend.ranker.first_pass
+        self.shortlists += _with_a_hit(
+            each.best(first_pass(each.features), SHORTLIST) for each in evidence
+        )
+
+    def _fit_ranker(self, blend: Blend) -> None:
+        ranker = blend.ranker
+        ranker.linear.set(
+            softmax_weights(self.shortlists, ranker.first_pass.vector(), RANKER_STRENGTH)
+        )
+        is_wanted = not ranker.mix.any() or ranker.mix[1]
+        if is_wanted and users_in(self.shortlists) >= MIN_USERS_FOR_TREES:
+            ranker.trees.set(grow_trees(self.shortlists, blend.names, len(MEMBERS), self.seed))
 
 
-@torch.no_grad()
-def fit_weights(
-    blend: Blend, members: Mapping[str, Model], validation: Window, max_users: int
-) -> None:
-    """First weigh the count features among themselves, and then their sum against the members.
-
-    The first step also fits on earlier weeks, as one week overfits to a few popular items. The
-    second cannot, because the members have trained on those weeks.
-    """
-    evaluator = Evaluator(validation, max_users)
-    past = evaluator.past
-    selector = CandidateSelector({**members, BLEND: blend}, Policy(1, validation.exclude_seen))
-    batches = selector.select(BLEND, past, 1, selector.retrieve(past, [BLEND], 1))
-    latest = _evidence(blend, members_of(blend, members), batches, evaluator)
-    if not latest:
-        return
-    evidence, window = list(latest), validation
-    for _ in range(EARLIER_WEEKS if validation.start_time is not None else 0):
-        window = window.earlier(7)
-        if len(window.rows) and window.before.histories.clicked.any():
-            evidence += _count_evidence(blend.config, Evaluator(window, max_users))
-    each_alone, weights, first = torch.eye(len(blend.names)), blend.weight_vector(), len(MEMBERS)
-    counted = _likeliest(evidence, each_alone[first:], weights[first:])
-    # The members hold popularity too, so the trends stay free to make room for them.
-    trends = each_alone[[name.startswith("trend") for name in blend.names]].mean(dim=0)
-    parts = torch.cat([each_alone[:first], counted[None], trends[None]])
-    blend.set_weights(_likeliest(latest, parts, torch.cat([weights[:first], PARTS_PRIOR])))
+def _earlier_evidence(blend: Blend, validation: Window) -> Iterator[list[Evidence]]:
+    """One window after another, back from the validation."""
+    for back in range(1, blend.config.windows + 1 if validation.start_time is not None else 0):
+        window = validation.earlier(back * blend.config.horizon_days)
+        if window.before.histories.clicked.any():
+            yield _with_a_hit(counted_evidence(blend.config, window, USERS_A_WINDOW))
 
 
-def _count_evidence(config: BlendConfig, evaluator: Evaluator) -> list[Evidence]:
-    """The evidence of a blend with no members, as it would have stood at the window's start."""
-    data = evaluator.window.before.continuing()
-    blend = Blend(config, data.users, data.items)
-    blend.count(data.histories)
-    policy = Policy(config.candidates + config.trending, evaluator.window.exclude_seen)
-    alone, past = Recommender({BLEND: blend}, policy), evaluator.past
-    items = alone.selector.merged(BLEND, past, alone.lists(past, [BLEND]).values())
-    return _evidence(blend, {}, alone.selector.scored(BLEND, past, items, depth=1), evaluator)
+def _with_a_hit(evidence: Iterable[Evidence]) -> list[Evidence]:
+    return [each.with_a_hit() for each in evidence if each.hits.any()]
 
 
-def _evidence(
-    blend: Blend, members: Mapping[str, Member], batches: Iterable[Candidates], evaluator: Evaluator
-) -> list[Evidence]:
-    truth, found = evaluator.truth, []
-    in_data = blend.items.map_to(evaluator.past.items.vocabulary)
-    for batch in batches:
-        hits = truth.has(batch.rows[:, None], in_data[batch.items.numpy()]) & batch.mask.numpy()
-        # A hit counts as it does in NDCG: less, the more a user clicked.
-        gains = torch.from_numpy(hits / np.sqrt(truth.lengths[batch.rows, None]))
-        if (useful := hits.any(axis=1)).any():
-            features = blend.features(batch, members)
-            found.append(Evidence(features[useful], batch.mask[useful], gains[useful]))
-    return found
+def _counted(evidence: Evidence) -> Evidence:
+    """Without the members' scores."""
+    return evidence._replace(
+        features=evidence.features.index_fill(2, torch.arange(len(MEMBERS)), 0)
+    )
 
 
-@torch.enable_grad()
-def _likeliest(evidence: list[Evidence], parts: Tensor, prior: Tensor) -> Tensor:
-    """The mix of `parts` [N, features] that is likeliest under a softmax: a convex problem."""
-    batches = [((features @ parts.T).double(), mask, gains) for features, mask, gains in evidence]
-    users, mix = sum(len(each.mask) for each in evidence), prior.double().requires_grad_()
-    optimiser = torch.optim.LBFGS([mix], max_iter=60, line_search_fn="strong_wolfe")
+def _choice(parts: list[Evidence]) -> Tensor:
+    def per_user(choice: Tensor) -> np.ndarray:
+        lists = (each.best(each.features @ choice, 10) for each in parts)
+        return np.concatenate([ndcg(each.hits.numpy(), each.clicked.numpy()) for each in lists])
 
-    def loss() -> Tensor:
-        optimiser.zero_grad()
-        total = PRIOR_STRENGTH * (mix - prior).square().sum()
-        for features, mask, gains in batches:
-            chances = (features @ mix).masked_fill(~mask, -1e4).log_softmax(dim=1)
-            total = total - (gains * chances).sum()
-        (total / users).backward()
-        return total / users
+    usual, *others = map(per_user, CHOICES)
+    leads = [(e - usual).mean() - CLEARLY * (e - usual).std() / len(usual) ** 0.5 for e in others]
+    return CHOICES[np.argmax([0, *leads])]
 
-    optimiser.step(loss)
-    return mix.detach().float() @ parts
+
+def _weigh(blend: Blend, latest: list[Evidence], parts: list[Evidence], choice: Tensor) -> None:
+    """The members hold popularity too, so the trends are free to make room for them."""
+    alone, first = torch.eye(len(blend.names)), len(MEMBERS)
+    trends = alone[[name.startswith("trend") for name in blend.names]].mean(dim=0)
+    sums = torch.cat([alone[:first], trends[None]])
+    mixed = [
+        each._replace(
+            features=torch.cat([each.features @ sums.T, part.features @ choice[:, None]], 2)
+        )
+        for each, part in zip(latest, parts, strict=True)
+    ]
+    prior = torch.cat([blend.prior()[:first], torch.tensor([0.0, 0.5])])
+    weights = softmax_weights(mixed, prior, MIX_STRENGTH)
+    blend.weights.set(weights[:-1] @ sums)
+    blend.ranker.mix.copy_(weights[-1] * choice)
+
+
+def _worth(blend: Blend, latest: list[Evidence], parts: list[Evidence]) -> dict[str, float]:
+    """Each feature's share of the scores' spread; the trees' is shared out by their splits' gain."""
+    of_features, of_parts = (
+        torch.stack([e.spread() for e in each]).sum(0) for each in (latest, parts)
+    )
+    ranker = blend.ranker
+    worth = (blend.weights.vector() + ranker.mix[0] * ranker.linear.vector()).abs() * of_features
+    if ranker.trees.is_grown:
+        gain = torch.from_numpy(ranker.trees.booster.feature_importance("gain")).float()
+        worth[len(MEMBERS) :] += (
+            ranker.mix[1].abs() * of_parts[1] * gain / gain.sum().clamp(min=1e-9)
+        )
+    return dict(zip(blend.names, (worth / worth.sum().clamp(min=1e-9)).tolist(), strict=True))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from models.ranking.ranker import Blend
 from models.ranking.recommender import Recommender
 from models.ranking.rules import Policy
 from models.registry import FALLBACK, MODELS, model_class
-from models.training.blend import fit_weights
+from models.training.blend import BlendTrainer
 from models.training.trainer import Metrics, Trainer, TrainingOptions
 
 VALIDATION_USERS = 10_000
@@ -36,6 +36,7 @@ class Stage:
     model: Model
     curve: list[Metrics]
     epochs: int  # of the weights that were kept
+    blend_trainer: BlendTrainer | None = None  # in a blend's `fit`: what that found
 
 
 class WarmStart(NamedTuple):
@@ -63,12 +64,15 @@ def train_stages(
         return
     stage = fit(name, config, split.validation, options, members)
     settled_epochs, events = stage.epochs, split.validation.first.sum()
+    blend_trainer = stage.blend_trainer
     yield stage
     for stage_name, data in (("holdout", split.test.before), ("served", split.test.data)):
         new_share, events = 1 - events / len(data.histories.items), len(data.histories.items)
         model, data = _grown(stage.model, data, options)
         settings = _continued(model, settled_epochs, new_share)
         stage = _train(stage_name, model, settings, data, options)
+        if stage_name == "served" and blend_trainer and isinstance(model, Blend):
+            blend_trainer.catch_up(model, split.test)
         yield stage
 
 
@@ -87,17 +91,16 @@ def _warm_stages(warm: WarmStart, split: Split, options: TrainingOptions) -> Ite
         settings = _continued(model, warm.settled_epochs, is_new.mean())
         if name == "fit":  # about a day is new to `fit`, where the later stages get a window each
             settings = settings.model_copy(update={"epochs": math.ceil(settings.epochs / 4)})
-        some = data.with_histories(_with_replay(data.histories, is_new, [options.seed, since or 0]))
-        yield _train(name, model, settings, some, options, validation if name == "fit" else None)
+        rows = _with_replay(data.histories, is_new, [options.seed, since or 0])
+        window = validation if name == "fit" else None
+        yield _train(name, model, settings, data, options, window, rows)
 
 
-def _with_replay(histories: Histories, is_new: np.ndarray, seed: list[int]) -> Histories:
+def _with_replay(histories: Histories, is_new: np.ndarray, seed: list[int]) -> np.ndarray | None:
     """The users with a new event, and a sample of the others, who keep the model from drifting."""
     drawn = np.random.default_rng(np.abs(seed)).random(len(histories)) < REPLAY_SHARE
     chosen = drawn | (histories.count(is_new) > 0)
-    if chosen.sum() < MIN_REPLAY_USERS:
-        return histories
-    return histories.take(np.flatnonzero(chosen))
+    return np.flatnonzero(chosen) if chosen.sum() >= MIN_REPLAY_USERS else None
 
 
 def _grown(model: Model, data: Dataset, options: TrainingOptions) -> tuple[Model, Dataset]:
@@ -134,14 +137,16 @@ def fit(
     model = model_class(name)(config, data.users, data.items)
     stage = _train("fit", model, config, data, options, validation)
     if members and isinstance(model, Blend):
-        fit_weights(model, members, validation, _validation_users(model))
+        trainer = BlendTrainer(options.seed)
+        trainer.fit(model, members, validation)
+        return replace(stage, blend_trainer=trainer)
     return stage
 
 
 def size_of(validation: Window) -> DataSize:
     past = validation.before.histories
     users, items = int((past.lengths > 0).sum()), len(np.unique(past.items))
-    return DataSize(users, items, max(len(past.clicks.items), 1), validation.start_time is not None)
+    return DataSize(users, items, max(len(past.clicks.items), 1), validation.horizon_days)
 
 
 def _validation_users(model: Model) -> int:
@@ -155,13 +160,14 @@ def _train(
     data: Dataset,
     options: TrainingOptions,
     window: Window | None = None,
+    rows: np.ndarray | None = None,
 ) -> Stage:
     if isinstance(model, CountingModel):
         model.count(data.histories)
         return Stage(stage, model, [], 0)
     assert isinstance(model, Network)
     validate = validator(model, window, options) if window and len(window.rows) else None
-    progress = Trainer(model, settings, options, stage, validate).train(data.histories)
+    progress = Trainer(model, settings, options, stage, validate).train(data.histories, rows)
     return Stage(stage, model, progress.curve, progress.best_epoch)
 
 

@@ -79,8 +79,10 @@ class Trainer:
             config.precision == "auto" and pays and has_bfloat16(options.device)
         )
 
-    def train(self, histories: Histories) -> Progress:
-        draw_epoch = self._batches(histories)
+    def train(self, histories: Histories, rows: np.ndarray | None = None) -> Progress:
+        """Train on these rows, or on all."""
+        self.network.count(histories)
+        draw_epoch = self._batches(histories if rows is None else histories.take(rows))
         self.average = _copy(self.weights) if self.config.averaging else {}
         self._resume()
         self.loss_of = with_mean_gradient(self.network, self.options.device)

@@ -14,7 +14,7 @@ from pipeline.config.loading import CONFIG_VARIABLE, DEFAULT_FILE
 from pipeline.config.sources import DATE_ORDERS, FORMATS
 from pipeline.errors import InputError
 
-ROLES = ("user", "item", "time", "clock", "rating", "type", "id", "order")
+ROLES = ("user", "item", "time", "clock", "rating", "type", "id", "order", "basket")
 # Each flag's key, and what click needs to know of it.
 FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     **{role: (f"events.columns.{role}", {"metavar": "NAME|POSITION"}) for role in ROLES},

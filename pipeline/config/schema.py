@@ -20,7 +20,7 @@ from models.config import ModelConfig, Probability, TrainingConfig
 from models.ranking.config import supports_serendipity
 from models.registry import BLEND, FALLBACK, MODELS
 from pipeline.config.gates import Gates
-from pipeline.config.sections import Id, Section
+from pipeline.config.sections import ADDED, Id, Section
 from pipeline.config.services import Airflow, Alerts, MLflow, ServingStore, Spark
 from pipeline.config.sources import Edges, Events, Items, Users
 
@@ -34,6 +34,14 @@ class Clicks(Section):
     threshold: float = 3.5
     scale: tuple[float, float] | None = None
     types: dict[Id, Literal["click", "non_click", "ignored"]] = {}
+    weights: Annotated[dict[Id, Annotated[float, Field(ge=0.001, le=1000)]], ADDED] = {}
+
+    @model_validator(mode="after")
+    def _weights_are_of_types(self) -> Self:
+        read = self.types_of("click", "non_click")
+        if unknown := [name for name in self.weights if name.strip().lower() not in read]:
+            raise ValueError(f'weights: "{unknown[0]}" is no click or non_click under types')
+        return self
 
     @model_validator(mode="after")
     def _threshold_on_scale(self) -> Self:
@@ -156,6 +164,12 @@ class Config(Section):
     def _settings_have_their_columns(self) -> Self:
         if (self.events.columns.type is None) != (not self.clicks.types):
             raise ValueError("events.columns.type and clicks.types go together; give both")
+        if (
+            (items := self.items)
+            and items.encoder
+            and (items.columns.title, items.columns.description) == (None, None)
+        ):
+            raise ValueError("items.encoder needs items.columns.title or description")
         if self.publish.max_per_category and (self.items and self.items.columns.category) is None:
             raise ValueError("publish.max_per_category needs items.columns.category")
         return self

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from pipeline.config.sections import Id, Section
+from pipeline.config.sections import ADDED, Id, Section
 
 FORMATS = Literal["auto", "csv", "jsonl", "parquet", "xlsx"]
 DATE_ORDERS = Literal["auto", "day_first", "month_first"]
@@ -87,6 +87,7 @@ class EventColumns(Section):
     id: Column | None = None
     order: Column | None = None
     type: Column | None = None
+    basket: Annotated[Column | None, ADDED] = None
 
 
 class Events(Source):
@@ -107,10 +108,12 @@ class ItemColumns(Section):
     title: Column | None = None
     available: Column | None = None
     category: Column | None = None
+    description: Annotated[Column | None, ADDED] = None
 
 
 class Items(Snapshot):
     columns: ItemColumns
+    encoder: Annotated[str | None, ADDED] = None
 
 
 class UserColumns(Section):

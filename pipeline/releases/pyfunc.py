@@ -14,8 +14,11 @@ HISTORY = pa.schema(
         "item_ids": pa.list_(pa.string()),
         "clicked": pa.list_(pa.bool_()),
         "event_times": pa.list_(pa.timestamp("us", "UTC")),
+        "weights": pa.list_(pa.float64()),
+        "basket_ids": pa.list_(pa.string()),
     }
 )
+DEFAULTS = {"clicked": True, "event_times": 0, "weights": None, "basket_ids": None}
 
 
 class Version(PythonModel):
@@ -39,10 +42,12 @@ def _histories(given: Any) -> pa.RecordBatch:
     if missing := [name for name in ("user_id", "item_ids") if name not in frame]:
         raise ValueError(f"No column {missing[0]} (found: {', '.join(map(str, frame.columns))}).")
     lengths = frame["item_ids"].map(len)
-    for name, default in (("clicked", True), ("event_times", 0)):
-        if name not in frame:
-            frame = frame.assign(**{name: [[default] * length for length in lengths]})
-        elif not frame[name].map(len).equals(lengths):
+    for name, default in DEFAULTS.items():
+        cells = zip(frame.get(name, [None] * len(frame)), lengths, strict=True)
+        frame = frame.assign(
+            **{name: [[default] * n if cell is None else cell for cell, n in cells]}
+        )
+        if not frame[name].map(len).equals(lengths):
             raise ValueError(f"Each row's {name} must be as long as its item_ids.")
     columns = [
         pa.array(frame[name].tolist()).cast(HISTORY.field(name).type, safe=False)

@@ -23,7 +23,17 @@ from pipeline.scoring.bundle import STAGES, damaged_weights, write_manifest
 # In a model's folder under the night, once its weights have moved: the version that holds them.
 MOVED_TO = "registered.json"
 # What loading a version needs, beside the copy of nightrec's code that it carries.
-REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "torch")
+REQUIREMENTS = (
+    "mlflow",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "pydantic",
+    "safetensors",
+    "torch",
+    "scipy",
+    "lightgbm",
+)
 
 
 def trained_weights(night: Night, model: str, scratch: Path) -> Path:
@@ -139,6 +149,11 @@ def _log_training(night: Night, model: str, registry: Registry, run_id: str) -> 
                 curves.append(Metric(f"{part}_{key}", value, now, epoch))
     mlflow.log_params(params)
     registry.client.log_batch(run_id, curves)
+    fitted = trained.stages["fit"]
+    if worth := fitted.get("worth"):
+        mlflow.log_metrics({f"source_recall.{name}": v for name, v in fitted["recall"].items()})
+        names = sorted(worth, key=worth.get, reverse=True)
+        mlflow.log_table({"feature": names, "worth": [worth[n] for n in names]}, "features.json")
     mlflow.log_dict(config.shareable(), "config.json")
     if trained.notes:
         mlflow.set_tag("mlflow.note.content", "\n".join(trained.notes))

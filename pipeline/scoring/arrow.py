@@ -8,21 +8,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from models.data.dataset import Dataset, Entities
-from models.data.histories import Histories, offsets_of
+from models.data.histories import SECONDS_PER_DAY, Histories, offsets_of
 from models.data.vocabulary import UNKNOWN, Vocabulary
 
 if TYPE_CHECKING:  # they load PyTorch
     from models.ranking.reasons import Reasons
     from models.ranking.top_k import Lists
 
-HISTORY_COLUMNS = ["user_id", "item_ids", "clicked", "event_times"]
+HISTORY_COLUMNS = ["user_id", "item_ids", "clicked", "event_times", "weights", "basket_ids"]
 
 
 def to_dataset(batches: Iterable[pa.RecordBatch]) -> Dataset:
-    """Only one batch's id strings are in memory at a time; the rest is 13 bytes an event."""
+    """Only one batch's id strings are in memory at a time; the rest is 21 bytes an event."""
     user_ids: list[str] = []
     index_of: dict[str, int] = {}
-    lengths, items, clicked, times = ([np.zeros(0, kind)] for kind in ("i8", "i4", "?", "i8"))
+    kinds = ("i8", "i4", "?", "i8", "f4", "i4")
+    lengths, items, clicked, times, weights, baskets = ([np.zeros(0, kind)] for kind in kinds)
     for batch in batches:
         user_ids += batch["user_id"].to_pylist()
         lengths.append(pc.list_value_length(batch["item_ids"]).to_numpy())
@@ -33,14 +34,30 @@ def to_dataset(batches: Iterable[pa.RecordBatch]) -> Dataset:
         items.append(np.array(indexes, np.int32)[encoded.indices.to_numpy()])
         clicked.append(batch["clicked"].flatten().to_numpy(zero_copy_only=False))
         times.append(batch["event_times"].flatten().cast(pa.int64()).to_numpy() // 1_000_000)
+        weighed = _by_event(batch, "weights", pa.float64(), lengths[-1])
+        weights.append(weighed.fill_null(1).to_numpy().astype("f4"))
+        named = _by_event(batch, "basket_ids", pa.string(), lengths[-1]).dictionary_encode().indices
+        days = pa.array(-1 - times[-1] // SECONDS_PER_DAY, pa.int32())  # below all named baskets
+        baskets.append(pc.coalesce(named, days).to_numpy())
     histories = Histories(
         np.arange(len(user_ids), dtype=np.int32),
         offsets_of(np.concatenate(lengths)),
         np.concatenate(items),
         np.concatenate(clicked),
         np.concatenate(times),
+        np.concatenate(weights) if any((each != 1).any() for each in weights) else None,
+        np.concatenate(baskets) if any((each >= 0).any() for each in baskets) else None,
     )
     return Dataset(Entities.plain(user_ids), Entities.plain(list(index_of)), histories)
+
+
+def _by_event(batch: pa.RecordBatch, name: str, kind: pa.DataType, lengths: np.ndarray) -> pa.Array:
+    """An optional column's values; a null list stands for one of nulls."""
+    if name not in batch.column_names:  # the loaders of versions of format 1 do not pass it
+        return pa.nulls(lengths.sum(), kind)
+    lists = batch[name]
+    given = np.repeat(lists.is_valid().to_numpy(zero_copy_only=False), lengths)
+    return lists.flatten().take(pa.array(np.cumsum(given) - 1, mask=~given))
 
 
 def to_rows(user_ids: pa.Array, lists: "Lists") -> pa.RecordBatch:

@@ -4,11 +4,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow.compute as pc
 
 from models.data.dataset import Dataset, Entities
 from models.data.features import encode_features
+from models.data.text import encode_texts
 from models.data.vocabulary import UNKNOWN, Vocabulary
 from models.evaluation import splits
+from pipeline.config.sources import Items
 from pipeline.project import Project
 from pipeline.runs.context import Night
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from models.base import Model
 
 USERS_PER_BATCH = 4096
+TEXT_COLUMNS = ("title", "description")
 
 
 def sequence_files(night: Night) -> Files:
@@ -63,7 +67,7 @@ def for_training(project: Project, data: Dataset) -> Dataset:
     """The same histories in a fixed order, with the features and edges of their users and items."""
     lengths, most = data.histories.lengths, project.config.training.max_user_events
     if lengths.max(initial=0) > most:  # a bot must not set the time that training takes
-        data = data.with_histories(data.histories.between((lengths - most).clip(min=0), lengths))
+        data = data.with_histories(data.histories.tail(most))
     # Indexes in hash order make the arrays the same however Spark spread the rows over files.
     data = data.continuing()
     users = _described(project, data.users, USERS, USER_EDGES)
@@ -71,14 +75,28 @@ def for_training(project: Project, data: Dataset) -> Dataset:
 
 
 def load_catalogue(project: Project, table: Table) -> Entities | None:
-    """Every row of the item or the user file, if it has features."""
+    """Every row of the item or the user file, if it has features or text."""
     source, key = getattr(project.config, table.name), table.key[0]
-    rows = project.tables.files(table).dataset().to_table([key, "features"]).sort_by(key)
-    if not (source and source.features and len(rows)):
+    texts = [
+        name for name in TEXT_COLUMNS if source and getattr(source.columns, name, None) is not None
+    ]
+    rows = project.tables.files(table).dataset().to_table([key, "features", *texts]).sort_by(key)
+    if not (source and (source.features or texts) and len(rows)):
         return None
     cells = zip(*rows["features"].to_pylist(), strict=True)
     features = encode_features(dict(zip(map(str, source.features), cells, strict=False)), len(rows))
+    if texts:
+        joined = pc.binary_join_element_wise(*(rows[name].fill_null("") for name in texts), " ")
+        features = replace(
+            features, text=encode_texts(joined.to_pylist(), _encoder(project, source))
+        )
     return Entities(Vocabulary(rows[key].to_pylist()), features)
+
+
+def _encoder(project: Project, items: Items) -> str | None:
+    """A folder is found from the config's own, like any other path."""
+    folder = items.encoder and project.config.resolve(items.encoder)
+    return str(folder) if folder and folder.is_dir() else items.encoder
 
 
 def with_catalogue(project: Project, model: "Model") -> "Model":

@@ -9,7 +9,7 @@ from pipeline.config import Config
 from pipeline.config.schema import Clicks
 from pipeline.project import Project
 from pipeline.sources.incremental import View, update_view
-from pipeline.tables.declarations import CLICKS, EVENTS, TEXT
+from pipeline.tables.declarations import CLICKS, DOUBLE, EVENTS, TEXT
 
 VERSION = 1  # raise it when the same events would give other rows of `clicks`
 
@@ -22,8 +22,17 @@ def is_click(events: pa.Table, clicks: Clicks) -> pa.ChunkedArray:
     )
 
 
+def weight_of(events: pa.Table, clicks: Clicks) -> pa.ChunkedArray:
+    """Null, which counts as 1, for a type that `clicks.weights` does not name."""
+    types = pa.array([name.strip().lower() for name in clicks.weights], TEXT)
+    return pc.take(
+        pa.array(clicks.weights.values(), DOUBLE), pc.index_in(events["event_type"], types)
+    )
+
+
 def to_clicks(events: pa.Table, clicks: Clicks) -> pa.Table:
-    return events.append_column("clicked", is_click(events, clicks)).select(CLICKS.schema.names)
+    events = events.append_column("clicked", is_click(events, clicks))
+    return events.append_column("weight", weight_of(events, clicks)).select(CLICKS.schema.names)
 
 
 def clicks_view(config: Config) -> View:

@@ -27,13 +27,17 @@ SUMMED = ("events", "clicks", "digest")
 def to_days(events: pa.Table, clicks: Clicks, zone: tzinfo) -> pa.Table:
     if not len(events):
         return DAYS.schema.empty_table()
+    in_basket = events["basket_id"].is_valid().to_numpy()
+    hashes = (
+        row_hashes(events, EVENT_VALUES) ^ row_hashes(events, ["user_id", "basket_id"]) * in_basket
+    )
     each_event = {
         "date": _local_dates(events["event_time"], zone),
         "load": events["load"],
         "events": np.ones(len(events), np.int64),
         "clicks": is_click(events, clicks),
         # Half of a hash sums without overflow.
-        "digest": row_hashes(events, EVENT_VALUES).view(np.int64) >> 32,
+        "digest": hashes.view(np.int64) >> 32,
     }
     return _summed(pa.table(each_event))
 

@@ -63,13 +63,13 @@ def _compared(rows: pa.Table, by_id: bool) -> pa.Table:
     """Flag copies exactly. The original is the row in `events`, else that of the first file."""
     if not by_id:
         in_one_file = (*EVENT_VALUES, "source_file", "origin")
-        rows = _sorted(rows, in_one_file)
+        rows = _sorted(rows, (*in_one_file, "basket_id"))
         numbers = pa.array(places_among_equals(rows, in_one_file) + 1, pa.int32())
         occurrence = pc.if_else(pc.equal(rows["origin"], JUST_READ), numbers, rows["occurrence"])
         rows = rows.set_column(rows.column_names.index("occurrence"), "occurrence", occurrence)
     identity = identity_columns(by_id)
     ranked = rows.append_column("arriving", pc.not_equal(rows["origin"], IN_EVENTS))
-    rows = _sorted(ranked, (*identity, "arriving", "source_file", *EVENT_VALUES))
+    rows = _sorted(ranked, (*identity, "arriving", "source_file", *EVENT_VALUES, "basket_id"))
     is_copy = places_among_equals(rows, identity) > 0
     return rows.drop_columns("arriving").append_column("copy", pa.array(is_copy))
 

@@ -87,6 +87,7 @@ def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: list[str])
         "event_type",
         F.col("order").alias("event_order"),
         F.col("id").alias("event_id"),
+        F.when(~is_blank("basket"), F.col("basket")).alias("basket_id"),
     )
 
 

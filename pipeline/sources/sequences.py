@@ -14,7 +14,7 @@ from pipeline.tables.batches import Batches, regroup
 from pipeline.tables.declarations import CLICKS
 from pipeline.tables.equality import row_hashes
 
-NEEDED = ("user_id", "item_id", "event_time", "clicked", "event_order")
+NEEDED = ("user_id", "item_id", "event_time", "clicked", "event_order", "weight", "basket_id")
 NUMBER = r"^\s*\+?(?P<number>-?(?:\d{1,40}\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)\s*$"
 TIE_SEED = 42
 
@@ -40,6 +40,8 @@ def to_sequences(clicks: pa.Table, day: date) -> pa.Table:
     offsets = pa.array(offsets_of(np.bincount(codes)), pa.int32())
 
     def lists(name: str) -> pa.Array:
+        if clicks[name].null_count == len(clicks):  # the config does not ask for it
+            return pa.nulls(len(users.dictionary), pa.list_(clicks[name].type))
         return pa.ListArray.from_arrays(offsets, clicks[name].take(order).combine_chunks())
 
     return pa.table(
@@ -49,6 +51,8 @@ def to_sequences(clicks: pa.Table, day: date) -> pa.Table:
             "item_ids": lists("item_id"),
             "clicked": lists("clicked"),
             "event_times": lists("event_time"),
+            "weights": lists("weight"),
+            "basket_ids": lists("basket_id"),
         }
     )
 
@@ -61,16 +65,18 @@ def _by_user_and_time(users: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def _order_within(instants: np.ndarray, events: pa.Table) -> np.ndarray:
-    """Order an instant's events by the order column, as a number if it is one, then by a hash."""
+    """Order an instant's events by the order column, as a number if it is one, by basket, by a hash."""
     number = pc.struct_field(pc.extract_regex(events["event_order"], NUMBER), "number")
     keys = {
         "instant": instants,
         "number": number.cast(pa.float64()).fill_null(-np.inf),
         "digits": pc.binary_length(number).fill_null(0),  # where a float cannot tell them apart
         "text": events["event_order"].fill_null(""),
+        "basket": events["basket_id"].fill_null(""),
         # Ordering an instant's events by item or by file would teach the model that order.
         "hash": _tie_hashes(events),
         "clicked": events["clicked"],
+        "weight": events["weight"].fill_null(1),
     }
     return pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]).to_numpy()
 

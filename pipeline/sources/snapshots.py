@@ -27,6 +27,7 @@ YES = ("true", "t", "yes", "y", *IN_STOCK, "wahr", "ja", "vrai", "oui")
 NO = ("false", "f", "no", "n", *OUT_OF_STOCK, "falsch", "nein", "faux", "non")
 # The config's name for each table column.
 ROLES = {"item_id": "item", "user_id": "user", "id": "id", "neighbour_id": "neighbour"}
+READ_NIGHTLY = ("title", "description", "available", "categories")
 QUOTED = r"""(?:(?<=[\[,])\s*["'])(.*?)(?:["']\s*(?=[\],]))"""
 
 
@@ -57,8 +58,8 @@ def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[
                     rows = rows.where(~F.sha2(column, 256).isin(erased))
                 staged = stack.enter_context(tables.staged(table, rows))
             _refuse_emptied(project, staged, source)
-            # What only the rules and reports read is left out: changing it calls for no training.
-            learned_from = staged.frame(project.spark).drop("title", "available", "categories")
+            # What is read anew each night is left out: changing it calls for no training.
+            learned_from = staged.frame(project.spark).drop(*READ_NIGHTLY)
             changed.append((staged, {"stamp": stamp, "content": rows_fingerprint(learned_from)}))
         yield
         for staged, note in changed:
@@ -85,11 +86,12 @@ def _snapshot(text: DataFrame, source: Source, table: Table) -> DataFrame:
         features = (_cell(f"features_{n}", source) for n in range(len(source.features)))
         columns["features"] = F.array(*features).cast("array<string>")
     if isinstance(source, Snapshot) and "title" in table.columns:
-        absent = {"title", "available", "category"} - set(text.columns)
+        absent = {"title", "available", "category", "description"} - set(text.columns)
         text = text.withColumns(dict.fromkeys(absent, F.lit(None).cast("string")))
         names = F.split(F.trim(F.coalesce(_cell("category", source), F.lit(""))), r"\s*\|\s*")
         columns["categories"] = F.array_remove(F.array_distinct(names), "")
         columns["title"], columns["available"] = F.col("title"), _available()
+        columns["description"] = F.col("description")
         if "available" not in absent:
             _refuse_any(text, _available().isNull(), "is neither available nor unavailable")
     rows = text.select("source_file", *(column.alias(name) for name, column in columns.items()))

@@ -25,7 +25,7 @@ log = logging.getLogger("pipeline.steps.train")  # also where torchrun runs this
 class Train(NightStep[TrainResult]):
     """Train every model, or the one named."""
 
-    name, result = "train", TrainResult
+    name, result, version = "train", TrainResult, 2
     model: str
 
     @classmethod
@@ -112,6 +112,8 @@ class Train(NightStep[TrainResult]):
                 save_model(name, model, folder / stage.name)
             cutoff = None if end is None else datetime.fromtimestamp(end, UTC).isoformat()
             stages[stage.name] = {"cutoff": cutoff, "epochs": stage.epochs, "curve": stage.curve}
+            if found := stage.blend_trainer:
+                stages[stage.name] |= {"recall": found.recall, "worth": found.worth}
         return TrainResult(
             weights=files_fingerprint(folder.glob("*/*")),
             settings=stage.model.settings(),

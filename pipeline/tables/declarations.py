@@ -24,6 +24,7 @@ class Table:
     user_columns: tuple[str, ...] = ()
     retention: str | None = None  # the key under `retention` that says how long a date is kept
     format: int = 1  # raised when an older nightrec would misread or damage the table
+    added: tuple[str, ...] = ()  # columns that files of format 1 lack; they read as null
     rebuild: str = FROM_BACKUP  # what to do when it is damaged
 
     @property
@@ -42,6 +43,7 @@ _EVENT = {
     "event_id": TEXT,
     "occurrence": INT,
     "load": INT,
+    "basket_id": TEXT,
 }
 # What happened, apart from where it was read.
 EVENT_VALUES = ("user_id", "item_id", "event_time", "rating", "event_type", "event_order")
@@ -67,8 +69,10 @@ EVENTS = Table(
     "events",
     "Every event, once.",
     _EVENT,
-    key=tuple(name for name in _EVENT if name not in ("source_file", "load")),
+    key=tuple(name for name in _EVENT if name not in ("source_file", "load", "basket_id")),
     partition=("load",),
+    format=2,
+    added=("basket_id",),
     user_columns=("user_id",),
     rebuild=FROM_SOURCES,
 )
@@ -77,6 +81,8 @@ COPIES = Table(
     "Events that another row already held. One takes over if that row is corrected away.",
     _EVENT,
     partition=("load",),
+    format=2,
+    added=("basket_id",),
     user_columns=("user_id",),
     rebuild=FROM_SOURCES,
 )
@@ -108,8 +114,12 @@ DAYS = Table(
 ITEMS = Table(
     "items",
     "Today's item file; `features` is in the order of `items.features`.",
-    {"item_id": TEXT, "title": TEXT, "available": FLAG, "categories": pa.list_(TEXT)} | _FEATURES,
+    {"item_id": TEXT, "title": TEXT, "available": FLAG, "categories": pa.list_(TEXT)}
+    | _FEATURES
+    | {"description": TEXT},
     key=("item_id",),
+    format=2,
+    added=("description",),
     rebuild=FROM_SOURCES,
 )
 USERS = Table(
@@ -145,21 +155,29 @@ CLICKS = Table(
         "clicked": FLAG,
         "event_order": TEXT,
         "load": INT,
+        "weight": DOUBLE,
+        "basket_id": TEXT,
     },
+    format=2,
+    added=("weight", "basket_id"),
     partition=("load",),
     user_columns=("user_id",),
     rebuild=BY_ITSELF,
 )
 SEQUENCES = Table(
     "sequences",
-    "Each user's events up to the end of `date`, old to new, as three lists of one length.",
+    "Each user's events up to the end of `date`, old to new, as lists of one length.",
     {
         "date": DATE,
         "user_id": TEXT,
         "item_ids": pa.list_(TEXT),
         "clicked": pa.list_(FLAG),
         "event_times": pa.list_(INSTANT),
+        "weights": pa.list_(DOUBLE),
+        "basket_ids": pa.list_(TEXT),
     },
+    format=2,
+    added=("weights", "basket_ids"),
     key=("date", "user_id"),
     partition=("date",),
     user_columns=("user_id",),

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable
+from deltalake import CommitProperties, DeltaTable, Schema
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction
 
@@ -21,9 +21,6 @@ from pipeline.runtime.locks import Locks
 from pipeline.runtime.storage import Storage
 from pipeline.tables.declarations import BY_ITSELF, FROM_BACKUP, Table
 from pipeline.tables.files import Copier, Files, Rows, checked_row_count, partition_of, write_files
-
-if TYPE_CHECKING:
-    pass
 
 log = logging.getLogger(__name__)
 
@@ -217,7 +214,7 @@ class Tables:
         return delta
 
     def _prepare(self, table: Table) -> None:
-        """Create the table, or give it today's format and retention."""
+        """Create the table, or give it today's columns, format and retention."""
         if found := re.search(r"%[0-9A-Fa-f]{2}|\\", str(self.path(table))):
             raise InputError(
                 f'{self.path(table)}: a Delta table cannot have "{found[0]}" in its path.\n'
@@ -234,6 +231,9 @@ class Tables:
         if delta := self._open(table):
             if not marked.items() <= delta.metadata().configuration.items():
                 delta.alter.set_table_properties(marked, raise_if_not_exists=False)
+            held = {each.name for each in delta.schema().fields}
+            if new := [table.schema.field(name) for name in table.added if name not in held]:
+                delta.alter.add_columns(Schema.from_arrow(pa.schema(new)).fields)
         else:
             DeltaTable.create(
                 self.path(table),

@@ -117,7 +117,7 @@ def checked_row_count(table: Table, path: Path) -> int:
     footer = pq.read_metadata(path)
     found = {each.name: _plain(each.type) for each in footer.schema.to_arrow_schema()}
     declared = {name: kind for name, kind in table.columns.items() if name not in table.partition}
-    if found != declared:
+    if {name: declared[name] for name in table.added} | found != declared:
         raise TypeError(f"{table.name}: a file holds {found}, but the table is {declared}")
     return int(footer.num_rows)
 

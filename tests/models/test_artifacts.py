@@ -42,9 +42,11 @@ def test_a_blend_of_format_1_keeps_its_weights_and_counts(models, tmp_path):
     }
     save_file(tensors, tmp_path / "weights.safetensors")
     loaded = load_model(tmp_path)
-    torch.testing.assert_close(loaded.counts.state_dict(), counts.state_dict(), rtol=0, atol=0)
+    for kind in ("popularity", "cooccurrence", "content", "repeats"):
+        stored = counts[kind].state_dict()
+        torch.testing.assert_close(loaded.counts[kind].state_dict(), stored, rtol=0, atol=0)
     names = "ssept", "trend_2", "missed", "together_ever", "feature_taste", "repeat", "repeat_120"
-    assert [loaded.settings()[f"weight.{name}"] for name in names] == [0, 3, 8, 9, 11, 12, 18]
+    assert [loaded.weights.get_buffer(name) for name in names] == [0, 3, 8, 9, 11, 12, 18]
 
 
 def test_a_feature_that_is_newer_than_a_stored_blend_weighs_nothing(models, tmp_path, monkeypatch):
@@ -55,5 +57,5 @@ def test_a_feature_that_is_newer_than_a_stored_blend_weighs_nothing(models, tmp_
     monkeypatch.setitem(COUNT_FEATURES, "newer", Newer)
     monkeypatch.setitem(PRIOR, "newer_repeat", 1.0)
     loaded, data = load_model(tmp_path), rings(20)
-    assert loaded.settings()["weight.newer_repeat"] == 0
+    assert loaded.weights.newer_repeat == loaded.ranker.linear.newer_repeat == 0
     assert listed(rank(loaded, data, 5, False)) == listed(rank(models["blend"], data, 5, False))

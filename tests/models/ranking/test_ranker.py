@@ -1,15 +1,16 @@
-import numpy as np
 import torch
 
+from models.base import Plane
 from models.data.dataset import Entities
 from models.data.features import encode_features
 from models.data.histories import SECONDS_PER_DAY
 from models.data.vocabulary import Vocabulary
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import by_time, leave_one_out
+from models.features.counts import Counts
 from models.ranking.cold_start import with_cold_start_items
 from models.ranking.config import BlendConfig
-from models.ranking.ranker import Blend
+from models.ranking.ranker import COUNT_FEATURES, Blend
 from models.ranking.recommender import Recommender
 from models.ranking.rules import Policy
 from models.registry import MODELS
@@ -45,9 +46,8 @@ def test_members_may_have_other_vocabularies(models):
     data = SPLIT.test.before
     order = Entities.plain(models["blend"].items.vocabulary.ids[::-1])
     moved = SPLIT.validation.before.continuing(models["blend"].users, order)
-    blend = Blend(BlendConfig(), moved.users, moved.items)
-    blend.count(moved.histories)
-    blend.set_weights(models["blend"].weight_vector())
+    blend = Blend(models["blend"].config, moved.users, moved.items).recounted(moved)
+    blend.weights, blend.ranker = models["blend"].weights, models["blend"].ranker
     policy = Policy(1, True)
     assert blend_lists(models | {"blend": blend}, data, policy) == blend_lists(models, data, policy)
 
@@ -70,9 +70,17 @@ def test_a_recounted_blend_takes_its_cold_start_items_anew(models):
     torch.testing.assert_close(tonight.state_dict(), stored.state_dict(), rtol=0, atol=0)
 
 
-def test_a_new_source_adds_candidates(monkeypatch):
+def test_a_features_plane_is_a_source_of_candidates(monkeypatch):
+    class Third(Counts):
+        def planes(self, histories, now):
+            return {"third": Plane(torch.tensor([2]), torch.ones(len(histories), 1))}
+
+        def forward(self, candidates, now):
+            return []
+
     data = dataset({"ann": "a b", "bob": "a c"})
-    blend = Blend(BlendConfig(), data.users, data.items)
-    models = {"popular": fixed(b=1), "blend": blend}
-    monkeypatch.setattr("models.ranking.candidates.SOURCES", [lambda *_: np.array([[2], [-1]])])
-    assert blend_lists(models, data, Policy(3, True)) == ["c", "b"]
+    for name in ("trends", "pace"):
+        monkeypatch.delitem(COUNT_FEATURES, name)
+    monkeypatch.setitem(COUNT_FEATURES, "third", Third)
+    blend = Blend(BlendConfig(per_source=1), data.users, data.items)
+    assert blend_lists({"popular": fixed(b=1), "blend": blend}, data, Policy(3, True)) == ["c", "b"]

@@ -30,7 +30,9 @@ def epoch(model, data, seed=0):
 
 def encode(model, items, length, last_only=False):
     items = torch.tensor([items])
-    windows = Windows(torch.tensor([0]), items, torch.zeros_like(items), torch.tensor([length]))
+    windows = Windows(
+        torch.tensor([0]), items, torch.zeros_like(items), torch.tensor([length]), None
+    )
     return model.encode(windows, model.user_table(windows.users), last_only)[0]
 
 

@@ -1,0 +1,41 @@
+"""From the blend's scores to the chance of a click within the horizon. B: users, P: candidates.
+
+That chance is the chance that the user clicks anything, times the item's if they do. Neither
+changes the order of a user's items.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from models.features.activity import Activity
+from models.ranking.weights import Weights
+
+OF_USER = ("base", *Activity.names)
+
+
+def of_user(activity: Tensor) -> Tensor:  # [B, Activity.names] -> [B, OF_USER]
+    return nn.functional.pad(activity, (1, 0), value=1)
+
+
+def log_shares(scores: Tensor, mask: Tensor) -> Tensor:  # -> [B, P]
+    return scores.masked_fill(~mask, -1e9).log_softmax(dim=1)
+
+
+class Calibration(nn.Module):
+    slope: Tensor  # 0 until it is fitted, and scores then pass unchanged
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.returns, self.appetite = Weights(OF_USER), Weights(OF_USER)
+        self.register_buffer("slope", torch.zeros(()))
+
+    def log_odds(self, scores: Tensor, mask: Tensor, activity: Tensor) -> Tensor:
+        """Of a click on each candidate, if the user clicks anything."""
+        if not self.slope:
+            return scores
+        return self.slope * log_shares(scores, mask) + self.appetite(of_user(activity))[:, None]
+
+    def chances(self, log_odds: Tensor, activity: Tensor) -> Tensor:
+        if not self.slope:
+            return log_odds
+        return log_odds.sigmoid() * self.returns(of_user(activity)).sigmoid()[:, None]
