@@ -14,6 +14,8 @@ BENCHMARKS = (
     "scale",
     "study",
     "next_week",
+    "chances",
+    "new_items",
     "serendipity",
     "replay",
     "reasons",

@@ -48,11 +48,12 @@ CASES = {
 def trained_night(row: str, names: tuple[str, ...] = LISTS) -> tuple[dict[str, Model], Window]:
     split, stage, window = _plan(row)
     options = TrainingOptions(exclude_seen=window.exclude_seen, show_progress=True)
+    night = row if "@" in row else f"{row}@{CASES[row].date}"
     folders: dict[str, Path] = {}
     for name in names:
         config = MODELS[name].config()
         needed = config.members(names)
-        folders[name] = KEPT / f"{row}-{code_version()}" / "-".join([name, *needed])
+        folders[name] = KEPT / f"{night}-{code_version()}" / "-".join([name, *needed])
         if not (folders[name] / "served").exists():
             members = {each: load_model(folders[each] / "fit") for each in needed}
             for each in train_stages(name, config, split, options, members):

@@ -34,6 +34,15 @@ class Past(NamedTuple):
     recent_marks: Tensor  # [B, S, K, MARKS]
 
 
+class Shared(NamedTuple):
+    """Negatives that all of a batch's targets share."""
+
+    items: Tensor  # [M]
+    log_draws: Tensor  # [M] how often each is drawn, on the mean
+    excluded: Tensor  # [B, M]
+    periods: Tensor | None  # [B, S] the targets', in the trend
+
+
 class Batch(NamedTuple):
     past: Past
     candidates: Tensor  # [B, S, 1 + negatives] the target, then sampled items
@@ -41,6 +50,7 @@ class Batch(NamedTuple):
     weights: Tensor  # [B, S] 0 there
     excluded: Tensor  # [B, S, 1 + negatives] sampled items that the user has interacted with
     has_non_clicks: Tensor  # [] whether the log has any
+    shared: Shared | None = None
 
 
 class Blocks(NamedTuple):
@@ -73,8 +83,9 @@ class PastReader:
 
     def __call__(self, rows: np.ndarray, block_starts: np.ndarray, targets: np.ndarray) -> Past:
         """The past of the events `block_starts` [B] and `targets` [B, S], which it ends before."""
-        histories, length = self.histories, self.config.max_length
+        histories = self.histories
         origins = histories.offsets[rows]
+        length = np.clip((block_starts - origins).max(), 1, self.config.max_length)
         events, mask = _last(origins, block_starts, length)
         before = self.clicks_before
         clicks, is_liked = _last(before[origins], before[block_starts], length)
@@ -109,8 +120,12 @@ class Batcher:
         histories: Histories,
         exclude_seen: bool,
         trend: Trend | None,
+        shared_negatives: int,
     ) -> None:
-        self.config, self.trend = config, trend
+        self.config, self.trend, self.shared_negatives = config, trend, shared_negatives
+        proposal = np.sqrt(np.bincount(histories.clicks.items, minlength=item_count) + 1.0)
+        self.proposal = proposal / proposal.sum()
+        self.cumulative_proposal = np.cumsum(self.proposal)[:-1]
         self.next_days = None
         if config.next_days_share:
             wanted = histories.is_first | (not exclude_seen)
@@ -128,6 +143,11 @@ class Batcher:
         # The cuts move every epoch, so that each target is sometimes first in its block.
         blocks = cut_blocks(self.histories, -rng.integers(0, size, len(self.histories)), size)
         order = rng.permutation(len(blocks.rows))
+        if self.next_days:  # blocks with a short past go together, and need little padding
+            past = (blocks.starts - self.histories.offsets[blocks.rows]).clip(
+                max=self.config.max_length
+            )
+            order = order[np.argsort(-(-past[order] // 8), kind="stable")]
         order = order[np.argsort(blocks.lengths[order], kind="stable")]
         number = np.cumsum(blocks.lengths[order]) // self.config.batch_events
         groups = np.split(order, np.flatnonzero(np.diff(number)) + 1)
@@ -159,11 +179,27 @@ class Batcher:
             else candidates == candidates[..., :1]
         )
         excluded[..., 0] = False
+        past = self.read_past(blocks.rows, blocks.starts, following)
+        if share := self.config.user_dropout:
+            past.users[torch.from_numpy(rng.random(len(rows)) < share)] = UNKNOWN
         return Batch(
-            self.read_past(blocks.rows, blocks.starts, following),
+            past,
             torch.from_numpy(candidates),
             torch.from_numpy(self.read_past.labels[targets] * mask),
             torch.from_numpy(self.weights[targets] * mask),
             torch.from_numpy(excluded),
             self.has_non_clicks,
+            self._shared(rows, targets, rng) if self.shared_negatives else None,
+        )
+
+    def _shared(self, rows: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> Shared:
+        draws, histories = self.shared_negatives, self.histories
+        items = np.searchsorted(self.cumulative_proposal, (np.arange(draws) + rng.random()) / draws)
+        return Shared(
+            torch.from_numpy(items),
+            torch.from_numpy(np.log(draws * self.proposal[items])).float(),
+            torch.from_numpy(
+                histories.has(rows, items) if self.spare_seen else np.zeros((1, draws), bool)
+            ),
+            torch.from_numpy(self.trend.periods(histories.times[targets])) if self.trend else None,
         )

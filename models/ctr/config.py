@@ -3,7 +3,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from models.config import DataSize, DropoutRate, Range, SearchSpace, SequenceConfig
+from models.config import DataSize, DropoutRate, Probability, Range, SearchSpace, SequenceConfig
 
 
 class CTRConfig(SequenceConfig):
@@ -23,6 +23,7 @@ class CTRConfig(SequenceConfig):
     recent: PositiveInt = 10
     block: PositiveInt = 16
     dropout: DropoutRate = 0.2
+    user_dropout: Probability = 0
     negatives: NonNegativeInt = 4
     candidates: PositiveInt | Literal["all"] = 300
 

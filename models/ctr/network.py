@@ -30,6 +30,7 @@ class CTRNetwork(SequenceNetwork, ClickEstimator):
     """
 
     config: CTRConfig
+    shared_negatives = 0  # for a network whose loss can use them
 
     @abstractmethod
     def read(self, past: Past) -> Any:
@@ -45,7 +46,9 @@ class CTRNetwork(SequenceNetwork, ClickEstimator):
                 f"Every event is a click, so {type(self).__name__} has nothing to tell them from.\n"
                 "Set its negatives above 0."
             )
-        return Batcher(self.config, len(self.items), histories, exclude_seen, self.trend)
+        return Batcher(
+            self.config, len(self.items), histories, exclude_seen, self.trend, self.shared_negatives
+        )
 
     def loss(self, batch: Batch) -> Tensor:
         return self.label_loss(batch, self.logits(self.read(batch.past), batch.candidates))

@@ -46,7 +46,8 @@ class Features:
     @property
     def described(self) -> np.ndarray:
         """Whether each row has a feature or a text."""
-        return self.values.any(axis=1) | (self.text is not None and self.text.any(axis=1))
+        given = self.values if self.text is None else np.hstack([self.values != 0, self.text != 0])
+        return np.count_nonzero(given, axis=1) > 0
 
     def directions(self, rows: np.ndarray, most_dims: int | None = None) -> np.ndarray:
         """Vectors of length 1 or 0, in which features and text weigh the same.

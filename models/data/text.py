@@ -42,6 +42,6 @@ def _pretrained(texts: Sequence[str], encoder: str) -> np.ndarray:
             f"items.encoder: cannot load {encoder}: {str(error).splitlines()[0]}\n"
             "Name a model2vec model on Hugging Face, or a folder that holds one."
         ) from None
-    vectors = model.encode(list(texts), use_multiprocessing=False).astype(np.float32)
+    vectors = model.encode(list(texts)).astype(np.float32)
     # What all of a catalogue's texts share would make every pair look alike.
     return vectors - vectors[vectors.any(axis=1)].sum(axis=0) / max(vectors.any(axis=1).sum(), 1)

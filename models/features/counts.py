@@ -18,11 +18,12 @@ ACTIVE_ITEMS = 10_000
 class Resizing(nn.Module):
     """Its buffers take whatever shape the loaded ones have."""
 
-    def _load_from_state_dict(self, stored: Any, prefix: str, *rest: Any, **named: Any) -> None:
+    def _load_from_state_dict(self, *given: Any, **named: Any) -> None:
+        stored, prefix = given[:2]
         for name in list(self._buffers.keys() - self._non_persistent_buffers_set):
             if prefix + name in stored:
                 setattr(self, name, torch.empty_like(stored[prefix + name]))
-        super()._load_from_state_dict(stored, prefix, *rest, **named)
+        super()._load_from_state_dict(*given, **named)
 
 
 class Counts(nn.Module):

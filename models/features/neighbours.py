@@ -34,8 +34,10 @@ class UserNeighbours(Affinities):
         self.register_buffer("users", torch.zeros(0, dtype=torch.int32))
         self.register_buffer("rarity", torch.zeros(0))
         self.register_buffer("usual", torch.zeros(0))
-        self.tastes = torch.nn.ModuleDict({str(h): SparseRows() for h, _ in HALF_LIVES.values()})
-        self.clicks = torch.nn.ModuleDict({name: SparseRows() for name in HALF_LIVES})
+        self.tastes = {half_life: SparseRows() for half_life, _ in HALF_LIVES.values()}
+        self.clicks = {name: SparseRows() for name in HALF_LIVES}
+        for key, rows in [*self.tastes.items(), *self.clicks.items()]:
+            self.add_module(f"rows_{key}", rows)
 
     def count(self, histories: Histories) -> None:
         now, peers = histories.times.max(), latest_users(histories.latest, NEIGHBOURS, ITEMS_EACH)
@@ -44,7 +46,7 @@ class UserNeighbours(Affinities):
         users = np.bincount(peers.items, minlength=self.item_count)
         self.rarity = torch.from_numpy((users + 5.0) ** -0.5).float()
         for half_life, tastes in self.tastes.items():
-            weights = self._taste(peers, 4 * int(half_life))
+            weights = self._taste(peers, 4 * half_life)
             tastes.set(matrix_of(peers, weights, self.item_count).T)
         clicks, usual = peers.clicks, []
         for name, (_, half_life) in HALF_LIVES.items():
@@ -69,10 +71,10 @@ class UserNeighbours(Affinities):
         own, alike = histories.latest.tail(ITEMS_EACH), {}
         is_other = self.users[:, None] != torch.from_numpy(histories.users)
         for half_life, tastes in self.tastes.items():
-            cosines = tastes.summed(own, self._taste(own, int(half_life)), len(self.users))
+            cosines = tastes.summed(own, self._taste(own, half_life), len(self.users))
             alike[half_life] = (cosines.square_().T * is_other).contiguous()  # [N, B]
         return {
-            name: Plane(self.columns, self.clicks[name](alike[str(half_life)]).T.contiguous())
+            name: Plane(self.columns, self.clicks[name](alike[half_life]).T.contiguous())
             for name, (half_life, _) in HALF_LIVES.items()
         }
 

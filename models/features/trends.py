@@ -113,8 +113,8 @@ class Trends(Counts):
         mainstream = (share[own] * weights).sum(dim=1, keepdim=True)
         # How old the user's items were when they took them.
         then = np.expm1(age.numpy()[histories.items]) - self.ages(histories.times, now)
-        early = np.bincount(histories.rows, np.log1p(then.clip(min=0)), len(histories))
-        early = torch.from_numpy(early / histories.lengths.clip(min=1)).float()[:, None]
+        sums = np.bincount(histories.rows, np.log1p(then.clip(min=0)), len(histories))
+        early = torch.from_numpy(sums / histories.lengths.clip(min=1)).float()[:, None]
         size = torch.from_numpy(np.log(histories.lengths.clip(min=1))).float()[:, None]
         away = torch.from_numpy(np.log1p(self.ages(histories.last_times, now)))[:, None]
         return [

@@ -1,8 +1,8 @@
 from typing import Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, NonNegativeInt
 
-from models.config import NEXT_EVENT
+from models.config import NEXT_EVENT, DataSize
 from models.ctr.config import CTRConfig
 
 # The paper's five, in its order.
@@ -36,8 +36,17 @@ class PURSConfig(CTRConfig):
 
     preset: Literal["paper"] | None = None
 
+    shared_negatives: NonNegativeInt = 0
+    recent_weight: NonNegativeFloat = 0
     reconstruction_weight: NonNegativeFloat = 0.1
     unexpectedness: bool = True
     activation: Literal["gamma", "gaussian", "identity"] = "gamma"
     factor: bool = True
     clusters: Literal["mean_shift", "single"] = "mean_shift"
+
+    def defaults_for(self, size: DataSize) -> dict[str, Any]:
+        settings = super().defaults_for(size)
+        if size.horizon_days and self.preset is None:
+            settings |= {"shared_negatives": 512, "recent_weight": 3, "user_dropout": 0.8}
+            settings["epochs"] = min(settings["epochs"], 6)
+        return settings

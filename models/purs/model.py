@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.base import Embedding
-from models.ctr.batches import PADDING, Batch, Past
+from models.ctr.batches import CLICK, PADDING, Batch, Past, Shared
 from models.ctr.network import OUTPUTS, CTRNetwork
 from models.ctr.parts import Head, Labeller, LocalActivation, as_outputs
 from models.data.dataset import Entities
@@ -23,6 +23,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gaussian": lambda x: torch.exp(-x.square()),
     "identity": lambda x: x,
 }
+FADE = 0.8
 CLUSTERINGS = {"mean_shift": modes, "single": centroids}
 
 
@@ -31,6 +32,7 @@ class UserState(NamedTuple):
     bias: Tensor  # [B, 2] b_u
     context: Tensor  # [B, S, 3D] R_u, E_u and the mean recent event
     recent: Tensor  # [B, S, K, D]
+    lately: Tensor  # [B, S, D] their sum, in which the newest count most
     modes: Tensor  # [B, H, D]
     is_liked: Tensor  # [B, H]
 
@@ -43,7 +45,7 @@ class PURS(CTRNetwork, Embedding):
 
     def __init__(self, config: PURSConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
-        dim = config.width
+        dim, self.shared_negatives = config.width, config.shared_negatives
         self.embed_user = Embedder(users, dim)
         self.embed_item = Embedder(items, dim)
         self.label = Labeller(dim, config.event_marks)
@@ -71,12 +73,22 @@ class PURS(CTRNetwork, Embedding):
         if self.config.unexpectedness:
             # On the unit sphere distances stay within 2, where f is not yet flat.
             liked = CLUSTERINGS[self.config.clusters](F.normalize(liked, dim=-1), past.is_liked)
-        return UserState(user, bias, context, recent, liked, past.is_liked)
+        # Padding is on the right, so this counts back from each target.
+        back = (past.recent_labels != PADDING).flip(-1).cumsum(-1).flip(-1)
+        weights = F.normalize((back > 0) * FADE**back, dim=-1)
+        lately = (weights[..., None] * recent).sum(dim=2)
+        return UserState(user, bias, context, recent, lately, liked, past.is_liked)
+
+    def _taste(self, state: UserState, context: Tensor) -> Tensor:  # -> [B, S, D]
+        taste: Tensor = self.taste(context)
+        if weight := self.config.recent_weight:  # items like the last ones then start ahead
+            taste = taste + weight * dropout(state.lately, self.config.dropout, self.training)
+        return taste
 
     def logits(self, state: UserState, candidates: Tensor) -> Tensor:
         items, item_bias = self.embed_item(candidates)
         context = dropout(state.context, self.config.dropout, self.training)
-        match = self.taste(context)[:, :, None] * items
+        match = self._taste(state, context)[:, :, None] * items
         r = self.click(context, torch.cat([items, match], dim=-1)) + as_outputs(match)
         utility, non_click = (state.bias[:, None, None] + item_bias + r).unbind(-1)
         if self.config.unexpectedness:
@@ -102,4 +114,25 @@ class PURS(CTRNetwork, Embedding):
     def loss(self, batch: Batch) -> Tensor:
         errors = self.embed_user.reconstruction_error(batch.past.users)
         errors = errors + self.embed_item.reconstruction_error(batch.candidates[..., -1])
-        return super().loss(batch) + self.config.reconstruction_weight * errors
+        state = self.read(batch.past)
+        loss = self.label_loss(batch, self.logits(state, batch.candidates))
+        if batch.shared is not None:
+            loss = loss + self._taste_loss(state, batch, batch.shared)
+        return loss + self.config.reconstruction_weight * errors
+
+    def _taste_loss(self, state: UserState, batch: Batch, shared: Shared) -> Tensor:
+        """A sampled softmax on the product alone, for which hundreds of negatives cost little."""
+        taste = self._taste(state, dropout(state.context, self.config.dropout, self.training))
+        targets = batch.candidates[..., 0]
+        (own, own_bias), (others, bias) = self.embed_item(targets), self.embed_item(shared.items)
+        positive = (taste * own).sum(dim=-1) + own_bias[..., 0]
+        negative = F.linear(taste, others, bias[:, 0] - shared.log_draws)
+        if self.trend and shared.periods is not None:
+            offsets = self.trend.by_period
+            positive = positive + offsets[shared.periods, targets]
+            negative = negative + F.embedding(shared.periods, offsets.index_select(1, shared.items))
+        excluded = shared.excluded[:, None] | (shared.items == targets[..., None])
+        logits = torch.cat(
+            [positive[..., None], negative.masked_fill(excluded, -torch.inf)], dim=-1
+        )
+        return -(logits.log_softmax(dim=-1)[..., 0] * batch.weights * (batch.labels == CLICK)).sum()

@@ -1,4 +1,4 @@
-"""Cold-start items have features or text, and no event. Each gets the mean weights of its neighbours."""
+"""Cold-start items have features or text, and no event. Each gets its neighbours' mean weights."""
 
 import numpy as np
 import torch

@@ -107,7 +107,7 @@ class Blend(CountingModel):
         return same_for_all(self.popularity.trends[:, 1])
 
     def planes(self, histories: Histories) -> dict[str, Plane]:
-        planes = {}
+        planes: dict[str, Plane] = {}
         for counts in self._counts() if self.config.per_source else ():
             planes |= counts.planes(histories, int(self.now))
         return planes

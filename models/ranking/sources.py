@@ -28,7 +28,7 @@ def own_sources(
         scores = plane.scores * torch.from_numpy(permitted)[plane.items]
         if exclude_seen:
             place = np.full(len(permitted), UNKNOWN)
-            place[plane.items] = np.arange(len(plane.items))
+            place[plane.items.numpy()] = np.arange(len(plane.items))
             seen = place[histories.items] != UNKNOWN
             scores[histories.rows[seen], place[histories.items[seen]]] = 0
         best = top_k(scores, config.repeats if is_own else config.per_source)

@@ -138,7 +138,7 @@ def _weigh(blend: Blend, latest: list[Evidence], parts: list[Evidence], choice: 
 
 
 def _worth(blend: Blend, latest: list[Evidence], parts: list[Evidence]) -> dict[str, float]:
-    """Each feature's share of the scores' spread; the trees' is shared out by their splits' gain."""
+    """Each feature's share of the scores' spread; the trees' is shared out by gain."""
     of_features, of_parts = (
         torch.stack([e.spread() for e in each]).sum(0) for each in (latest, parts)
     )

@@ -65,7 +65,7 @@ def _by_user_and_time(users: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def _order_within(instants: np.ndarray, events: pa.Table) -> np.ndarray:
-    """Order an instant's events by the order column, as a number if it is one, by basket, by a hash."""
+    """Order an instant's events by the order column (as a number if it is one), basket and hash."""
     number = pc.struct_field(pc.extract_regex(events["event_order"], NUMBER), "number")
     keys = {
         "instant": instants,

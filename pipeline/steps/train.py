@@ -100,7 +100,8 @@ class Train(NightStep[TrainResult]):
             weights = {m: trained_weights(night, m, scratch) for m in self.needs_models(config)}
             members = {member: load_model(stages / "fit") for member, stages in weights.items()}
         warm, lineage = plan_start(night, name, split)
-        stages, settings = {}, config.model_settings[name]
+        settings = config.model_settings[name]
+        stages: dict[str, dict[str, Any]] = {}
         for stage, end in zip(
             train_stages(name, settings, split, options, members, warm),
             (split.validation.start_time, split.test.start_time, night.end_time),

@@ -58,6 +58,26 @@ def rings(users=200, seed=0):
     )
 
 
+def grocer(users=400, days=70, seed=0):
+    """Each user takes one staple at a pace of their own, and other things from their aisle."""
+    rng, events = np.random.default_rng(seed), []
+    for user in range(users):
+        pace, staple, leaves = rng.choice([3, 10, 20]), rng.integers(20), rng.integers(20, 2 * days)
+        for day in range(rng.integers(pace), min(days, leaves), pace):
+            aisle = 20 + user % 5 * 30 + (rng.random(2) ** 2 * 30).astype(int)
+            events += [(user, item, day * SECONDS_PER_DAY) for item in (staple, *aisle)]
+    rows, items, times = np.array(events).T
+    histories = Histories(
+        np.arange(users, dtype=np.int32),
+        offsets_of(np.bincount(rows, minlength=users)),
+        items.astype(np.int32),
+        np.ones(len(items), bool),
+        times,
+    )
+    ids = [f"u{n}" for n in range(users)], [f"i{n}" for n in range(170)]
+    return Dataset(*map(Entities.plain, ids), histories)
+
+
 def fixed(**scores):
     """A model that gives every user these scores."""
     model = Popular(PopularConfig(), Entities.plain([]), Entities.plain(list(scores)))

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from models.features.pace import Pace
+from models.features.repeats import Repeats
 from models.ranking.config import BlendConfig
 from models.ranking.ranker import Blend
 from tests.models.examples import all_candidates, dataset, rings
@@ -23,7 +25,7 @@ def test_trends_count_users_and_repeats_count_a_users_days():
     assert [found[f"repeat{name}"] for name in ("", "_count", "_visits", "_7")] == pytest.approx(
         [1, np.log(2), np.log(4), np.log1p(2 ** (-4 / 7) + 2 ** (-2 / 7))]
     )
-    assert {v for name, v in features_of(data, "ann", "c").items() if "repeat" in name} == {0}
+    assert {features_of(data, "ann", "c")[name] for name in (*Repeats.names, *Pace.names)} == {0}
 
 
 @pytest.mark.parametrize("feature", ["together_ever", "together_lately", "feature_taste"])
@@ -34,3 +36,30 @@ def test_taste_singles_out_the_users_own_ring(feature):
         ring: features_of(data, "u0", f"{ring}i3")[feature] for ring in ("r0", "r1", "r2", "r3")
     }
     assert [ring for ring, value in found.items() if value > found[own] / 2 > 0] == [own]
+
+
+def test_an_item_is_due_by_the_users_own_pace():
+    data = dataset({"ann": "milk x x " * 6 + "x", "bob": "milk " + "x " * 14 + "milk x x x"})
+    ann, bob = (features_of(data, user, "milk") for user in ("ann", "bob"))
+    assert ann["since"] == bob["since"]
+    assert ann["due"] > 0 > bob["due"]
+    assert (ann["last_gap"], bob["last_gap"]) == pytest.approx(np.log1p([3, 15]))
+
+
+@pytest.mark.parametrize("plane", ["users_ever", "users_lately", "items_soon", "ease", "content"])
+def test_a_plane_leads_with_the_users_own_ring(plane):
+    data = rings().continuing()
+    blend = Blend(BlendConfig(per_source=1), data.users, data.items)
+    blend.count(data.histories)
+    items, scores = blend.planes(data.histories)[plane]
+    ring = np.array([id_[:2] for id_ in data.items.vocabulary.ids])
+    own = ring[data.histories.items[data.histories.offsets[:-1]]]
+    assert ring[items[scores.argmax(dim=1)]].tolist() == own.tolist()
+
+
+def test_a_user_is_not_their_own_neighbour():
+    data = dataset({"ann": "a b", "bob": "a c"})
+    blend = Blend(BlendConfig(per_source=1), data.users, data.items)
+    blend.count(data.histories)
+    items, scores = blend.planes(data.histories)["users_ever"]
+    assert [sorted(items[row > 0].tolist()) for row in scores] == [[0, 2], [0, 1]]

@@ -1,8 +1,18 @@
+from dataclasses import replace
+
+import numpy as np
+
 from models.data.dataset import Entities
-from models.data.features import encode_features
+from models.data.features import Features, encode_features
+from models.data.text import encode_texts
 from models.data.vocabulary import Vocabulary
+from models.evaluation.splits import leave_one_out
+from models.popular.config import PopularConfig
 from models.ranking.cold_start import with_cold_start_items
+from models.ranking.config import BlendConfig
 from models.ranking.rules import ItemRules
+from models.training.stages import fit
+from models.training.trainer import TrainingOptions
 from tests.models.examples import dataset, listed, rank
 
 
@@ -17,3 +27,23 @@ def test_a_new_item_goes_to_the_users_of_its_kind(ssept):
     )
     users = dataset({"ann": "r1i1 r1i2 r1i3", "bob": "r2i1 r2i2 r2i3"})
     assert listed(rank(model, users, 3, rules=rules)) == ["r1new r2new", "r2new r1new"]
+
+
+def test_a_title_alone_earns_a_new_item_a_place_in_the_blend():
+    kinds = [f"kind{n}" for n in range(12)]
+    # No two users share an item but for their last ones, so only the titles tell who likes what.
+    data = dataset(
+        {
+            f"u{n}": f"k{n % 12}-{n}a k{n % 12}-{n}b k{n % 12}-{(n + 12) % 120}a k0-0b"
+            for n in range(120)
+        }
+    )
+    ids = [*data.items.vocabulary.ids, *(f"k{n}-new" for n in range(12))]
+    text = encode_texts([kinds[int(id_[1:].partition("-")[0])] for id_ in ids])
+    catalogue = Entities(Vocabulary(ids), replace(Features.none(len(ids)), text=text))
+    window = leave_one_out(replace(data, items=catalogue), True).validation
+    members = {"popular": fit("popular", PopularConfig(), window, TrainingOptions()).model}
+    blend = fit("blend", BlendConfig(), window, TrainingOptions(), members).model
+    lists = rank(with_cold_start_items(blend, catalogue, 12), window.before.take(np.arange(3)), 25)
+    new = [[item for item in row.split() if "new" in item][:1] for row in listed(lists)]
+    assert new == [["k0-new"], ["k1-new"], ["k2-new"]]

@@ -102,3 +102,27 @@ def test_training_reads_only_a_bots_latest_events(tmp_path):
     data = load_split(run_night(project, mode="data")).test.data
     assert sorted(spelled(data, data.histories)) == ["a", "i48 i49"]
     assert sorted(map(len, table(project, "sequences").item_ids)) == [1, 50]
+
+
+def test_baskets_weights_and_texts_reach_training(tmp_path):
+    log = "user,item,time,type,order\n" + "".join(
+        f"ann,{item},2024-03-08 10:0{minute},{kind},{basket}\n"
+        for minute, (item, kind, basket) in enumerate(
+            [("a", "view", ""), ("b", "BUY", "7"), ("c", "buy", "7"), ("d", "hide", "8")]
+        )
+    )
+    columns = {"user": "user", "item": "item", "time": "time", "type": "type", "basket": "order"}
+    types = {"view": "click", "buy": "click", "hide": "non_click"}
+    project = make_project(
+        tmp_path,
+        {"events/1": log, "items.csv": "id,about\na,oak table\nb,Oak table\nc,\n"},
+        events={"columns": columns},
+        clicks={"types": types, "weights": {"Buy": 4}},
+        items={"path": "items.csv", "columns": {"item": "id", "description": "about"}},
+    )
+    data = load_split(run_night(project, mode="data")).test.data
+    non_click, log_weight, opens_basket = data.histories.marks.T.tolist()
+    assert (non_click, opens_basket) == ([0, 0, 0, 1], [1, 1, 0, 1])
+    assert np.exp(log_weight) == pytest.approx([1, 4, 4, 1], 0.01)
+    text = data.items.features.text[data.histories.items].astype(float)
+    assert text @ text[0] == pytest.approx([1, 1, 0, 0], abs=0.01)
