@@ -18,7 +18,7 @@ FROM ${PYTHON_IMAGE}
 # Debian keeps only the newest build of a package, so the base image is what is pinned.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libpostgresql-jdbc-java openjdk-17-jre-headless procps tini \
+    && apt-get install -y --no-install-recommends libgomp1 libpostgresql-jdbc-java openjdk-17-jre-headless procps tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 nightrec \
     && install -d -o nightrec -g nightrec /project /state

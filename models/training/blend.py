@@ -131,7 +131,8 @@ def _weigh(blend: Blend, latest: list[Evidence], parts: list[Evidence], choice: 
         )
         for each, part in zip(latest, parts, strict=True)
     ]
-    prior = torch.cat([blend.prior()[:first], torch.tensor([0.0, 0.5])])
+    is_member = torch.stack([each.spread()[:first] for each in mixed]).any(dim=0)
+    prior = torch.cat([blend.prior()[:first] * is_member, torch.tensor([0.0, 0.5])])
     weights = softmax_weights(mixed, prior, MIX_STRENGTH)
     blend.weights.set(weights[:-1] @ sums)
     blend.ranker.mix.copy_(weights[-1] * choice)

@@ -80,7 +80,8 @@ def evidence_of(
                 for name, items in pool.sources.items()
             }
             for name, each in (found | {"all": hits}).items():
-                recall[name] = recall.get(name, 0) + (each.sum(axis=1) / clicked).sum() / len(truth)
+                share = float((each.sum(axis=1) / clicked).sum()) / len(truth)
+                recall[name] = recall.get(name, 0) + share
         yield Evidence(
             blend.features(batch, asked),
             batch.mask,
