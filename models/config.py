@@ -15,6 +15,7 @@ from pydantic import (
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 DropoutRate = Annotated[float, Field(ge=0, le=0.95)]
+CATCH_UP_RECENCY = 2 / 7  # of `recency_days`
 
 
 class DataSize(NamedTuple):
@@ -88,6 +89,16 @@ class TrainingConfig(ModelConfig):
         """The weight decay that forgets in this many epochs; a fixed one would wipe a large log."""
         return float(f"{1 / (self.learning_rate * steps_per_epoch * epochs):.3g}")
 
+    def continued(self, epochs: int) -> Self:
+        """The settings for going on from trained weights."""
+        falling = {"schedule": "linear", "final_rate_share": 0.0}
+        rate = self.learning_rate / 2
+        return self.model_copy(update={"epochs": epochs, "learning_rate": rate} | falling)
+
+    def catching_up(self, epochs: int) -> Self:
+        """The same, when a whole window of the log is new to them."""
+        return self.continued(epochs)
+
 
 # The papers' objective: the very next event, from items alone.
 NEXT_EVENT = {"recency_days": None, "next_days_share": 0, "trend_weight": 0, "event_marks": False}
@@ -112,3 +123,11 @@ class SequenceConfig(TrainingConfig):
             "trend_weight": 0.7,
             "event_marks": True,
         }
+
+    def catching_up(self, epochs: int) -> Self:
+        """The newest items matter most and are untrained, so their days get the full rate."""
+        if self.recency_days is None:
+            return self.continued(epochs)
+        days = self.recency_days * CATCH_UP_RECENCY
+        fresh = {"learning_rate": self.learning_rate, "recency_days": days}
+        return self.continued(epochs).model_copy(update=fresh)

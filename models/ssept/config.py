@@ -128,7 +128,7 @@ class SSEPTConfig(SequenceConfig):
             settings["item_width"] = WIDE
         if size.horizon_days:  # the trend does part of the work, and old weeks are soon overfitted
             settings |= {"epochs": min(settings["epochs"], 12), "patience": 3}
-            settings["item_features"] = True
+            settings |= {"item_features": True, "continue_share": 0.25}
         if self.loss == "bce":
             settings["negatives"] = 1
         return super().defaults_for(size) | settings

@@ -6,9 +6,10 @@ from torch import Tensor, nn
 
 from models.base import Embedding, Scorer
 from models.data.dataset import Entities
-from models.data.histories import Histories
+from models.data.histories import SECONDS_PER_DAY, Histories
 from models.data.vocabulary import UNKNOWN
 from models.device import to_device
+from models.interests import shares_of
 from models.layers import ITEMS_AT_ONCE, FeatureRows, Marker, dropout, table
 from models.sequence_network import SequenceNetwork
 from models.ssept.batches import (
@@ -153,10 +154,17 @@ class SSEPT(SequenceNetwork, Embedding):
         starts = histories.offsets[1:] - lengths
         wanted = mean_user.new_empty(len(histories), dim)
         for rows in similar_length_groups(lengths, limit, SCORING_EVENTS[device.type]):
-            windows = cut_windows(histories, rows, starts[rows], lengths[rows], limit)[0]
+            windows, events, mask = cut_windows(histories, rows, starts[rows], lengths[rows], limit)
             windows = to_device(windows, device)
             users = self._user_vectors(windows.users, mean_user)
-            wanted[rows] = self.encode(windows, users, last_only=True)[:, 0, :dim]
+            if not self.config.next_days_share:
+                wanted[rows] = self.encode(windows, users, last_only=True)[:, 0, :dim]
+                continue
+            # Each of the last days' events predicts the days to come, and their order says little.
+            ages = histories.times[histories.offsets[rows + 1, None] - 1] - histories.times[events]
+            is_late = mask & (ages < self.config.horizon_days * SECONDS_PER_DAY)
+            shares = shares_of(torch.from_numpy(is_late).to(device))
+            wanted[rows] = (shares[..., None] * self.encode(windows, users)[..., :dim]).sum(dim=1)
         return wanted
 
     def _user_vectors(self, users: Tensor, mean_user: Tensor) -> Tensor:

@@ -26,7 +26,6 @@ VALIDATION_USERS = 10_000
 # Validation scores at most this many (user, item) pairs an epoch, but never under 500 users.
 VALIDATION_SCORES = 200_000_000
 CURVE_METRICS = ("ndcg_at_10", "auc", "unexpectedness_at_10")
-CONTINUED_RATE_SHARE = 0.5
 REPLAY_SHARE, MIN_REPLAY_USERS = 0.25, 100
 
 
@@ -69,7 +68,7 @@ def train_stages(
     for stage_name, data in (("holdout", split.test.before), ("served", split.test.data)):
         new_share, events = 1 - events / len(data.histories.items), len(data.histories.items)
         model, data = _grown(stage.model, data, options)
-        settings = _continued(model, settled_epochs, new_share)
+        settings = _continued(stage_name, model, settled_epochs, new_share)
         stage = _train(stage_name, model, settings, data, options)
         if stage_name == "served" and blend_trainer and isinstance(model, Blend):
             blend_trainer.catch_up(model, split.test)
@@ -88,9 +87,7 @@ def _warm_stages(warm: WarmStart, split: Split, options: TrainingOptions) -> Ite
     ):
         model, data = _grown(model, data, options)
         is_new = data.histories.times >= since
-        settings = _continued(model, warm.settled_epochs, is_new.mean())
-        if name == "fit":  # about a day is new to `fit`, where the later stages get a window each
-            settings = settings.model_copy(update={"epochs": math.ceil(settings.epochs / 4)})
+        settings = _continued(name, model, warm.settled_epochs, is_new.mean())
         rows = _with_replay(data.histories, is_new, [options.seed, since or 0])
         window = validation if name == "fit" else None
         yield _train(name, model, settings, data, options, window, rows)
@@ -109,13 +106,13 @@ def _grown(model: Model, data: Dataset, options: TrainingOptions) -> tuple[Model
     return model.grown(data.users, data.items), data
 
 
-def _continued(model: Model, settled_epochs: int, new_share: float) -> Any:
+def _continued(stage: str, model: Model, settled_epochs: int, new_share: float) -> Any:
     if not isinstance(model, Network):
         return model.config
     epochs = math.ceil(settled_epochs * max(model.config.continue_share, new_share))
-    rate = model.config.learning_rate * CONTINUED_RATE_SHARE
-    falling = {"schedule": "linear", "final_rate_share": 0.0}
-    return model.config.model_copy(update={"epochs": epochs, "learning_rate": rate} | falling)
+    if stage == "fit":  # about a day is new to a warm `fit`, where later stages get a window each
+        return model.config.continued(math.ceil(epochs / 4))
+    return model.config.catching_up(epochs)
 
 
 def fit(

@@ -110,12 +110,12 @@ class Trainer:
         return progress
 
     def _batches(self, histories: Histories) -> Epochs:
-        """Prepare this rank's share of the users, and of each batch."""
+        """Prepare this rank's share of the users, and of each batch, by the stage's settings."""
         network, whole = self.network, self.network.config
         if (ranks := world_size()) > 1:
             histories = shard(histories, rank(), ranks)
-            share = max(whole.batch_events // ranks, 1)
-            network.config = whole.model_copy(update={"batch_events": share})
+        share = max(self.config.batch_events // ranks, 1)
+        network.config = self.config.model_copy(update={"batch_events": share})
         draw_epoch = network.batches(histories, self.options.exclude_seen)
         network.config = whole
         return draw_epoch

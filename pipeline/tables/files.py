@@ -98,7 +98,9 @@ def write_files(table: Table, rows: Rows, root: Path, copier: Copier) -> list[Pa
             copy.parent.mkdir(parents=True, exist_ok=True)
             copier(path, copy)
     elif isinstance(rows, pa.Table):
-        return list(write_rows(rows.cast(table.schema), root, table.partition))
+        return list(
+            write_rows(rows.select(table.schema.names).cast(table.schema), root, table.partition)
+        )
     else:
         from pyspark import RDD
 

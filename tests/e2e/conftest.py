@@ -6,6 +6,9 @@ from pipeline.onboarding.demo import shop
 from pipeline.runtime.locks import FileLocks
 from tests.projects import NEXT_NIGHT, NIGHTS, ONE_NETWORK, make_shop, nightrec
 
+# With so few users, chance would now and then refuse a night.
+SETTINGS = {"models": ONE_NETWORK, "promotion": {"min_users": 10**6}}
+
 
 @pytest.fixture(scope="session")
 def three_nights(tmp_path_factory, worker_id):
@@ -20,7 +23,7 @@ def three_nights(tmp_path_factory, worker_id):
             folder = tmp_path_factory.mktemp("first place")
             shop.generate_shop(folder, users=80, days=30)
             last = (folder / f"data/events/{NEXT_NIGHT}.csv").rename(folder / "last.csv")
-            project = make_shop(folder, models=ONE_NETWORK)
+            project = make_shop(folder, **SETTINGS)
             for day in NIGHTS:
                 assert nightrec(project, "run", "--date", day) == 0
             last.rename(folder / f"data/events/{NEXT_NIGHT}.csv")
@@ -32,4 +35,4 @@ def three_nights(tmp_path_factory, worker_id):
 def shop_with(three_nights, tmp_path):
     """Gives a copy of that shop the settings that a test names, and returns its project."""
     folder = shutil.copytree(three_nights, tmp_path / "shop")
-    return lambda **config: make_shop(folder, **{"models": ONE_NETWORK} | config)
+    return lambda **config: make_shop(folder, **SETTINGS | config)

@@ -277,7 +277,7 @@ class TestAuralist(ModelContract):
 
 class TestBlendAlone(ModelContract):
     name, least_recall = "blend", 0.35
-    settings = {}
+    settings = {"per_source": 60}  # with no `popular`, its own sources must fill a list
 
 
 class TestPopular(ModelContract):

@@ -26,14 +26,18 @@ from tests.models.examples import (
 CONFIG = PURSConfig(block=3, max_length=4, recent=2, batch_events=10_000)
 
 
+def batcher(item_count, histories):
+    return Batcher(CONFIG, item_count, histories, True, trend=None, shared_negatives=0)
+
+
 def pasts_by_target(histories):
     """Each event's history inputs, as the mask batcher makes them."""
     blocks = cut_blocks(histories, np.array([-1]), CONFIG.block)
-    past = Batcher(CONFIG, 20, histories)._batch(blocks, np.random.default_rng(0)).past
+    past = batcher(20, histories)._batch(blocks, None, np.random.default_rng(0)).past
     return [
         [
-            part[block, position].tolist() if part.ndim == 3 else part[block].tolist()
-            for part in past
+            (part[block, position] if name.startswith("recent") else part[block]).tolist()
+            for name, part in past._asdict().items()
         ]
         for block, length in enumerate(blocks.lengths)
         for position in range(length)
@@ -66,7 +70,7 @@ def test_a_held_out_label_reaches_only_later_rows_and_none_if_frozen(frozen, mov
 
 def test_every_event_is_a_target_once_and_seen_items_are_never_negatives():
     histories = dataset({"ann": "a -b c d e", "bob": "f"}).histories
-    _, (batch,) = Batcher(CONFIG, 6, histories)(np.random.default_rng(1))
+    _, (batch,) = batcher(6, histories)(np.random.default_rng(1))
     mask = batch.labels > 0
     assert sorted(batch.candidates[..., 0][mask].tolist()) == [0, 1, 2, 3, 4, 5]
     is_ann = (batch.past.users == 0)[:, None, None]

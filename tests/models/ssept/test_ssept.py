@@ -77,6 +77,18 @@ def test_recent_targets_weigh_more():
     assert batch.weights[0] / batch.weights[1] == pytest.approx(0.1 + 0.9 / 2)
 
 
+def test_for_the_coming_days_the_last_horizons_states_are_averaged():
+    data = dataset({"ann": "a b c d"})  # one a day
+    averaged = build(data, next_days_share=0.8, horizon_days=2)
+    windows = Windows(
+        *(torch.tensor(each) for each in ([0], [[0, 1, 2, 3]], [[0] * 4], [4])), marks=None
+    )
+    states = averaged.encode(windows, averaged.user_table(windows.users))[0, :, :64]
+    for model, wanted in ((averaged, states[2:].mean(dim=0)), (build(data), states[3])):
+        scores = model.scorer()(data.histories, None)[0]
+        torch.testing.assert_close(scores, model.embeddings() @ wanted)
+
+
 @pytest.mark.parametrize("barring", [False, True])
 def test_the_chunked_softmax_is_cross_entropy(monkeypatch, barring):
     monkeypatch.setattr("models.ssept.losses.CHUNK_LOGITS", {"cpu": 1})

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from models.data.features import encode_features
-from models.data.histories import SECONDS_PER_DAY
+from models.data.histories import SECONDS_PER_DAY, Histories
 from models.evaluation.splits import by_time, leave_one_out
 from models.popular.config import PopularConfig
 from models.registry import MODELS
@@ -61,3 +61,14 @@ def test_a_warm_start_keeps_every_index_and_learns_nothing_of_the_test(name):
     assert same == [True, True, False]
     with pytest.raises(ValueError, match="validation window"):
         next(train_stages(name, config, night(data, 7), TrainingOptions(), warm=start))
+
+
+def test_later_stages_weigh_the_newest_days_more_and_store_the_settings_as_given(monkeypatch):
+    half_lives, weights = [], Histories.target_weights
+    monkeypatch.setattr(
+        Histories, "target_weights", lambda h, days: half_lives.append(days) or weights(h, days)
+    )
+    config = MODELS["ssept"].config(epochs=1, recency_days=7)
+    stages = list(train_stages("ssept", config, night(rings(60), 9), TrainingOptions()))
+    assert half_lives == pytest.approx([7, 2, 2])
+    assert [stage.model.config.recency_days for stage in stages] == [7, 7, 7]
