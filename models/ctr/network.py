@@ -74,9 +74,11 @@ class CTRNetwork(SequenceNetwork, ClickEstimator):
         read_past, step = PastReader(self.config, histories), USERS_AT_ONCE[self.device.type]
         for start in range(0, len(histories), step):
             rows = np.arange(start, min(start + step, len(histories)))
-            ends = histories.offsets[rows + 1]
-            past = to_device(read_past(rows, ends, ends[:, None]), self.device)
-            yield slice(start, start + step), self.read(past)
+            yield slice(start, start + step), self.final_state(read_past, rows)
+
+    def final_state(self, read_past: PastReader, rows: np.ndarray) -> Any:
+        ends = read_past.histories.offsets[rows + 1]
+        return self.read(to_device(read_past(rows, ends, ends[:, None]), self.device))
 
     def scorer(self) -> Scorer:
         every_item = torch.arange(len(self.items), device=self.device)

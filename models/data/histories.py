@@ -181,6 +181,11 @@ class Histories:
         positions, mask = padded_ranges(offsets_of(lengths)[:-1], lengths, count)
         return np.where(mask, np.append(keys, 0)[positions] & 0xFFFFFFFF, UNKNOWN).astype(np.int32)
 
+    def count_latest(self, days: int) -> np.ndarray:
+        """How many of each row's events fall in the `days` that end with its last."""
+        last = self.times[self.offsets[1:][self.rows] - 1]
+        return self.count(last - self.times < days * SECONDS_PER_DAY)
+
     def recency_weights(self, half_life_days: float | None) -> np.ndarray:
         """A weight for each event, with a mean of 1."""
         if half_life_days is None or not len(self.times):

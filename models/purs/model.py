@@ -3,17 +3,19 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.base import Embedding
-from models.ctr.batches import CLICK, PADDING, Batch, Past, Shared
+from models.ctr.batches import CLICK, PADDING, Batch, Past, PastReader, Shared
 from models.ctr.network import OUTPUTS, CTRNetwork
 from models.ctr.parts import Head, Labeller, LocalActivation, as_outputs
 from models.data.dataset import Entities
 from models.data.histories import Histories
-from models.interests import centroids, modes, unexpectedness
+from models.device import to_device
+from models.interests import centroids, modes, shares_of, unexpectedness
 from models.layers import ITEMS_AT_ONCE, dropout
 from models.purs.config import PURSConfig
 from models.purs.parts import Embedder, HistoryEncoder
@@ -24,6 +26,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "identity": lambda x: x,
 }
 FADE = 0.8
+MAX_STATES = 48
 CLUSTERINGS = {"mean_shift": modes, "single": centroids}
 
 
@@ -78,6 +81,19 @@ class PURS(CTRNetwork, Embedding):
         weights = F.normalize((back > 0) * FADE**back, dim=-1)
         lately = (weights[..., None] * recent).sum(dim=2)
         return UserState(user, bias, context, recent, lately, liked, past.is_liked)
+
+    def final_state(self, read_past: PastReader, rows: np.ndarray) -> UserState:
+        """For the coming days, the mean of the states after each of the last days' events."""
+        if not self.config.next_days_share:
+            return super().final_state(read_past, rows)
+        counts = read_past.histories.take(rows).count_latest(self.config.horizon_days)[:, None]
+        ends, back = read_past.histories.offsets[rows + 1], np.arange(min(counts.max(), MAX_STATES))
+        past = read_past(rows, ends, ends[:, None] - back * (back < counts))
+        state = self.read(to_device(past, self.device))
+        shares = shares_of(torch.from_numpy(back < counts).to(self.device))[:, None]
+        return state._replace(
+            context=shares @ state.context, lately=shares @ state.lately, recent=state.recent[:, :1]
+        )
 
     def _taste(self, state: UserState, context: Tensor) -> Tensor:  # -> [B, S, D]
         taste: Tensor = self.taste(context)

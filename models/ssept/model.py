@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from models.base import Embedding, Scorer
 from models.data.dataset import Entities
-from models.data.histories import SECONDS_PER_DAY, Histories
+from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.device import to_device
 from models.interests import shares_of
@@ -152,6 +152,7 @@ class SSEPT(SequenceNetwork, Embedding):
         limit, dim, device = self.config.max_length, self.config.item_width, mean_user.device
         lengths = np.minimum(histories.lengths, limit)
         starts = histories.offsets[1:] - lengths
+        latest = histories.count_latest(self.config.horizon_days)
         wanted = mean_user.new_empty(len(histories), dim)
         for rows in similar_length_groups(lengths, limit, SCORING_EVENTS[device.type]):
             windows, events, mask = cut_windows(histories, rows, starts[rows], lengths[rows], limit)
@@ -161,8 +162,7 @@ class SSEPT(SequenceNetwork, Embedding):
                 wanted[rows] = self.encode(windows, users, last_only=True)[:, 0, :dim]
                 continue
             # Each of the last days' events predicts the days to come, and their order says little.
-            ages = histories.times[histories.offsets[rows + 1, None] - 1] - histories.times[events]
-            is_late = mask & (ages < self.config.horizon_days * SECONDS_PER_DAY)
+            is_late = mask & (events >= (histories.offsets[1:][rows] - latest[rows])[:, None])
             shares = shares_of(torch.from_numpy(is_late).to(device))
             wanted[rows] = (shares[..., None] * self.encode(windows, users)[..., :dim]).sum(dim=1)
         return wanted

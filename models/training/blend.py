@@ -26,7 +26,10 @@ USERS_A_WINDOW, VALIDATION_USERS = 1500, 3000
 FIRST_PASS_WINDOWS = 4
 ENOUGH_USERS, MIN_USERS_FOR_TREES = 8000, 500  # with a hit, summed over windows
 # The pull towards the starting weights, in users' worth of evidence.
-RANKER_STRENGTH, MIX_STRENGTH = 5.0, 1.0
+RANKER_STRENGTH = 5.0
+# The same for the mix, and as a share of the evidence: one window's users are not independent.
+MIX_STRENGTH, MIX_SHARE = 1.0, 0.02
+MIX_PRIOR = torch.tensor([0.2, 0.05, 0.0, 0.0, 0.8])  # the members, the trends and the ranker
 # The linear score's share and the trees'. The first stays unless another is clearly better.
 CHOICES = torch.tensor([[0.5, 0.5], [1.0, 0.0], [0.0, 1.0]])
 CLEARLY = 1.0  # standard errors
@@ -132,8 +135,9 @@ def _weigh(blend: Blend, latest: list[Evidence], parts: list[Evidence], choice: 
         for each, part in zip(latest, parts, strict=True)
     ]
     is_member = torch.stack([each.spread()[:first] for each in mixed]).any(dim=0)
-    prior = torch.cat([blend.prior()[:first] * is_member, torch.tensor([0.0, 0.5])])
-    weights = softmax_weights(mixed, prior, MIX_STRENGTH)
+    prior = torch.cat([MIX_PRIOR[:first] * is_member, MIX_PRIOR[first:]])
+    strength = max(MIX_STRENGTH, MIX_SHARE * sum(float(each.gains.sum()) for each in mixed))
+    weights = softmax_weights(mixed, prior, strength)
     blend.weights.set(weights[:-1] @ sums)
     blend.ranker.mix.copy_(weights[-1] * choice)
 

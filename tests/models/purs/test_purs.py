@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from models.ctr.batches import Batcher, cut_blocks
+from models.ctr.batches import Batcher, PastReader, cut_blocks
 from models.ctr.network import PAIRS_AT_ONCE
 from models.data.dataset import Entities
 from models.data.features import encode_features
@@ -173,3 +173,17 @@ def test_learns_labels_and_features_and_logs_auc_beside_unexpectedness():
     assert Evaluator(split.test).label_metrics(stage.model)["auc"] > 0.95
     assert {"auc", "unexpectedness_at_10"} <= set(stage.curve[0])
     assert stage.model.embed_item.reconstruction_error(torch.arange(60)) < 0.1
+
+
+def test_for_the_coming_days_the_last_horizons_states_are_averaged():
+    data = dataset({"ann": "a b c d", "bob": "c"})  # one a day
+    config = CONFIG.model_copy(update={"next_days_share": 0.8, "horizon_days": 2})
+    model = PURS(config, data.users, data.items).eval()
+    each = model.read(
+        PastReader(config, data.histories)(
+            np.arange(2), np.array([4, 5]), np.array([[3, 4], [5, 5]])
+        )
+    )
+    ((_, state),) = model.states(data.histories)
+    torch.testing.assert_close(state.context, each.context.mean(dim=1, keepdim=True))
+    torch.testing.assert_close(state.lately, each.lately.mean(dim=1, keepdim=True))

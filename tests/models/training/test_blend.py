@@ -11,8 +11,7 @@ from models.evaluation.most_bought import most_bought
 from models.evaluation.splits import between_times, by_time, leave_one_out
 from models.popular.config import PopularConfig
 from models.ranking.config import BlendConfig
-from models.ranking.ranker import PRIOR
-from models.training.blend import _choice
+from models.training.blend import MIX_PRIOR, _choice
 from models.training.evidence import Evidence, counted_evidence
 from models.training.stages import fit, train_stages
 from models.training.trainer import TrainingOptions
@@ -30,7 +29,7 @@ def test_a_member_that_misleads_loses_weight(models):
     weights = fit(
         "blend", BlendConfig(), SPLIT.validation, TrainingOptions(), members
     ).model.settings()
-    assert weights["weight.ssept"] < PRIOR["ssept"] < models["blend"].settings()["weight.ssept"]
+    assert weights["weight.ssept"] < 0 < MIX_PRIOR[0] < models["blend"].settings()["weight.ssept"]
 
 
 def test_weights_come_from_the_validation_and_last_through_the_stages(models):
