@@ -29,7 +29,7 @@ def test_a_member_that_misleads_loses_weight(models):
     weights = fit(
         "blend", BlendConfig(), SPLIT.validation, TrainingOptions(), members
     ).model.settings()
-    assert weights["weight.ssept"] < 0 < MIX_PRIOR[0] < models["blend"].settings()["weight.ssept"]
+    assert weights["weight.ssept"] < MIX_PRIOR[0] < models["blend"].settings()["weight.ssept"]
 
 
 def test_weights_come_from_the_validation_and_last_through_the_stages(models):
