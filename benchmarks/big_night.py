@@ -26,21 +26,24 @@ from pyarrow import csv
 from pyspark.sql import functions as F
 
 from models.data.histories import SECONDS_PER_DAY
+from models.data.products import Products
 from models.ranking.rules import Policy
 from models.training.trainer import Metrics, Trainer
 from pipeline.config.loading import config_from
-from pipeline.gates.lists import check_lists, expected_of
+from pipeline.gates.list_facts import expected_of
+from pipeline.gates.lists import check_lists
 from pipeline.gates.runner import enforce
 from pipeline.night import run_step
 from pipeline.project import Project
 from pipeline.releases.comparison import compare
 from pipeline.releases.ledger import challenger_of
+from pipeline.releases.stages import served_stages
 from pipeline.runs.context import DATA, Night
 from pipeline.runtime.memory import memory_in_use, release_memory
 from pipeline.scoring.job import score
+from pipeline.scoring.policy import Policies
 from pipeline.steps.graph import plan
 from pipeline.steps.ingest import Ingest
-from pipeline.steps.publish import served_stages
 from pipeline.tables.declarations import RECOMMENDATIONS
 
 ITEMS, USERS_PER_MILLION, DAYS, FILES = 27_000, 7000, 360, 12
@@ -179,7 +182,11 @@ def _promote(night: Night) -> None:
 
 def _score_ssept(night: Night) -> None:
     """As `publish` does, but with SSE-PT's lists alone, and no default list."""
-    folder, release, policy = night.config.file.parent, challenger_of(night), Policy(K, True)
+    folder, release, policy = (
+        night.config.file.parent,
+        challenger_of(night),
+        Policies(Policy(K, True), Products()),
+    )
     project = _project(folder.parent, folder.name, publish={"k": K, "serve": "ssept"})
     night = Night(project, night.date)
     with project.storage.scratch() as scratch:
@@ -188,7 +195,7 @@ def _score_ssept(night: Night) -> None:
         rows = score(night, folders, {"ssept": needed["ssept"]}, policy)
         with project.tables.staged(RECOMMENDATIONS, rows) as staged:
             expected = expected_of(night, {"ssept": folders["ssept"]}, policy)
-            results = check_lists(project.config, staged.frame(project.spark), expected)
+            results = check_lists(project.config, expected, staged.frame(project.spark))
             enforce(night, "lists", results)
             project.tables.commit(staged, [night.date])
 

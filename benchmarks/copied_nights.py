@@ -33,7 +33,7 @@ def copy_nights(project: Project, days: list[date]) -> None:
         for model in project.config.model_settings:  # the blend comes last
             release.versions[model] = _copy_version(registry, model, last.release, release)
         serving, ledger = Serving(day, release, *last[2:]), read_ledger(project)
-        keep_lists(tables, serving, lists.only(date=day, model=last.model))
+        keep_lists(tables, serving, lists.only(date=day))
         promotion = decisions.apply_verdict(ledger, release, Verdict(PROMOTED, "Fresher. " * 60))
         append(project, promotion + decisions.serve(ledger, serving)[-1:])
     update_live(project)

@@ -29,7 +29,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
         enough = np.flatnonzero(data.histories.clicks.lengths > NAMED_ITEMS)
         data = data.with_histories(data.histories.take(enough))
         lists = top_10(model, data)
-        named = explain(name, {name: model}, data, {name: lists}).items
+        named = explain(name, {name: model}, data, lists, None).items
         for label, falls in _falls(model, data.histories, lists.items, named).items():
             yield [name, label, "{:.3f} ± {:.3f}".format(*interval([bootstrap_mean(falls)]))]
 

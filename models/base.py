@@ -47,10 +47,20 @@ class Candidates(NamedTuple):
     items: Tensor  # [B, P]
     scores: Tensor  # [B, P]
     planes: dict[str, Plane] | None = None  # a blend's, which its features read
+    carriers: Tensor | None = None  # [B, P] a blend's: what speaks most for each
 
     @property
     def mask(self) -> Tensor:
         return self.scores > -torch.inf
+
+    def at(self, positions: Tensor) -> "Candidates":
+        """The candidates at `positions` [B, any]; -1 is padding."""
+        at = positions.clamp(min=0)
+        return self._replace(
+            items=self.items.gather(1, at),
+            scores=self.scores.gather(1, at).where(positions >= 0, -torch.inf),
+            carriers=None if self.carriers is None else self.carriers.gather(1, at),
+        )
 
 
 class Model(nn.Module, ABC):
@@ -86,6 +96,14 @@ class Model(nn.Module, ABC):
         """The candidates with new scores; excluded items stay excluded."""
         scores = self.finite(scores.where(candidates.mask, 0))
         return candidates._replace(scores=scores.where(candidates.mask, -torch.inf))
+
+    def chances(self, ranked: Candidates) -> Tensor:
+        """[B, P]: what is published for the scores, in the same order."""
+        return ranked.scores
+
+    def log_chances(self, ranked: Candidates) -> Tensor:
+        """[B, P]: the scores as logs of the chance of a click, up to a constant for each user."""
+        return ranked.scores
 
     def settings(self) -> dict[str, Any]:
         """The settings to record with this model's metrics."""

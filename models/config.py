@@ -57,7 +57,7 @@ class ModelConfig(BaseModel):
         """Settle every setting that neither the user nor a preset gave."""
         return self.model_validate(self.defaults_for(size) | self.model_dump(exclude_unset=True))
 
-    def retrieval(self, others: Collection[str], serendipity: bool = False) -> dict[str, int]:
+    def retrieval(self, others: Collection[str], discovery: bool = False) -> dict[str, int]:
         """How many candidates to take from which other models; empty to score every item."""
         return {}
 

@@ -1,14 +1,36 @@
 """Interest clusters by batched mean shift, and the distance to them. B: users, H: points."""
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from models.data.histories import Histories
+
+SPACE_DIM = 64
+HISTORY = 50  # the clicks that make a user's interests in that space
 # The kernel is exp(-SHARPNESS * (distance / median pairwise distance)^2).
 SHARPNESS = 4.0
 MAX_SHIFTS = 30
 # Both in median pairwise distances.
 SETTLED = 1e-3
 SAME_MODE = 0.1
+
+
+def item_space(histories: Histories, item_count: int) -> Tensor:
+    """Items as unit vectors from a seeded truncated SVD of the clicks; 0 with no click."""
+    clicks = histories.clicks.distinct()
+    matrix = torch.sparse_coo_tensor(
+        torch.from_numpy(np.stack([clicks.rows, clicks.items])),
+        torch.ones(len(clicks.items)),
+        (len(clicks), item_count),
+        check_invariants=False,
+    ).coalesce()
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        _, strengths, directions = torch.svd_lowrank(matrix, min(SPACE_DIM, *matrix.shape), niter=4)
+    clicked = torch.from_numpy(np.bincount(clicks.items, minlength=item_count) > 0)
+    return F.normalize(directions * strengths, dim=1) * clicked[:, None]
 
 
 def distances(left: Tensor, right: Tensor) -> Tensor:
@@ -34,6 +56,9 @@ def modes(points: Tensor, mask: Tensor) -> Tensor:
 def centroids(points: Tensor, mask: Tensor) -> Tensor:
     """As `modes`, where the whole history is one cluster."""
     return (shares_of(mask)[:, None] @ points.float()).float().expand_as(points)
+
+
+CLUSTERINGS = {"mean_shift": modes, "single": centroids}
 
 
 def shares_of(mask: Tensor) -> Tensor:

@@ -33,5 +33,5 @@ class CTRConfig(SequenceConfig):
             "weight_decay": min(self.decay_over(6, size.clicks / self.batch_events), 0.1),
         }
 
-    def retrieval(self, others: Collection[str], serendipity: bool = False) -> dict[str, int]:
+    def retrieval(self, others: Collection[str], discovery: bool = False) -> dict[str, int]:
         return {"ssept": self.candidates} if self.candidates != "all" and "ssept" in others else {}

@@ -1,5 +1,6 @@
 """Histories together with who and what their indexes stand for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -45,12 +46,24 @@ class Dataset:
     users: Entities
     items: Entities
     histories: Histories
+    # By list, the items that it must leave out for now, each with the time that it was served.
+    resting: Mapping[str, Histories] = field(default_factory=dict)
 
     def with_histories(self, histories: Histories) -> "Dataset":
-        return replace(self, histories=histories)
+        return Dataset(self.users, self.items, histories)
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        return self.with_histories(self.histories.take(rows))
+        resting = {key: events.take(rows) for key, events in self.resting.items()}
+        return replace(self, histories=self.histories.take(rows), resting=resting)
+
+    def without_taken(self) -> "Dataset":
+        """An item that its user has clicked since it was served needs no rest."""
+        clicks = self.histories.clicks
+        resting = {
+            key: served.where(clicks.last_time_on(served.rows, served.items) < served.times)
+            for key, served in self.resting.items()
+        }
+        return replace(self, resting=resting)
 
     def histories_in(self, users: Entities, items: Entities) -> Histories:
         """The histories in other vocabularies, such as a model's."""

@@ -134,6 +134,11 @@ class Histories:
         """Whether each row holds an event on the item beside it."""
         return contains(self._pairs, pair_keys(rows, items))
 
+    def last_time_on(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The time of each row's last event on the item beside it, or 0."""
+        last = np.searchsorted(self._pairs, pair_keys(rows, items), side="right") - 1
+        return np.append(self.times[self.by_item], 0)[np.where(self.has(rows, items), last, -1)]
+
     def count(self, events: np.ndarray) -> np.ndarray:
         """For each row, how many of its events the mask selects."""
         return np.diff(offsets_of(events)[self.offsets])

@@ -17,6 +17,7 @@ from models.evaluation.unexpectedness import UnexpectednessSpace
 from models.ranking.recommender import Recommender
 
 SAMPLED_NEGATIVES = 100
+MEDIAN_USERS, MEDIAN_CLICKS = 5000, 500
 
 
 class Estimates(NamedTuple):
@@ -72,9 +73,22 @@ class Evaluator:
     def per_user(self, items: np.ndarray, surprise: bool) -> dict[str, np.ndarray]:
         metrics = list_metrics(self.hits(items), self.truth.lengths)
         if surprise:
-            values = self._space.unexpectedness(self.past.histories, items)
-            metrics[f"unexpectedness_at_{items.shape[1]}"] = values
+            distances, k = self._space.distances(self.past.histories, items), items.shape[1]
+            mean = np.ma.masked_invalid(distances).mean(axis=1).filled(np.nan)
+            metrics[f"unexpectedness_at_{k}"] = mean
+            is_far_hit = self.hits(items) & (distances > self._far_from)
+            metrics[f"far_hits_at_{k}"] = is_far_hit.sum(axis=1, dtype=float)
         return metrics
+
+    @cached_property
+    def _far_from(self) -> float:
+        """The median distance of the window's clicks from their users' interests."""
+        rows = np.random.default_rng(0).permutation(len(self.truth))[:MEDIAN_USERS]
+        items, mask = self.truth.take(rows).padded(min(self.truth.lengths.max(), MEDIAN_CLICKS))
+        found = self._space.distances(
+            self.past.histories.take(rows), np.where(mask, items, UNKNOWN)
+        )
+        return np.inf if np.isnan(found).all() else float(np.nanmedian(found))
 
     def sampled_metrics(self, recommender: Recommender, name: str, seed: int) -> dict[str, float]:
         """The papers' protocol: one target against 100 uniform items that are new to the user."""

@@ -26,15 +26,17 @@ class Affinities(Counts, Resizing):
         planes = candidates.planes or {}
         if self.plane_names[0] not in planes:  # nothing was counted
             return [torch.zeros_like(candidates.scores)] * len(self.names)
-        columns = planes[self.plane_names[0]].items
-        place = torch.full((self.item_count,), -1)
-        place[columns] = torch.arange(len(columns))
-        places = place[candidates.items]
-        found = []
+        places, found = self.places(planes[self.plane_names[0]].items, candidates.items), []
         for number, name in enumerate(self.plane_names):
             scores = planes[name].scores.gather(1, places.clamp(min=0)) * (places >= 0)
             found += self.features(number, planes[name], scores, places)
         return found
+
+    def places(self, columns: Tensor, items: Tensor) -> Tensor:
+        """Each item's position among the `columns`, or -1."""
+        place = torch.full((self.item_count,), -1)
+        place[columns] = torch.arange(len(columns))
+        return place[items]
 
     def features(self, number: int, plane: Plane, scores: Tensor, places: Tensor) -> list[Tensor]:
         """A plane's features, from its `scores` [B, P] of the candidates."""

@@ -12,8 +12,8 @@ from torch import Tensor
 from models.base import Candidates
 from models.data.dataset import Entities
 from models.data.histories import SECONDS_PER_DAY, Histories
-from models.features.counts import Counts
-from models.features.popularity import log_trends, weighted_history
+from models.features.counts import Counts, fading_clicks
+from models.features.popularity import HALF_LIFE_EVENTS, log_trends, weighted_history
 
 # Lifts are kept from the items with most users to the most trending ones, and are 0 for the rest.
 COMMON_ITEMS, TRENDING_ITEMS = 4096, 256
@@ -70,3 +70,8 @@ class Cooccurrence(Counts):
             F.embedding_bag(rows, lifts, mode="sum", per_sample_weights=weights).gather(1, columns)
             for lifts in self.lifts
         ]
+
+    def influences(self, clicks: Histories, items: Tensor) -> Tensor:
+        own, weights = fading_clicks(clicks, HALF_LIFE_EVENTS)
+        rows, columns = self.indexes[0, own][:, None], self.indexes[1, items][:, :, None]
+        return self.lifts[:, rows, columns].sum(dim=0) * weights[:, None]

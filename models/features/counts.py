@@ -47,6 +47,10 @@ class Counts(nn.Module):
         """For each name [B, P], or [B, 1] where only the user matters."""
         raise NotImplementedError
 
+    def influences(self, clicks: Histories, items: Tensor) -> Tensor:
+        """[B], [B, K] -> [B, K, H]: how much each of a row's clicks speaks for each item."""
+        raise NotImplementedError
+
     def ages(self, times: np.ndarray, now: np.ndarray | int) -> np.ndarray:
         return ((now - times).clip(min=0) / self.unit).astype(np.float32)
 
@@ -88,9 +92,22 @@ class SparseRows(Resizing):
 
     def summed(self, histories: Histories, weights: np.ndarray, width: int) -> Tensor:
         """[B, width]: the weighted sum of the rows of each user's items."""
-        arrays = self.values.numpy(), self.columns.numpy(), self.offsets.numpy()
-        rows = sparse.csr_array(arrays, (len(self.offsets) - 1, width))
+        rows = self._matrix(width)
         return torch.from_numpy((matrix_of(histories, weights, rows.shape[0]) @ rows).toarray())
+
+    def cells(self, rows: Tensor, columns: Tensor, width: int) -> Tensor:
+        """[B, R], [B, C] -> [B, R, C]; 0 for a row or a column that the matrix lacks."""
+        matrix, (down, across) = self._matrix(width), (rows[:, :, None], columns[:, None])
+        inside = (down >= 0) & (down < matrix.shape[0]) & (across >= 0)
+        found = torch.zeros(inside.shape)
+        if inside.any():
+            at = tuple(each.expand_as(inside)[inside].numpy() for each in (down, across))
+            found[inside] = torch.from_numpy(matrix[at])
+        return found
+
+    def _matrix(self, width: int) -> sparse.csr_array:
+        arrays = self.values.numpy(), self.columns.numpy(), self.offsets.numpy()
+        return sparse.csr_array(arrays, (len(self.offsets) - 1, width))
 
 
 def matrix_of(histories: Histories, weights: np.ndarray, item_count: int) -> sparse.csr_array:
@@ -100,6 +117,12 @@ def matrix_of(histories: Histories, weights: np.ndarray, item_count: int) -> spa
     return sparse.csr_array(
         (weights[known].astype(np.float32), cells), (len(histories), item_count)
     )
+
+
+def fading_clicks(clicks: Histories, half_life: float) -> tuple[Tensor, Tensor]:
+    """All of each row's items, and weights that halve every `half_life` clicks; both [B, H]."""
+    items, weights = clicks.fading(int(clicks.lengths.max()), half_life)
+    return torch.from_numpy(items).long(), torch.from_numpy(weights)
 
 
 def latest_users(histories: Histories, most: int, events_each: int) -> Histories:

@@ -8,7 +8,7 @@ from models.base import Plane
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.features.affinities import Affinities, names_of
-from models.features.counts import latest_users, matrix_of
+from models.features.counts import fading_clicks, latest_users, matrix_of
 
 ITEMS = 2500  # the inverse costs the cube of this
 USERS, ITEMS_EACH = 50_000, 400
@@ -48,3 +48,9 @@ class Ease(Affinities):
             ]
             planes[name] = Plane(self.columns, torch.from_numpy(rows @ weights.numpy()))
         return planes
+
+    def influences(self, clicks: Histories, items: Tensor) -> Tensor:
+        own, weights = fading_clicks(clicks, ITEMS_EACH)
+        rows = self.places(self.columns, own)[:, None]
+        columns = self.places(self.columns, items)[:, :, None]
+        return self.weights[rows, columns].float() * weights[:, None] * (rows >= 0) * (columns >= 0)

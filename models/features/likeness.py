@@ -11,7 +11,7 @@ from models.base import Candidates, Plane
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.features.affinities import Affinities, names_of
-from models.features.counts import ACTIVE_ITEMS
+from models.features.counts import ACTIVE_ITEMS, fading_clicks
 
 HISTORY, HALF_LIFE_CLICKS = 24, 10
 
@@ -57,3 +57,7 @@ class Likeness(Affinities):
         cosines = (self._vectors[candidates.items] @ own.mT).clamp_(min=0)  # [B, P, HISTORY]
         near = (cosines.pow(4) @ weights[:, :, None])[..., 0].log1p()
         return [*found, (cosines * (weights > 0)[:, None]).amax(dim=2), near]
+
+    def influences(self, clicks: Histories, items: Tensor) -> Tensor:
+        own, weights = fading_clicks(clicks, HALF_LIFE_CLICKS)
+        return (self._vectors[items] @ self._vectors[own].mT).clamp(min=0) ** 4 * weights[:, None]

@@ -32,9 +32,9 @@ class Member:
             return self._ask(lambda histories, items: score(histories, items).log1p(), candidates)
         return self._ask(score, candidates)
 
-    def unexp(self, candidates: Candidates) -> Tensor:
+    def surprise(self, candidates: Candidates) -> Tensor:
         assert isinstance(self.model, PURS)
-        return self._ask(self.model.unexp_of, candidates)
+        return self._ask(self.model.surprise_of, candidates)
 
     def _ask(self, scorer: Callable[[Histories, Tensor], Tensor], candidates: Candidates) -> Tensor:
         histories = candidates.histories.reindexed(self.user_map, self.item_map)
@@ -43,8 +43,11 @@ class Member:
         scores = torch.zeros_like(candidates.scores)
         if len(rows):
             scores[rows] = scorer(histories.take(rows), items[rows].clamp(min=0))
-        known = candidates.mask & (items != UNKNOWN)
-        return (scores - (scores * shares_of(known)).sum(dim=1, keepdim=True)) * known
+        return centred(scores, candidates.mask & (items != UNKNOWN))
+
+
+def centred(scores: Tensor, known: Tensor) -> Tensor:
+    return (scores - (scores * shares_of(known)).sum(dim=1, keepdim=True)) * known
 
 
 def members_of(blend: Model, models: Mapping[str, Model]) -> dict[str, Member]:

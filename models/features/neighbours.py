@@ -8,9 +8,9 @@ from models.base import Plane
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.features.affinities import SHARE_SUFFIXES, Affinities, names_of, share_features
-from models.features.counts import SparseRows, latest_users, matrix_of
+from models.features.counts import SparseRows, fading_clicks, latest_users, matrix_of
 
-NEIGHBOURS, ITEMS_EACH = 20_000, 400
+NEIGHBOURS, ITEMS_EACH, NAMING_NEIGHBOURS = 20_000, 400, 60
 # By plane, the half-life of an event in telling who is alike, and that of a neighbour's click.
 HALF_LIVES = {
     "users_now": (7, 2),
@@ -80,3 +80,14 @@ class UserNeighbours(Affinities):
 
     def features(self, number: int, plane: Plane, scores: Tensor, places: Tensor) -> list[Tensor]:
         return share_features(plane, scores, self.usual[number, places] * (places >= 0))
+
+    def influences(self, clicks: Histories, items: Tensor) -> Tensor:
+        """The clicks that a user shares with their nearest neighbours who clicked each item."""
+        half_life, count = HALF_LIVES["users_ever"][0], len(self.users)
+        tastes = self.tastes[half_life]
+        cosines = tastes.summed(clicks, self._taste(clicks, half_life), count)
+        cosines *= torch.from_numpy(clicks.users)[:, None] != self.users
+        alike, nearest = cosines.topk(min(NAMING_NEIGHBOURS, count), dim=1)
+        took = self.clicks["users_ever"].cells(self.places(self.columns, items), nearest, count)
+        own, weights = fading_clicks(clicks, ITEMS_EACH)
+        return (took * alike[:, None]) @ tastes.cells(own, nearest, count).mT * weights[:, None]

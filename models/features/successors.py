@@ -9,7 +9,7 @@ from models.base import Plane
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.features.affinities import SHARE_SUFFIXES, Affinities, names_of, share_features
-from models.features.counts import SparseRows
+from models.features.counts import SparseRows, fading_clicks
 
 LATEST_CLICKS, STEPS = 200_000, 10
 HALF_LIFE, PRIOR_PAIRS = 21, 3
@@ -58,3 +58,8 @@ class ItemNeighbours(Affinities):
 
     def features(self, number: int, plane: Plane, scores: Tensor, places: Tensor) -> list[Tensor]:
         return share_features(plane, scores, self.usual[places] * (places >= 0))
+
+    def influences(self, clicks: Histories, items: Tensor) -> Tensor:
+        own, weights = fading_clicks(clicks, HALF_LIFE_CLICKS["items_soon"])
+        shares = self.successors.cells(own, self.places(self.columns, items), len(self.columns))
+        return shares.mT * weights[:, None]

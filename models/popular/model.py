@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.base import CountingModel, Scorer, same_for_all
+from models.base import Candidates, CountingModel, Scorer, same_for_all
 from models.data.dataset import Dataset, Entities
 from models.data.histories import SECONDS_PER_DAY, Histories
 from models.popular.config import PopularConfig
@@ -37,6 +37,9 @@ class Popular(CountingModel):
 
     def can_score(self, histories: Histories) -> np.ndarray:
         return np.ones(len(histories), bool)
+
+    def log_chances(self, ranked: Candidates) -> Tensor:
+        return (ranked.scores + 1e-9).log()
 
     def scorer(self) -> Scorer:
         return same_for_all(self.scores)

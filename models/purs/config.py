@@ -40,6 +40,7 @@ class PURSConfig(CTRConfig):
     recent_weight: NonNegativeFloat = 0
     reconstruction_weight: NonNegativeFloat = 0.1
     unexpectedness: bool = True
+    far_clicks: bool = False
     activation: Literal["gamma", "gaussian", "identity"] = "gamma"
     factor: bool = True
     clusters: Literal["mean_shift", "single"] = "mean_shift"
@@ -48,5 +49,6 @@ class PURSConfig(CTRConfig):
         settings = super().defaults_for(size)
         if size.horizon_days and self.preset is None:
             settings |= {"shared_negatives": 512, "recent_weight": 3, "user_dropout": 0.8}
+            settings["far_clicks"] = True
             settings["epochs"] = min(settings["epochs"], 6)
         return settings

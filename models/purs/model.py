@@ -1,5 +1,6 @@
 """PURS (Li, Que, Jiang, Hu and Tuzhilin, RecSys 2020). B: blocks, S: targets, C: candidates."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,10 +16,11 @@ from models.ctr.parts import Head, Labeller, LocalActivation, as_outputs
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.device import to_device
-from models.interests import centroids, modes, shares_of, unexpectedness
+from models.interests import CLUSTERINGS, shares_of, unexpectedness
 from models.layers import ITEMS_AT_ONCE, dropout
 from models.purs.config import PURSConfig
 from models.purs.parts import Embedder, HistoryEncoder
+from models.purs.surprise import Surprise, scaled
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gamma": lambda x: x * torch.exp(-x),
@@ -27,7 +29,6 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 FADE = 0.8
 MAX_STATES = 48
-CLUSTERINGS = {"mean_shift": modes, "single": centroids}
 
 
 class UserState(NamedTuple):
@@ -36,12 +37,16 @@ class UserState(NamedTuple):
     context: Tensor  # [B, S, 3D] R_u, E_u and the mean recent event
     recent: Tensor  # [B, S, K, D]
     lately: Tensor  # [B, S, D] their sum, in which the newest count most
-    modes: Tensor  # [B, H, D]
+    modes: Tensor  # [B, H, D] for the paper's term
+    liked: Tensor  # [B, H]
     is_liked: Tensor  # [B, H]
 
 
 class PURS(CTRNetwork, Embedding):
-    """utility = b_u + b_i + r + f(unexp) * factor"""
+    """utility = b_u + b_i + r + f(unexp) * factor
+
+    With `far_clicks` the last term is trained apart, and a list's `discovery` is its weight.
+    """
 
     supports_cold_start = True
     config: PURSConfig
@@ -55,9 +60,17 @@ class PURS(CTRNetwork, Embedding):
         self.encode_history = HistoryEncoder(dim)
         self.taste = nn.Linear(3 * dim, dim)
         self.click = Head(3 * dim, 2 * dim, dim, OUTPUTS)
-        if config.unexpectedness and config.factor:
+        is_apart = config.unexpectedness and config.far_clicks
+        self.surprise = Surprise(config, len(items)) if is_apart else None
+        self.has_papers_term = config.unexpectedness and not is_apart
+        if self.has_papers_term and config.factor:
             self.attend = LocalActivation(dim)
             self.factor = Head(dim, 2 * dim, dim, outputs=1)
+
+    def count(self, histories: Histories) -> None:
+        super().count(histories)
+        if self.surprise:
+            self.surprise.count(histories)
 
     def embeddings(self) -> Tensor:
         every = torch.arange(len(self.items), device=self.device)
@@ -73,14 +86,13 @@ class PURS(CTRNetwork, Embedding):
         recent = self.label(recent, past.recent_labels, past.recent_marks)
         shared = torch.cat([history, user], dim=-1)[:, None].expand(-1, recent.shape[1], -1)
         context = torch.cat([shared, recent.mean(dim=2)], dim=-1)
-        if self.config.unexpectedness:
-            # On the unit sphere distances stay within 2, where f is not yet flat.
+        if self.has_papers_term:
             liked = CLUSTERINGS[self.config.clusters](F.normalize(liked, dim=-1), past.is_liked)
         # Padding is on the right, so this counts back from each target.
         back = (past.recent_labels != PADDING).flip(-1).cumsum(-1).flip(-1)
         weights = F.normalize((back > 0) * FADE**back, dim=-1)
         lately = (weights[..., None] * recent).sum(dim=2)
-        return UserState(user, bias, context, recent, lately, liked, past.is_liked)
+        return UserState(user, bias, context, recent, lately, liked, past.liked, past.is_liked)
 
     def final_state(self, read_past: PastReader, rows: np.ndarray) -> UserState:
         """For the coming days, the mean of the states after each of the last days' events."""
@@ -107,7 +119,7 @@ class PURS(CTRNetwork, Embedding):
         match = self._taste(state, context)[:, :, None] * items
         r = self.click(context, torch.cat([items, match], dim=-1)) + as_outputs(match)
         utility, non_click = (state.bias[:, None, None] + item_bias + r).unbind(-1)
-        if self.config.unexpectedness:
+        if self.has_papers_term:
             term = ACTIVATIONS[self.config.activation](self.unexp(state, items))
             utility = utility + (term * self._factor(state, items) if self.config.factor else term)
         return torch.stack([utility, non_click], dim=-1)
@@ -120,12 +132,22 @@ class PURS(CTRNetwork, Embedding):
         pooled = self.attend(state.user, state.recent, items)
         return self.factor(state.user[:, None], torch.cat([pooled, items], dim=-1))[..., 0]
 
-    def unexp_of(self, histories: Histories, candidates: Tensor) -> Tensor:  # [B, C] -> [B, C]
-        parts = (
-            self.unexp(state, self.embed_item(candidates[rows, None])[0])[:, 0]
-            for rows, state in self.states(histories)
+    def surprise_of(self, histories: Histories, candidates: Tensor) -> Tensor:
+        """[B, C] -> [B, C]: the term on scaled distances; f is about 0 if near, 1 if far."""
+        activation = ACTIVATIONS[self.config.activation]
+        gain = math.e if self.config.activation == "gamma" else 1
+        if self.surprise:
+            x = self.surprise.farness(histories.clicks, candidates)
+            return gain * activation(x) * self.surprise.factor(histories.clicks)
+        unexp = torch.cat(
+            [
+                self.unexp(state, self.embed_item(candidates[rows, None])[0])[:, 0]
+                for rows, state in self.states(histories)
+            ]
         )
-        return torch.cat(list(parts))
+        # A click loss has taught the paper's `factor` nothing about surprise, so it is left out.
+        x = scaled(unexp, unexp.median(dim=1, keepdim=True).values, unexp.std(1, False, True))
+        return gain * activation(x)
 
     def loss(self, batch: Batch) -> Tensor:
         errors = self.embed_user.reconstruction_error(batch.past.users)

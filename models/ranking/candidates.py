@@ -1,6 +1,9 @@
-"""Which items a model gets to order for each user. B: users."""
+"""Which items a model gets to order for each user. B: users.
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+Several lists are served in one pass: each has candidates of its own, and they share the scoring.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +13,18 @@ from models.base import Candidates, Model, Plane, Scorer
 from models.data.dataset import Dataset
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
+from models.ranking.eligibility import Eligibility
 from models.ranking.ranker import Blend
 from models.ranking.rules import ItemFilter, Policy
 from models.ranking.sources import own_sources
-from models.ranking.top_k import Lists, top_candidates
+from models.ranking.top_k import Lists, top_by_category, top_candidates
 
 SCORES_PER_BATCH = 1 << 26
-MAX_BATCH_USERS, MAX_BLEND_USERS = 1024, 256
+MAX_BATCH_USERS, MAX_BLEND_USERS, BLEND_CANDIDATES = 1024, 256, 1 << 18
 
-# By model, its best items of the whole catalogue, in batches of users.
-Retrieved = dict[str, list[Candidates]]
+Depths = Mapping[str, int]  # by list, how many candidates it is cut from
+Batch = dict[str, Candidates]  # by list, for the same users
+Retrieved = dict[str, list[Batch]]  # by model, its best items of the whole catalogue
 
 
 class Pool(NamedTuple):
@@ -27,97 +32,136 @@ class Pool(NamedTuple):
 
     rows: np.ndarray  # [B] the users' rows in the data
     histories: Histories
-    sources: dict[str, np.ndarray]  # [B, any] items, padded with UNKNOWN; none: every item
+    eligible: dict[str, Eligibility]  # by list
+    # By list and source, [B, any] items, padded with UNKNOWN. With no source, every item.
+    sources: dict[str, dict[str, np.ndarray]]
     planes: dict[str, Plane] | None = None
 
 
 class CandidateSelector:
     """Takes a model's candidates from its sources, or from the whole catalogue if it has none."""
 
-    def __init__(self, models: Mapping[str, Model], policy: Policy) -> None:
-        self.models, self.policy = models, policy
-        self.filters = {
-            name: ItemFilter(policy.items, model.items.vocabulary.ids)
-            for name, model in models.items()
-        }
-        self.retrieval = {
-            name: model.config.retrieval(models, bool(policy.serendipity))
-            for name, model in models.items()
-        }
+    def __init__(self, models: Mapping[str, Model], policies: Mapping[str, Policy]) -> None:
+        self.models, self.policies = models, policies
+        self._filters: dict[tuple[str, str], ItemFilter] = {}
 
-    def retrieve(self, data: Dataset, names: Collection[str], depth: int) -> Retrieved:
-        """Rank the catalogue once for each model that gives candidates to any of `names`."""
-        depths: dict[str, int] = {}
-        for name in names:
-            for source, count in self.retrieval[name].items():
-                depths[source] = max(depths.get(source, depth), count)
-        return {name: list(self.select(name, data, most, {})) for name, most in depths.items()}
+    def filter(self, name: str, key: str) -> ItemFilter:
+        """A list's policy in a model's vocabulary."""
+        if (name, key) not in self._filters:
+            ids = self.models[name].items.vocabulary.ids
+            self._filters[name, key] = ItemFilter(self.policies[key], ids)
+        return self._filters[name, key]
+
+    def _counts(self, name: str, key: str, depth: int) -> dict[str, int]:
+        """How many candidates a list takes from each other model, for each of its sections."""
+        policy = self.policies[key]
+        counts = self.models[name].config.retrieval(self.models, bool(policy.discovery))
+        return {source: max(count // policy.sections, depth) for source, count in counts.items()}
+
+    def retrieve(self, data: Dataset, wanted: Mapping[str, Depths]) -> Retrieved:
+        """Rank the catalogue once for each model that gives candidates to any wanted list."""
+        needed: dict[str, dict[str, int]] = {}
+        for name, depths in wanted.items():
+            for key, depth in depths.items():
+                for source, count in self._counts(name, key, depth).items():
+                    most = needed.setdefault(source, dict(wanted.get(source, {})))
+                    most[key] = max(most.get(key, 0), count)
+        return {name: list(self.select(name, data, most, {})) for name, most in needed.items()}
 
     def select(
-        self, name: str, data: Dataset, depth: int, given: Retrieved | np.ndarray
-    ) -> Iterable[Candidates]:
-        """In batches, a model's candidates for lists of up to `depth` items, with its scores."""
+        self, name: str, data: Dataset, depths: Depths, given: Retrieved | np.ndarray
+    ) -> Iterable[Batch]:
+        """In batches, a model's candidates for each list, with its scores."""
         if isinstance(given, dict) and name in given:
-            return (top_candidates(batch, depth) for batch in given[name])
+            return (
+                {key: self._best(name, key, batch[key], depth) for key, depth in depths.items()}
+                for batch in given[name]
+            )
         scorer = self.models[name].eval().scorer()
-        return (
-            self.scored(name, scorer, pool, depth) for pool in self.pools(name, data, depth, given)
-        )
+        pools = self.pools(name, data, depths, given)
+        return (self.scored(name, scorer, pool, depths) for pool in pools)
 
     def pools(
-        self, name: str, data: Dataset, depth: int, given: Retrieved | np.ndarray
+        self, name: str, data: Dataset, depths: Depths, given: Retrieved | np.ndarray
     ) -> Iterator[Pool]:
         """Other models' best items and a blend's own sources', or else the `given` items.
 
         A user whom the model cannot score is left out.
         """
         model = self.models[name]
-        vocabulary, histories = model.items.vocabulary, data.histories_in(model.users, model.items)
-        if isinstance(given, np.ndarray):
-            found = {"given": data.items.vocabulary.translate(given, vocabulary)}
-        else:
-            found = {
-                source: Lists.of(
-                    given[source], self.models[source], data, max(count, depth)
-                ).items_in(vocabulary)
-                for source, count in self.retrieval[name].items()
-            }
+        histories = data.histories_in(model.users, model.items)
+        resting = {
+            key: data.with_histories(events).histories_in(model.users, model.items)
+            for key, events in data.resting.items()
+        }
+        found = {key: self._found(name, key, data, depth, given) for key, depth in depths.items()}
         rows = np.flatnonzero(model.can_score(histories))
         rows = rows[np.argsort(histories.clicks.lengths[rows], kind="stable")]
-        per_user = sum(each.shape[1] for each in found.values()) or len(model.items)
-        size = min(max(SCORES_PER_BATCH // per_user, 1), MAX_BATCH_USERS)
-        size = MAX_BLEND_USERS if isinstance(model, Blend) else size
+        per_user = sum(items.shape[1] for each in found.values() for items in each.values())
+        size = min(max(SCORES_PER_BATCH // (per_user or len(model.items)), 1), MAX_BATCH_USERS)
+        if isinstance(model, Blend):
+            size = min(BLEND_CANDIDATES // (per_user + 1) + 1, MAX_BLEND_USERS)
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
-            own, sources = histories.take(batch), {s: items[batch] for s, items in found.items()}
+            own = histories.take(batch)
             planes = model.planes(own) if isinstance(model, Blend) else None
-            if isinstance(model, Blend) and isinstance(given, dict) and (found or planes):
-                permitted, exclude_seen = self.filters[name].permitted, self.policy.exclude_seen
-                sources |= own_sources(model.config, own, planes or {}, permitted, exclude_seen)
-            yield Pool(batch, own, sources, planes)
+            pool = Pool(batch, own, {}, {}, planes)
+            for key in depths:
+                policy, sources = self.policies[key], {s: e[batch] for s, e in found[key].items()}
+                excluded = [own] * policy.exclude_seen
+                excluded += [resting[key].take(batch)] if key in resting else []
+                only = own.clicks if policy.only_seen else None
+                eligible = Eligibility(self.filter(name, key).permitted, excluded, only)
+                if isinstance(model, Blend) and isinstance(given, dict) and (sources or planes):
+                    sources |= own_sources(model.config, own, planes or {}, policy, eligible)
+                pool.eligible[key], pool.sources[key] = eligible, sources
+            yield pool
 
-    def scored(self, name: str, scorer: Scorer, pool: Pool, depth: int) -> Candidates:
-        """Each user's best candidates. Seen and excluded items go before the cut."""
-        model, permitted, own = self.models[name], self.filters[name].permitted, pool.histories
-        if not pool.sources:
-            scores = model.finite(scorer(own, None).float())
-            indexes = torch.arange(len(model.items), device=model.device).expand_as(scores)
-            scores[:, np.flatnonzero(~permitted)] = -torch.inf
-            if self.policy.exclude_seen:
-                scores[own.rows, own.items] = -torch.inf
-        else:
-            items = _union(pool.sources.values())
-            indexes = torch.from_numpy(items.clip(min=0)).long().to(model.device)
-            scores = model.finite(scorer(own, indexes).float())
-            excluded = (items == UNKNOWN) | ~permitted[items]
-            if self.policy.exclude_seen:
-                excluded |= own.has(np.arange(len(own))[:, None], items)
-            scores.masked_fill_(torch.from_numpy(excluded).to(model.device), -torch.inf)
-        candidates = Candidates(pool.rows, own, indexes, scores, pool.planes)
-        return top_candidates(candidates, max(depth, model.rerank_depth))
+    def _found(
+        self, name: str, key: str, data: Dataset, depth: int, given: Retrieved | np.ndarray
+    ) -> dict[str, np.ndarray]:
+        vocabulary = self.models[name].items.vocabulary
+        if isinstance(given, np.ndarray):
+            return {"given": data.items.vocabulary.translate(given, vocabulary)}
+        found = {}
+        for source, count in self._counts(name, key, depth).items():
+            best = (self._best(source, key, batch[key], count) for batch in given[source])
+            width = count * self.policies[key].sections
+            found[source] = Lists.of(best, self.models[source], data, width).items_in(vocabulary)
+        return found
+
+    def scored(self, name: str, scorer: Scorer, pool: Pool, depths: Depths) -> Batch:
+        """Each user's best candidates. Those that are not eligible go before the cut."""
+        model, own, batch, every = self.models[name], pool.histories, {}, None
+        for key, depth in depths.items():
+            eligible = pool.eligible[key]
+            if pool.sources[key]:
+                items = union(pool.sources[key].values())
+                indexes = torch.from_numpy(items.clip(min=0)).long().to(model.device)
+                mask = torch.from_numpy(eligible.of(items)).to(model.device)
+                scores = model.finite(scorer(own, indexes).float()).where(mask, -torch.inf)
+            else:
+                every = model.finite(scorer(own, None).float()) if every is None else every
+                indexes = torch.arange(len(model.items), device=model.device).expand_as(every)
+                scores = eligible.masked(every, np.arange(len(model.items)), -torch.inf)
+            candidates = Candidates(pool.rows, own, indexes, scores, pool.planes)
+            if pool.sources[key] and self.policies[key].per_category:
+                batch[key] = candidates
+            else:
+                batch[key] = self._best(name, key, candidates, max(depth, model.rerank_depth))
+        return batch
+
+    def _best(self, name: str, key: str, candidates: Candidates, count: int) -> Candidates:
+        """The best `count`, of each category if the list is by category; each item once."""
+        policy = self.policies[key]
+        if not policy.per_category:
+            return top_candidates(candidates, count)
+        codes = self.filter(name, key).category_codes
+        positions = top_by_category(candidates, codes, policy.sections, count)
+        return candidates.at(torch.from_numpy(union([positions.numpy()])))
 
 
-def _union(sources: Iterable[np.ndarray]) -> np.ndarray:
+def union(sources: Iterable[np.ndarray]) -> np.ndarray:
     """Each row's distinct items in rising order, after as little padding as the batch allows."""
     items = np.sort(np.concatenate(list(sources), axis=1), axis=1)
     items[np.diff(items, axis=1, prepend=UNKNOWN) == 0] = UNKNOWN

@@ -21,11 +21,10 @@ class BlendConfig(ModelConfig):
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         by_time = {"windows": 16, "horizon_days": size.horizon_days} if size.horizon_days else {}
-        return {"per_source": 40} | by_time
+        return {"per_source": 40, "surprises": 100} | by_time
 
-    def retrieval(self, others: Collection[str], serendipity: bool = False) -> dict[str, int]:
-        # What is far from a user's interests is not among their likeliest few.
-        count = max(self.candidates, self.surprises) if serendipity else self.candidates
+    def retrieval(self, others: Collection[str], discovery: bool = False) -> dict[str, int]:
+        count = max(self.candidates, self.surprises) if discovery else self.candidates
         if "ssept" in others:
             return {"ssept": count, "popular": self.trending}
         return {"popular": count + self.trending} if "popular" in others else {}
@@ -34,7 +33,7 @@ class BlendConfig(ModelConfig):
         return [name for name in MEMBERS if name in others]
 
 
-def supports_serendipity(configs: Mapping[str, ModelConfig]) -> bool:
-    """Whether a blend of these models can apply serendipity, which needs PURS's unexpectedness."""
+def supports_discovery(configs: Mapping[str, ModelConfig]) -> bool:
+    """Whether a blend of these models can apply discovery, which needs PURS's unexpectedness."""
     purs = configs.get("purs")
     return isinstance(purs, PURSConfig) and purs.unexpectedness

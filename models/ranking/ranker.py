@@ -45,6 +45,7 @@ COUNT_FEATURES: dict[str, type[Counts]] = {
 }
 # Where fitting starts, and what is left of it when there are few users to fit on.
 PRIOR = {"ssept": 0.4, "purs": 0.2, "trend_2": 0.3, "trend_14": 0.3, "repeat_120": 1.0}
+REPEAT_RULE = {"visit_share_8": 3.0, "repeat_120": 0.5, "share_10": 0.3, "repeat_rate_20": 0.3}
 MAX_SOURCES = 20
 
 
@@ -103,7 +104,7 @@ class Blend(CountingModel):
         return histories.lengths > 0 if self.config.per_source else super().can_score(histories)
 
     def scorer(self) -> Scorer:
-        """Score by trend alone, which picks the candidates that `rank` then orders."""
+        """Score by trend alone, which picks the candidates that `scores` then orders."""
         return same_for_all(self.popularity.trends[:, 1])
 
     def planes(self, histories: Histories) -> dict[str, Plane]:
@@ -123,15 +124,15 @@ class Blend(CountingModel):
     def activity(self, histories: Histories) -> Tensor:  # -> [B, Activity.names]
         return cast(Activity, self.counts["activity"]).of(histories, int(self.now))
 
-    def scores(self, features: Tensor, mask: Tensor) -> Tensor:  # -> [B, P]
+    def scores(self, features: Tensor, mask: Tensor, only_seen: bool = False) -> Tensor:
+        """[B, P]. A blend that has never been shown a repeat orders seen items by a fixed rule."""
+        repeat = self.names.index("repeat")
+        if only_seen and not (self.weights.vector() + self.ranker.linear.vector())[repeat]:
+            return features @ torch.tensor([REPEAT_RULE.get(name, 0.0) for name in self.names])
         return self.weights(features) + self.ranker(features, mask)
 
-    def rank(self, candidates: Candidates, members: Mapping[str, Member]) -> Tensor:
-        """[B, P]: the log-odds of a click on each candidate, if the user clicks anything."""
-        scores = self.scores(self.features(candidates, members), candidates.mask)
-        activity = self.activity(candidates.histories)
-        return self.calibration.log_odds(scores, candidates.mask, activity)
-
     def chances(self, ranked: Candidates) -> Tensor:
-        """[B, P]: what is published for the scores of `rank`."""
         return self.calibration.chances(ranked.scores, self.activity(ranked.histories))
+
+    def log_chances(self, ranked: Candidates) -> Tensor:
+        return (self.chances(ranked) + 1e-12).log() if self.calibration.slope else ranked.scores

@@ -1,7 +1,7 @@
 """Why an item is on a list, and how unexpected it is. U: users, K: ranks, H: latest clicks."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -11,15 +11,33 @@ from torch import Tensor
 from models.base import Embedding, Model
 from models.data.dataset import Dataset
 from models.data.histories import Histories
+from models.data.products import Products
 from models.data.vocabulary import UNKNOWN, Vocabulary
+from models.features.counts import Counts
 from models.interests import modes, unexpectedness
-from models.popular.config import FALLBACK
+from models.ranking.carriers import COUNTS, Carrier
+from models.ranking.ranker import Blend
 from models.ranking.top_k import Lists
 
-REASONS = ("history", "trending", "bought_before")
-HISTORY, TRENDING, BOUGHT_BEFORE = range(3)
+REASONS = (
+    *("history", "trending", "bought_before"),
+    *("due_again", "bought_with", "similar_customers", "new", "pinned"),
+)
+HISTORY, TRENDING, BOUGHT_BEFORE, DUE_AGAIN, BOUGHT_WITH, SIMILAR_CUSTOMERS, NEW, PINNED = range(8)
+REASON_OF = {
+    Carrier.NETWORKS: HISTORY,
+    Carrier.COOCCURRENCE: BOUGHT_WITH,
+    Carrier.SUCCESSORS: BOUGHT_WITH,
+    Carrier.EASE: BOUGHT_WITH,
+    Carrier.NEIGHBOURS: SIMILAR_CUSTOMERS,
+    Carrier.LIKENESS: HISTORY,
+    Carrier.POPULARITY: TRENDING,
+    Carrier.DUE: DUE_AGAIN,
+    Carrier.NEW: NEW,
+    Carrier.PIN: PINNED,
+}
 NAMED_ITEMS = 3
-LATEST_CLICKS = 24
+LATEST_CLICKS, COUNTED_CLICKS = 24, 60  # what `history` looks back on, and the other reasons
 INTEREST_DIM = 3
 USERS_AT_ONCE = 256
 
@@ -30,40 +48,86 @@ class Reasons(NamedTuple):
     vocabulary: Vocabulary  # of `items`
     unexpectedness: np.ndarray  # [U, K]; NaN with no click, or no model that has embeddings
 
+    def of(self, ranks: slice) -> "Reasons":
+        kinds, items, surprise = (
+            e[:, ranks] for e in (self.kinds, self.items, self.unexpectedness)
+        )
+        return Reasons(kinds, items, self.vocabulary, surprise)
+
+    def as_variants(self, products: Products, data: Dataset) -> "Reasons":
+        """Each named product as the variant that its user clicked. `data` is not pooled."""
+        items, vocabulary = products.likeliest(self.items, self.vocabulary, data, lambda _: True)
+        return self._replace(items=items, vocabulary=vocabulary)
+
 
 @torch.inference_mode()
 def explain(
-    name: str, models: Mapping[str, Model], data: Dataset, all_lists: Mapping[str, Lists]
+    name: str, models: Mapping[str, Model], data: Dataset, lists: Lists, popular: Lists | None
 ) -> Reasons:
-    """The reasons for `all_lists[name]`, by that model's embeddings or else the next model's.
+    """The reasons for a model's lists. A carrier that can name no item gives way to the networks.
 
-    An item is `trending` if `popular`'s list has it too, or if no click speaks for it.
+    What they carry is `trending` if `popular`'s list has it too, or if no click speaks for it.
     """
-    lists, popular = all_lists[name], all_lists.get(FALLBACK)
-    model = next((m for m in (models[name], *models.values()) if isinstance(m, Embedding)), None)
+    in_data, carriers = lists.items_in(data.items.vocabulary), lists.carriers.copy()
+    again = data.histories.clicks.has(np.arange(len(in_data))[:, None], in_data)
+    again &= (in_data != UNKNOWN) & (carriers != Carrier.PIN)
+    named, surprise = _by_embeddings((models[name], *models.values()), data, lists)
+    for carrier, (key, *_) in COUNTS.items():
+        carried = (carriers == carrier) & (lists.items != UNKNOWN) & ~again
+        if carried.any():
+            found = _by_counts(cast(Blend, models[name]), key, data, lists, carried)
+            is_named = carried & (found[..., 0] != UNKNOWN)
+            named[is_named], carriers[carried & ~is_named] = found[is_named], Carrier.NETWORKS
+    kinds = np.array([REASON_OF[each] for each in Carrier])[carriers]
+    is_usual = named[..., 0] == UNKNOWN
+    if popular is not None:
+        is_usual |= (lists.items[:, :, None] == popular.items_in(lists.vocabulary)[:, None]).any(2)
+    kinds[(carriers == Carrier.NETWORKS) & is_usual] = TRENDING
+    kinds[again & (kinds != DUE_AGAIN)] = BOUGHT_BEFORE
+    named[~np.isin(kinds, (HISTORY, BOUGHT_WITH, SIMILAR_CUSTOMERS))] = UNKNOWN
+    named[kinds == DUE_AGAIN, 0] = in_data[kinds == DUE_AGAIN]
+    return Reasons(kinds, named, data.items.vocabulary, surprise)
+
+
+def _by_embeddings(
+    models: Iterable[Model], data: Dataset, lists: Lists
+) -> tuple[np.ndarray, np.ndarray]:
+    """The named items and the unexpectedness, by the first model that has embeddings."""
     named = np.full((*lists.items.shape, NAMED_ITEMS), UNKNOWN, np.int32)
     surprise = np.full(lists.items.shape, np.nan)
-    vocabulary = model.items.vocabulary if model else Vocabulary()
-    if model:
-        clicks = data.histories_in(model.users, model.items).clicks.tail(LATEST_CLICKS)
-        listed, vectors = lists.items_in(vocabulary), F.normalize(model.embeddings(), dim=1)
-        clicking = np.flatnonzero(clicks.lengths)
-        for start in range(0, len(clicking), USERS_AT_ONCE):
-            rows = clicking[start : start + USERS_AT_ONCE]
-            some, items = clicks.take(rows), torch.from_numpy(listed[rows].clip(min=0)).long()
-            named[rows] = _weightiest(model.influences(some, items), some)
-            own, mask = map(torch.from_numpy, some.padded(LATEST_CLICKS))
-            surprise[rows] = unexpectedness(vectors[items], modes(vectors[own], mask), mask)
-        named[listed == UNKNOWN], surprise[listed == UNKNOWN] = UNKNOWN, np.nan
-    trending = (named[..., 0] == UNKNOWN) | lists.from_fallback[:, None]
-    if popular is not None:
-        also = popular.items_in(lists.vocabulary)
-        trending |= (lists.items[:, :, None] == also[:, None]).any(axis=2)
-    in_data = lists.items_in(data.items.vocabulary)
-    again = data.histories.clicks.has(np.arange(len(in_data))[:, None], in_data)
-    kinds = np.select([again & (in_data != UNKNOWN), trending], [BOUGHT_BEFORE, TRENDING], HISTORY)
-    named[kinds != HISTORY] = UNKNOWN
-    return Reasons(kinds, named, vocabulary, surprise)
+    if (model := next((each for each in models if isinstance(each, Embedding)), None)) is None:
+        return named, surprise
+    clicks = data.histories_in(model.users, model.items).clicks.tail(LATEST_CLICKS)
+    listed, vectors = lists.items_in(model.items.vocabulary), F.normalize(model.embeddings(), dim=1)
+    for rows, some, items in _batches(clicks, listed, clicks.lengths > 0):
+        named[rows] = _weightiest(model.influences(some, items), some)
+        own, mask = map(torch.from_numpy, some.padded(LATEST_CLICKS))
+        surprise[rows] = unexpectedness(vectors[items], modes(vectors[own], mask), mask)
+    named[listed == UNKNOWN], surprise[listed == UNKNOWN] = UNKNOWN, np.nan
+    return model.items.vocabulary.translate(named, data.items.vocabulary), surprise
+
+
+def _by_counts(
+    blend: Blend, key: str, data: Dataset, lists: Lists, carried: np.ndarray
+) -> np.ndarray:
+    """The named items of the `carried` places, by one of the blend's count features."""
+    counts, vocabulary = cast(Counts, blend.counts[key]), blend.items.vocabulary
+    clicks = data.histories_in(blend.users, blend.items).clicks
+    clicks = clicks.tail(LATEST_CLICKS) if key == "likeness" else clicks.latest.tail(COUNTED_CLICKS)
+    ranks = np.argsort(~carried, axis=1, kind="stable")[:, : carried.sum(axis=1).max()]
+    listed = np.take_along_axis(lists.items_in(vocabulary), ranks, axis=1)
+    named = np.full((*carried.shape, NAMED_ITEMS), UNKNOWN, np.int32)
+    for rows, some, items in _batches(clicks, listed, carried.any(axis=1) & (clicks.lengths > 0)):
+        named[rows[:, None], ranks[rows]] = _weightiest(counts.influences(some, items), some)
+    return vocabulary.translate(named, data.items.vocabulary)
+
+
+def _batches(
+    clicks: Histories, listed: np.ndarray, wanted: np.ndarray
+) -> Iterator[tuple[np.ndarray, Histories, Tensor]]:
+    for start in range(0, len(every := np.flatnonzero(wanted)), USERS_AT_ONCE):
+        rows = every[start : start + USERS_AT_ONCE]
+        yield rows, clicks.take(rows), torch.from_numpy(listed[rows].clip(min=0)).long()
 
 
 def _weightiest(influences: Tensor, clicks: Histories) -> np.ndarray:

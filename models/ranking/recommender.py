@@ -5,93 +5,176 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from models.base import Candidates, Model, Reranker
 from models.data.dataset import Dataset
+from models.data.products import Products
 from models.data.vocabulary import UNKNOWN
-from models.features.members import members_of
+from models.features.members import Member, members_of
 from models.popular.config import FALLBACK
-from models.ranking.candidates import CandidateSelector, Retrieved
-from models.ranking.config import supports_serendipity
+from models.ranking.blending import blended
+from models.ranking.candidates import Batch, CandidateSelector, Depths, Retrieved
+from models.ranking.carriers import Carrier
+from models.ranking.config import supports_discovery
+from models.ranking.discovery import discovery_bonus
+from models.ranking.pins import with_pins
 from models.ranking.ranker import Blend
-from models.ranking.rules import Policy, within_cap
-from models.ranking.serendipity import rerank_for_surprise
-from models.ranking.top_k import Lists, top_candidates
-
-# Under a category cap, a list is cut from this many times K candidates.
-CAP_DEPTH = 8
+from models.ranking.rules import DEPTH, MAIN, ItemFilter, Policy, within_cap
+from models.ranking.top_k import Lists, top_by_category, top_k
+from models.ranking.variants import for_products, with_variants
 
 
 class Recommender:
-    """Makes the lists of a release's models, one stage of each, under one policy.
+    """Makes the lists of a release's models, one stage of each.
 
-    Take candidates, rank, re-rank, cap each category, cut to K, and fall back where none is left.
-    `candidates.py` leaves out the seen items, and those that the item rules exclude.
+    Take candidates, rank, weigh by boost and discovery, cap each category, cut to K, fall back
+    where none is left, and pin. `candidates.py` leaves out the items that are not eligible.
     """
 
-    def __init__(self, models: Mapping[str, Model], policy: Policy) -> None:
-        if not supports_serendipity({name: model.config for name, model in models.items()}):
-            policy = replace(policy, serendipity=0)
-        self.models, self.policy = models, policy
-        self.selector = CandidateSelector(models, policy)
+    def __init__(
+        self,
+        models: Mapping[str, Model],
+        policy: Policy,
+        named: Mapping[str, Policy] | None = None,
+        products: Products | None = None,
+    ) -> None:
+        """With `products`, policies and lists are of variants. Without, of the models' ids."""
+        self.products, self.given = products, {MAIN: policy, **(named or {})}
+        self.policies = {
+            key: each if products is None else for_products(each, products)
+            for key, each in self.given.items()
+        }
+        if not supports_discovery({name: model.config for name, model in models.items()}):
+            self.policies = {key: replace(e, discovery=0) for key, e in self.policies.items()}
+        self.models, self.policy = models, self.policies[MAIN]
+        self.selector = CandidateSelector(models, self.policies)
         self.members = {name: members_of(model, models) for name, model in models.items()}
-        self.depth = policy.k * (CAP_DEPTH if policy.items.max_per_category else 1)
 
-    @torch.inference_mode()
     def lists(
         self, data: Dataset, names: Collection[str], among: np.ndarray | None = None
     ) -> dict[str, Lists]:
-        """Each named model's lists. `among` [users, any], of the data's items, fixes candidates."""
-        given = self.selector.retrieve(data, names, self.depth) if among is None else among
+        """Each model's main lists. `among` [users, any], of the data's items, fixes candidates."""
+        found = self.all_lists(self.pooled(data), dict.fromkeys(names, (MAIN,)), among)
+        return {name: self.as_variants(MAIN, each[MAIN], data) for name, each in found.items()}
+
+    def pooled(self, data: Dataset) -> Dataset:
+        return self.products.pooled(data) if self.products else data
+
+    def as_variants(self, key: str, lists: Lists, data: Dataset) -> Lists:
+        """`data` is not pooled."""
+        return (
+            with_variants(lists, data, self.given[key], self.products) if self.products else lists
+        )
+
+    @torch.inference_mode()
+    def all_lists(
+        self, data: Dataset, wanted: Mapping[str, Collection[str]], among: np.ndarray | None = None
+    ) -> dict[str, dict[str, Lists]]:
+        """By model, each of the lists that are wanted of it. Data and lists are of products."""
+        depths = {m: {key: self.policies[key].depth for key in keys} for m, keys in wanted.items()}
+        given = self.selector.retrieve(data, depths) if among is None else among
         return {
-            name: self._fall_back(self._lists(name, data, self.depth, given), data, among)
-            for name in names
+            name: {
+                key: with_pins(self._fall_back(key, lists, data, among), data, self.policies[key])
+                for key, lists in self._lists(name, data, depths[name], given).items()
+            }
+            for name in wanted
         }
 
-    def _lists(self, name: str, data: Dataset, depth: int, given: Retrieved | np.ndarray) -> Lists:
+    @torch.inference_mode()
+    def chances_of(self, name: str, data: Dataset, item_id: str) -> np.ndarray:
+        """A blend's score of one item for each user; NaN where it is not eligible or not known."""
+        model, depths = self.models[name], {MAIN: 1}
+        (item,) = model.items.vocabulary.indexes([item_id])
+        found = np.full(len(data.histories), np.nan)
+        given = self.selector.retrieve(data, {name: depths})
+        for pool in self.selector.pools(name, data, depths, given):
+            pool.sources[MAIN]["asked"] = np.full((len(pool.rows), 1), item)
+            batch = self.selector.scored(name, model.scorer(), pool, depths)
+            ranked = self._ranked(name, batch)[MAIN]
+            rows, positions = (ranked.mask & (ranked.items == item)).nonzero(as_tuple=True)
+            found[pool.rows[rows.numpy()]] = model.chances(ranked)[rows, positions].numpy()
+        return found
+
+    def _lists(
+        self, name: str, data: Dataset, depths: Depths, given: Retrieved | np.ndarray
+    ) -> dict[str, Lists]:
         """One model's lists, from other models' best items or from fixed candidates."""
-        k, has_more = self.policy.k, np.zeros(len(data.histories), bool)
-        best = []
-        for candidates in self.selector.select(name, data, depth, given):
-            has_more[candidates.rows] = (candidates.mask.sum(dim=1) >= depth).cpu().numpy()
-            best.append(self._top(name, candidates))
-        lists = Lists.of(best, self.models[name], data, k)
-        # Look deeper for the users whose list the category cap left short.
-        longest = min(k, self.selector.filters[name].longest)
-        is_short = (lists.items != UNKNOWN).sum(axis=1) < longest
-        if len(short := np.flatnonzero(has_more & is_short)) and isinstance(given, dict):
-            rest, depth = data.take(short), depth * CAP_DEPTH
-            deeper = self._lists(name, rest, depth, self.selector.retrieve(rest, [name], depth))
-            lists.items[short], lists.scores[short] = deeper.items, deeper.scores
-        return lists
+        best: dict[str, list[Candidates]] = {key: [] for key in depths}
+        has_more = {key: np.zeros(len(data.histories), bool) for key in depths}
+        for batch in self.selector.select(name, data, depths, given):
+            for key, ranked in self._ranked(name, batch).items():
+                has_more[key][ranked.rows] = (ranked.mask.sum(dim=1) >= depths[key]).cpu().numpy()
+                best[key].append(self._top(name, key, ranked))
+        found = {}
+        for key, depth in depths.items():
+            policy = self.policies[key]
+            lists = Lists.of(best[key], self.models[name], data, policy.k * policy.sections)
+            # Look deeper for the users whose list the category cap left short.
+            longest = min(policy.k, self.selector.filter(name, key).longest)
+            short = np.flatnonzero(has_more[key] & ((lists.items != UNKNOWN).sum(axis=1) < longest))
+            if len(short) and policy.items.max_per_category and isinstance(given, dict):
+                rest, deeper = data.take(short), {key: depth * DEPTH}
+                retrieved = self.selector.retrieve(rest, {name: deeper})
+                lists = lists.with_rows(short, self._lists(name, rest, deeper, retrieved)[key])
+            found[key] = lists
+        return found
 
-    def _top(self, name: str, candidates: Candidates) -> Candidates:
-        """Rank, re-rank, cap each category, and cut to K."""
-        model, members, policy = self.models[name], self.members[name], self.policy
+    def _ranked(self, name: str, batch: Batch) -> Batch:
+        model = self.models[name]
         if isinstance(model, Blend):
-            candidates = model.rescored(candidates, model.rank(candidates, members))
-            if policy.serendipity:
-                scores = rerank_for_surprise(candidates, model, members["purs"], policy)
-                candidates = model.rescored(candidates, scores)
+            return blended(model, batch, self.members[name], self.policies)
         if isinstance(model, Reranker):  # a baseline that is itself a re-ranking of another model
-            candidates = model.rescored(candidates, model.rerank(candidates, policy.k))
-        if cap := policy.items.max_per_category:
-            candidates = top_candidates(candidates, candidates.items.shape[1])
-            codes = self.selector.filters[name].category_codes[candidates.items.cpu().numpy()]
-            kept = within_cap(codes, candidates.mask.cpu().numpy(), cap, policy.k)
-            candidates.scores[torch.from_numpy(~kept)] = -torch.inf
-        best = top_candidates(candidates, policy.k)
-        return model.rescored(best, model.chances(best)) if isinstance(model, Blend) else best
+            return {
+                key: model.rescored(each, model.rerank(each, self.policies[key].k))
+                for key, each in batch.items()
+            }
+        return batch
 
-    def _fall_back(self, lists: Lists, data: Dataset, among: np.ndarray | None) -> Lists:
+    def _top(self, name: str, key: str, ranked: Candidates) -> Candidates:
+        """Discovery has a say in which items are listed, and a boost also in their order."""
+        model, policy = self.models[name], self.policies[key]
+        rules = self.selector.filter(name, key)
+        explores = policy.discovery and (key != MAIN or isinstance(model, Blend))
+        shown, wanted = model.rescored(ranked, model.chances(ranked)), ranked.scores
+        if policy.boosts or explores:
+            wanted = model.log_chances(ranked)
+        if policy.boosts:
+            wanted = wanted + torch.from_numpy(rules.log_boosts)[ranked.items]
+            shown = model.rescored(ranked, wanted.clamp(max=80).exp())
+        if explores:
+            purs = self.members[name].get("purs") or Member(model, self.models["purs"])
+            wanted = wanted + discovery_bonus(ranked, purs, policy.discovery)
+        best = shown.at(_chosen(model.rescored(ranked, wanted), policy, rules))
+        if not explores:
+            return best
+        k = best.items.shape[1] // policy.sections
+        order = top_k(best.scores.view(-1, k), k).view(len(best.rows), -1, k)
+        return best.at((order + k * torch.arange(policy.sections)[:, None]).flatten(1))
+
+    def _fall_back(self, key: str, lists: Lists, data: Dataset, among: np.ndarray | None) -> Lists:
         """Give the popular items to the users whose list is empty."""
-        rows = np.flatnonzero(lists.items[:, 0] == UNKNOWN)
+        rows = np.flatnonzero((lists.items == UNKNOWN).all(axis=1))
         if FALLBACK not in self.models or not len(rows):
             return lists
-        rest = self._lists(
-            FALLBACK, data.take(rows), self.depth, {} if among is None else among[rows]
-        )
-        vocabulary = lists.vocabulary.extended(rest.vocabulary.ids)
-        lists.items[rows], lists.scores[rows] = rest.items_in(vocabulary), rest.scores
-        lists.from_fallback[rows] = True
-        return replace(lists, vocabulary=vocabulary)
+        given: Retrieved | np.ndarray = {} if among is None else among[rows]
+        popular = self._lists(FALLBACK, data.take(rows), {key: self.policies[key].depth}, given)
+        lists = lists.with_rows(rows, popular[key])
+        lists.from_fallback[rows], lists.carriers[rows] = True, Carrier.POPULARITY
+        return lists
+
+
+def _chosen(candidates: Candidates, policy: Policy, rules: ItemFilter) -> Tensor:
+    """The positions of each section's best K that the category cap allows, padded with -1."""
+    if policy.per_category:
+        return top_by_category(candidates, rules.category_codes, policy.sections, policy.k)
+    scores = candidates.scores
+    if cap := policy.items.max_per_category:
+        order = top_k(scores, scores.shape[1])
+        ordered = candidates.at(order)
+        codes = rules.category_codes[ordered.items.cpu().numpy()]
+        kept = torch.from_numpy(within_cap(codes, ordered.mask.cpu().numpy(), cap, policy.k))
+        scores = scores.scatter(1, order, ordered.scores.where(kept, -torch.inf))
+    positions = top_k(scores, policy.k)
+    return positions.where(scores.gather(1, positions) > -torch.inf, -1)

@@ -2,10 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from models.data.products import is_product
+
 NO_CATEGORY = 0
+MAIN = "live"  # the name of the list that `publish` describes, beside the named ones
+# Where rules or weights reorder a list, it is cut from this many times K candidates.
+DEPTH = 8
 
 
 @dataclass(frozen=True)
@@ -14,19 +20,28 @@ class ItemRules:
     allowed: frozenset[str] | None = None  # None: every item
     max_per_category: int | None = None
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    products: frozenset[str] | None = None  # those with a variant to list; None: every product
+
+    def permit(self, id_: str) -> bool:
+        if is_product(id_):
+            return self.products is None or id_ in self.products
+        return id_ not in self.excluded and (self.allowed is None or id_ in self.allowed)
 
     def permits(self, ids: Sequence[str]) -> np.ndarray:
-        allowed = self.allowed
-        flags = (id_ not in self.excluded and (allowed is None or id_ in allowed) for id_ in ids)
-        return np.fromiter(flags, bool, len(ids))
+        return np.fromiter(map(self.permit, ids), bool, len(ids))
+
+    @cached_property
+    def category_names(self) -> list[str]:
+        """Of the permitted items, in the order of their codes."""
+        return sorted({n for id_, own in self.categories.items() if self.permit(id_) for n in own})
 
     def category_codes(self, ids: Sequence[str]) -> np.ndarray:
-        """[ids, C] each item's distinct categories as numbers, padded with NO_CATEGORY."""
-        code_of: dict[str, int] = {}
+        """[ids, C] each item's distinct categories as numbers from 1, padded with NO_CATEGORY."""
+        code_of = {name: code for code, name in enumerate(self.category_names, 1)}
         codes = np.zeros((len(ids), max(map(len, self.categories.values()), default=0)), np.int32)
         for row, id_ in enumerate(ids):
             for column, name in enumerate(self.categories.get(id_, ())):
-                codes[row, column] = code_of.setdefault(name, len(code_of) + 1)
+                codes[row, column] = code_of.get(name, NO_CATEGORY)
         return codes
 
 
@@ -37,16 +52,39 @@ class Policy:
     k: int
     exclude_seen: bool
     items: ItemRules = field(default_factory=ItemRules)
-    serendipity: float = 0  # for a blend whose members support it
+    discovery: float = 0  # needs PURS's unexpectedness
+    only_seen: bool = False  # only what the user has clicked
+    per_category: bool = False  # a list of K for each category
+    boosts: Mapping[str, float] = field(default_factory=dict)  # 1 for an item that it lacks
+    pins: tuple[str, ...] = ()
+
+    @property
+    def sections(self) -> int:
+        """How many lists of K a user gets."""
+        return max(len(self.items.category_names), 1) if self.per_category else 1
+
+    @property
+    def depth(self) -> int:
+        """How many candidates a list of K is cut from."""
+        if self.per_category:
+            return 2 * self.k
+        is_reordered = self.items.max_per_category or self.boosts or self.discovery
+        return self.k * (DEPTH if is_reordered else 1)
 
 
 class ItemFilter:
-    """The rules as arrays over one vocabulary's ids."""
+    """A policy as arrays over one vocabulary's ids. Pins are placed later, so they are left out."""
 
-    def __init__(self, rules: ItemRules, ids: Sequence[str]) -> None:
+    def __init__(self, policy: Policy, ids: Sequence[str]) -> None:
+        rules, pins = policy.items, set(policy.pins)
         self.permitted = rules.permits(ids)
+        if pins:
+            self.permitted &= np.fromiter((id_ not in pins for id_ in ids), bool, len(ids))
         self.longest = len(ids)  # no list can be longer
-        self.category_codes = rules.category_codes(ids if rules.max_per_category else [])
+        by_category = rules.max_per_category or policy.per_category
+        self.category_codes = rules.category_codes(ids if by_category else [])
+        boosts = [policy.boosts.get(id_, 1) for id_ in (ids if policy.boosts else ())]
+        self.log_boosts = np.log(np.array(boosts, np.float32).clip(1e-12, 1e12))
         if cap := rules.max_per_category:
             codes = self.category_codes[self.permitted]
             sizes = np.bincount(codes[codes != NO_CATEGORY]).clip(max=cap)

@@ -1,10 +1,11 @@
 """The cut to K, and the lists that it gives."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from models.base import Candidates, Model
@@ -16,24 +17,49 @@ BLOCK = 64
 
 @dataclass(frozen=True)
 class Lists:
-    """Row r holds the best items of the r-th history, best first; a short list ends in UNKNOWN."""
+    """Row r holds the best items of the r-th history, best first; a short list ends in UNKNOWN.
+
+    Lists by category lie side by side in a row, K places for each.
+    """
 
     vocabulary: Vocabulary
     items: np.ndarray  # [users, K]
     scores: np.ndarray  # [users, K]
     from_fallback: np.ndarray  # [users]
+    carriers: np.ndarray  # [users, K] what speaks most for each item: see `carriers.py`
 
     @classmethod
     def of(cls, batches: Iterable[Candidates], model: Model, data: Dataset, k: int) -> "Lists":
-        """Each user's `k` best candidates; a user who is in no batch gets an empty list."""
+        """From at most `k` candidates each; a user who is in no batch gets an empty list."""
         items = np.full((len(data.histories), k), UNKNOWN, np.int32)
-        scores = np.full(items.shape, -np.inf, np.float32)
-        for batch in batches:
-            best = top_candidates(batch, k)
-            found = best.items.shape[1]
-            items[best.rows, :found] = best.items.where(best.mask, UNKNOWN).cpu().numpy()
-            scores[best.rows, :found] = best.scores.cpu().numpy()
-        return cls(model.items.vocabulary, items, scores, np.zeros(len(items), bool))
+        scores, carriers = np.full(items.shape, -np.inf, np.float32), np.zeros(items.shape, np.int8)
+        for best in batches:
+            at = best.rows, slice(best.items.shape[1])
+            items[at] = best.items.where(best.mask, UNKNOWN).cpu().numpy()
+            scores[at] = best.scores.cpu().numpy()
+            carriers[at] = 0 if best.carriers is None else best.carriers.numpy()
+        return cls(model.items.vocabulary, items, scores, np.zeros(len(items), bool), carriers)
+
+    @classmethod
+    def side_by_side(cls, several: Sequence["Lists"]) -> "Lists":
+        vocabulary = several[0].vocabulary
+        for each in several:
+            if each.vocabulary is not vocabulary:
+                vocabulary = vocabulary.extended(each.vocabulary.ids)
+        return cls(
+            vocabulary,
+            np.hstack([each.items_in(vocabulary) for each in several]),
+            np.hstack([each.scores for each in several]),
+            several[0].from_fallback,
+            np.hstack([each.carriers for each in several]),
+        )
+
+    def with_rows(self, rows: np.ndarray, other: "Lists") -> "Lists":
+        """Put `other` in place of these rows. The arrays are changed, not copied."""
+        vocabulary = self.vocabulary.extended(other.vocabulary.ids)
+        self.items[rows], self.scores[rows] = other.items_in(vocabulary), other.scores
+        self.carriers[rows] = other.carriers
+        return replace(self, vocabulary=vocabulary)
 
     def items_in(self, vocabulary: Vocabulary) -> np.ndarray:
         """The items as indexes of another vocabulary."""
@@ -42,9 +68,25 @@ class Lists:
 
 def top_candidates(candidates: Candidates, k: int) -> Candidates:
     """Each user's `k` best candidates, best first."""
-    positions = top_k(candidates.scores, k)
-    items, scores = candidates.items.gather(1, positions), candidates.scores.gather(1, positions)
-    return candidates._replace(items=items, scores=scores)
+    return candidates.at(top_k(candidates.scores, k))
+
+
+def top_by_category(candidates: Candidates, codes: np.ndarray, categories: int, k: int) -> Tensor:
+    """The positions of the `k` best of each category in turn, padded with -1.
+
+    `codes` [items, any] holds each item's categories, numbered from 1.
+    """
+    items = candidates.items
+    is_whole_catalogue = items.stride(0) == 0
+    own, found = torch.from_numpy(codes)[items[:1] if is_whole_catalogue else items], []
+    for code in range(1, categories + 1):
+        inside = (own == code).any(dim=2)
+        columns = inside.any(dim=0).nonzero()[:, 0]
+        scores = candidates.scores[:, columns].where(inside[:, columns], -torch.inf)
+        best = top_k(scores, k)
+        positions = columns[best].where(scores.gather(1, best) > -torch.inf, -1)
+        found.append(F.pad(positions, (0, k - best.shape[1]), value=-1))
+    return torch.cat(found, dim=1)
 
 
 def top_k(scores: Tensor, k: int) -> Tensor:

@@ -18,7 +18,7 @@ from models.interests import shares_of
 from models.ranking.candidates import CandidateSelector
 from models.ranking.config import BlendConfig
 from models.ranking.ranker import Blend
-from models.ranking.rules import Policy
+from models.ranking.rules import MAIN, Policy
 from models.ranking.top_k import top_k
 from models.registry import BLEND
 
@@ -67,17 +67,20 @@ def evidence_of(
 ) -> Iterator[Evidence]:
     """In batches. `recall` is filled with each source's share of a user's clicks, on the mean."""
     past, truth = evaluator.past, evaluator.truth
-    policy = Policy(1, evaluator.window.exclude_seen)
-    selector = CandidateSelector({**members, BLEND: blend}, policy)
+    policy, depths = Policy(1, evaluator.window.exclude_seen), {MAIN: 1}
+    selector = CandidateSelector({**members, BLEND: blend}, {MAIN: policy})
     in_data = np.append(blend.items.map_to(past.items.vocabulary), -1)
     asked, scorer = members_of(blend, members), blend.scorer()
-    for pool in selector.pools(BLEND, past, 1, selector.retrieve(past, [BLEND], 1)):
-        batch, clicked = selector.scored(BLEND, scorer, pool, 1), truth.lengths[pool.rows]
+    for pool in selector.pools(BLEND, past, depths, selector.retrieve(past, {BLEND: depths})):
+        batch, clicked = (
+            selector.scored(BLEND, scorer, pool, depths)[MAIN],
+            truth.lengths[pool.rows],
+        )
         hits = truth.has(pool.rows[:, None], in_data[batch.items.numpy()]) & batch.mask.numpy()
         if recall is not None:
             found = {
                 name: truth.has(pool.rows[:, None], in_data[items])
-                for name, items in pool.sources.items()
+                for name, items in pool.sources[MAIN].items()
             }
             for name, each in (found | {"all": hits}).items():
                 share = float((each.sum(axis=1) / clicked).sum()) / len(truth)

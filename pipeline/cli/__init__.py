@@ -7,7 +7,16 @@ from itertools import chain
 import click
 
 from models.errors import ModelError, NotFiniteError
-from pipeline.cli import dag_tasks, experiments, init, inspection, nights, production, setup
+from pipeline.cli import (
+    campaigns,
+    dag_tasks,
+    experiments,
+    init,
+    inspection,
+    nights,
+    production,
+    setup,
+)
 from pipeline.cli.options import config_option
 from pipeline.config.secrets import without_secrets
 from pipeline.errors import NightrecError, exit_status
@@ -21,7 +30,7 @@ def cli() -> None:
     """A nightly batch recommender: event logs in, top-K tables out."""
 
 
-_MODULES = init, setup, nights, dag_tasks, inspection, production, experiments
+_MODULES = init, setup, nights, dag_tasks, inspection, production, experiments, campaigns
 for _each in chain(nights.STEP_COMMANDS, *(vars(module).values() for module in _MODULES)):
     if isinstance(_each, click.Command):
         cli.add_command(_each)

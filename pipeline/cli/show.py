@@ -1,12 +1,15 @@
-"""One user's history and live list, from the tables alone."""
+"""One user's history and live lists, from the tables alone."""
 
 import re
 from datetime import date
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.report.profiles import Profile, profiles, titles_of
-from pipeline.tables.declarations import DEFAULT_LIST, LIVE, SEQUENCES
+from pipeline.tables.declarations import DEFAULT_LIST, LIVE, LIVE_LISTS, SEQUENCES
 
 SHOWN_EVENTS = 15
 
@@ -17,8 +20,16 @@ def describe_user(project: Project, user_id: str) -> str:
         raise InputError("Nothing is live yet.\nRun `nightrec run`.")
     held = project.days_in(SEQUENCES)
     history_day = day if day in held else max(held, default=day)
-    (user,) = profiles(tables, tables.files(LIVE), history_day, [user_id])
-    lines = [*_history(project, user), "", *(_list(user) if user.lists else _default(project, day))]
+    (user,) = profiles(tables, history_day, [user_id], tables.files(LIVE), tables.files(LIVE_LISTS))
+    main = next(iter(user.lists.values()), None)
+    lines = [
+        *_history(project, user),
+        "",
+        *(_list(user, "Their list", main) if main else _default(project, day)),
+    ]
+    for name, rows in user.named.items():
+        for category, own in groupby(rows, itemgetter("category")):
+            lines += ["", *_list(user, f"{name} ({category})" if category else name, list(own))]
     # A title must not be able to steer the terminal.
     return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line).rstrip() for line in lines)
 
@@ -35,12 +46,11 @@ def _history(project: Project, user: Profile) -> list[str]:
     return lines
 
 
-def _list(user: Profile) -> list[str]:
-    ((model, rows),) = user.lists.items()
+def _list(user: Profile, label: str, rows: list[dict[str, Any]]) -> list[str]:
     first, names = rows[0], [_named(user.titles, row["item_id"]) for row in rows]
     width = min(max(map(len, names)), 50)
     lines = [
-        f"Their list of {first['date']}: {model}, version {first['model_version']}, "
+        f"{label} of {first['date']}: {first['model']}, version {first['model_version']}, "
         f"source {first['source']}",
         f"      {'item':{width}}  {'score':>8}  unexpectedness  reason",
     ]

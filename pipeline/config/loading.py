@@ -84,8 +84,11 @@ def _explain(error: ErrorDetails) -> str:
     known: list[str] = []
     # Past the last section, a location holds the names of a union's branches.
     for part in error["loc"]:
-        if section is None:
+        if section is None or part == "[key]":
             break
+        if keys == ["lists"]:  # its keys are the user's names
+            keys.append(str(part))
+            continue
         if isinstance(part, int):
             continue
         keys.append(str(part))

@@ -17,9 +17,10 @@ from pydantic import (
 )
 
 from models.config import ModelConfig, Probability, TrainingConfig
-from models.ranking.config import supports_serendipity
+from models.ranking.config import supports_discovery
 from models.registry import BLEND, FALLBACK, MODELS
 from pipeline.config.gates import Gates
+from pipeline.config.lists import Experiment, ListName, NamedList
 from pipeline.config.sections import ADDED, Id, Section
 from pipeline.config.services import Airflow, Alerts, MLflow, ServingStore, Spark
 from pipeline.config.sources import Edges, Events, Items, Users
@@ -122,6 +123,8 @@ class Config(Section):
     evaluation: Evaluation = Evaluation()
     promotion: Promotion = Promotion()
     publish: Publish = Publish()
+    lists: Annotated[dict[ListName, NamedList], ADDED] = {}
+    experiment: Annotated[Experiment | None, ADDED] = None
     gates: Gates = Gates()
     spark: Spark = Spark()
     mlflow: MLflow = MLflow()
@@ -149,6 +152,37 @@ class Config(Section):
         given = {FALLBACK: None, BLEND: None} | given
         return {name: {} if each is None else each for name, each in given.items()}
 
+    @field_validator("lists", mode="before")
+    @classmethod
+    def _empty_is_no_lists(cls, given: Any) -> Any:
+        return {} if given is None else given
+
+    @model_validator(mode="after")
+    def _named_lists_can_be_made(self) -> Self:
+        for name, each in self.lists.items():
+            if each.discovery and not supports_discovery(self.model_settings):
+                raise ValueError(
+                    f"lists.{name}.discovery needs purs under models, with unexpectedness on"
+                )
+            if each.per and (self.items and self.items.columns.category) is None:
+                raise ValueError(f"lists.{name}.per needs items.columns.category")
+            if (each.where or each.boost) and self.items is None:
+                key = "where" if each.where else "boost"
+                raise ValueError(f"lists.{name}.{key} needs an item file, under items")
+            if each.rest_days >= self.retention.lists_days:
+                raise ValueError(f"lists.{name}.rest_days must be below retention.lists_days")
+        return self
+
+    @model_validator(mode="after")
+    def _control_is_another_model(self) -> Self:
+        others = [name for name in self.model_settings if name != self.publish.serve]
+        if self.experiment and self.experiment.control not in others:
+            raise ValueError(
+                f'experiment.control is "{self.experiment.control}", and must be a model that '
+                f"is not publish.serve (found: {', '.join(others)})"
+            )
+        return self
+
     @model_validator(mode="after")
     def _served_list_can_be_made(self) -> Self:
         if self.publish.serve not in self.model_settings:
@@ -156,7 +190,7 @@ class Config(Section):
                 f'publish.serve is "{self.publish.serve}", which is not under models '
                 f"(found: {', '.join(self.model_settings)})"
             )
-        if self.publish.serendipity and not supports_serendipity(self.model_settings):
+        if self.publish.serendipity and not supports_discovery(self.model_settings):
             raise ValueError("publish.serendipity needs purs under models, with unexpectedness on")
         return self
 

@@ -109,6 +109,7 @@ class ItemColumns(Section):
     available: Column | None = None
     category: Column | None = None
     description: Annotated[Column | None, ADDED] = None
+    parent: Annotated[Column | None, ADDED] = None
 
 
 class Items(Snapshot):

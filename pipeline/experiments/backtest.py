@@ -16,6 +16,7 @@ from models.evaluation.most_bought import most_bought
 from models.evaluation.segments import cold_start_hits, ndcg_by_segment
 from models.evaluation.splits import Window, between_times
 from models.ranking.recommender import Recommender
+from models.ranking.variants import for_products
 from models.registry import FALLBACK
 from models.training.stages import train_stages
 from models.training.trainer import TrainingOptions
@@ -27,6 +28,7 @@ from pipeline.runs.fingerprints import fingerprint
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.memory import release_memory
 from pipeline.scoring.policy import todays_policy
+from pipeline.scoring.products import products_of
 from pipeline.scoring.training_data import (
     for_training,
     read_sequences,
@@ -97,7 +99,7 @@ def _events_up_to(project: Project, day: date) -> tuple[Dataset, Days]:
     with project.locks.hold("ingest"):
         clicks, days = update_clicks(project, project.tables.version(EVENTS)), Days.of(project)
     with project.tables.staged(SEQUENCES, sequences_of(project, clicks, day)) as sequences:
-        return read_sequences(sequences).continuing(), days
+        return products_of(project).pooled(read_sequences(sequences)).continuing(), days
 
 
 def _week(night: Night, window: Window, content: str) -> Week:
@@ -114,7 +116,8 @@ def _week(night: Night, window: Window, content: str) -> Week:
 def lists_of(night: Night, evaluator: Evaluator, content: str) -> dict[str, np.ndarray]:
     """By list, the first `evaluation.k` items [users, K] that the night would have published."""
     k, models = night.config.evaluation.k, _trained(night, evaluator.window.before, content)
-    lists = evaluator.ranked(Recommender(models, todays_policy(night.project)), models)
+    policy = for_products(todays_policy(night.project), products_of(night.project))
+    lists = evaluator.ranked(Recommender(models, policy), models)
     if not evaluator.window.exclude_seen:
         lists[OWN] = _filled(most_bought(evaluator, k), lists[FALLBACK])
     padding = np.full((len(evaluator.truth), k), UNKNOWN)

@@ -102,7 +102,7 @@ class _Seed:
     def _statistics(
         self, name: str, models: dict[str, Model], serendipity: float
     ) -> dict[str, Statistic]:
-        policy = replace(evaluation_policy(self.setup.config), serendipity=serendipity)
+        policy = replace(evaluation_policy(self.setup.config), discovery=serendipity)
         items = self.evaluator.ranked(Recommender(models, policy), [name])[name]
         per_user = self.evaluator.per_user(items, surprise=True)
         found = {metric: bootstrap_mean(each) for metric, each in per_user.items()}

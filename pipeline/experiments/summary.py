@@ -62,6 +62,7 @@ def _table(results: Results, k: int) -> str:
         f"hr_at_{k}": f"HR@{k}",
         f"ndcg_at_{k}": f"NDCG@{k}",
         f"unexpectedness_at_{k}": "Unexpectedness",
+        f"far_hits_at_{k}": "Far hits",
         f"coverage_at_{k}": "Coverage",
     }
     first_label, first = next(iter(results.items()))

@@ -18,19 +18,23 @@ from pipeline.runtime.storage import replacing
 NOT_SHOWN_AS_TEXT = r"(?i)^(\s*[=+\-@.'\d]|[\t\r]|(true|false)$)"
 
 
-def write_file(rows: ds.Dataset, target: str, spreadsheet_safe: bool) -> int:
-    path = Path(target)
-    write = WRITERS.get(path.suffix.lower())
-    if write is None:
+def writer_of(target: str, spreadsheet_safe: bool) -> Callable[[pa.RecordBatchReader, Path], None]:
+    write = WRITERS.get(Path(target).suffix.lower())
+    if write is None or "://" in target:
         raise InputError(
-            f"--to must be a file that ends in {', '.join(WRITERS)}, "
-            "or a postgresql:// or redis:// URL."
+            f"--to must be a file that ends in {', '.join(WRITERS)}; "
+            "`export` also takes a postgresql:// or redis:// URL."
         )
     if spreadsheet_safe and write is not _csv:
         raise InputError("--spreadsheet-safe is for .csv files.")
+    return _safe_csv if spreadsheet_safe else write
+
+
+def write_file(rows: ds.Dataset, target: str, spreadsheet_safe: bool) -> int:
+    path, write = Path(target), writer_of(target, spreadsheet_safe)
     try:
         with replacing(path) as partial:
-            (_safe_csv if spreadsheet_safe else write)(rows.scanner().to_reader(), partial)
+            write(rows.scanner().to_reader(), partial)
     except (PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError) as error:
         raise InputError(f"{path}: cannot be written ({error.strerror}).") from None
     return int(rows.count_rows())

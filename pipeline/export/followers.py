@@ -11,7 +11,7 @@ from pipeline.releases import production
 from pipeline.releases.ledger import needs_migration, read_ledger
 from pipeline.runs.failures import in_words, recording
 from pipeline.runs.fingerprints import fingerprint
-from pipeline.tables.declarations import BY_ITSELF, LIVE, TABLES
+from pipeline.tables.declarations import BY_ITSELF, LIVE, LIVE_LISTS, TABLES
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,8 @@ def _is_behind(project: Project, store: ServingStore) -> bool:
 
 
 def _mark(project: Project) -> bytes:
-    return fingerprint([path.name for path in project.tables.files(LIVE).paths]).encode()
+    paths = (path for each in (LIVE, LIVE_LISTS) for path in project.tables.files(each).paths)
+    return fingerprint([path.name for path in paths]).encode()
 
 
 def _mark_key(project: Project, store: ServingStore) -> str:

@@ -19,8 +19,8 @@ from psycopg.sql import SQL, Composable, Identifier
 from pipeline.config.secrets import without_secrets
 from pipeline.errors import InputError, NightrecError
 from pipeline.export.postgres_rows import LONGEST_ID, as_csv, column_type
-from pipeline.export.tables import DEFAULT_SUFFIX, owner_column
-from pipeline.tables.declarations import DEFAULT_LIST, Table
+from pipeline.export.tables import Part, owner_column
+from pipeline.tables.declarations import Table
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +41,10 @@ DESCRIBE = """
 Cursor = psycopg.Cursor[tuple[Any, ...]]
 
 
-def write_store(
-    url: str, name: str, table: Table, rows: ds.Dataset, default: ds.Dataset | None
-) -> int:
-    """Write the rows and the default list. Returns how many of the rows PostgreSQL took."""
-    if len((name + DEFAULT_SUFFIX * (default is not None)).encode()) > LONGEST_NAME:
+def write_store(url: str, parts: list[Part]) -> int:
+    """Write a table for each part. Returns how many of the first one's rows PostgreSQL took."""
+    if any(len(part.name.encode()) > LONGEST_NAME for part in parts):
+        name = parts[0].name
         raise InputError(f'The table name "{name}" is too long for PostgreSQL.\nSet a shorter one.')
     try:
         with psycopg.connect(url, connect_timeout=10) as connection, connection.cursor() as cursor:
@@ -54,9 +53,7 @@ def write_store(
             cursor.execute("SET LOCAL maintenance_work_mem = '512MB'")
             # Readers queue behind an ALTER TABLE that waits, so it must not wait for long.
             cursor.execute("SET LOCAL lock_timeout = '30s'")
-            count = _write(cursor, name, table, rows)
-            if default is not None:
-                _write(cursor, name + DEFAULT_SUFFIX, DEFAULT_LIST, default)
+            count, *_ = [_write(cursor, *part) for part in parts]
     except psycopg.Error as error:
         problem = without_secrets(" ".join(str(error).split()))
         raise NightrecError(f"PostgreSQL keeps what it held: {problem}") from None

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from itertools import groupby, islice
-from operator import itemgetter
 from typing import Any
 from uuid import uuid4
 
@@ -13,8 +12,7 @@ import redis
 from pipeline.config.secrets import without_secrets
 from pipeline.errors import InputError, NightrecError
 from pipeline.export.files import to_json
-from pipeline.export.tables import DEFAULT_SUFFIX, owner_column
-from pipeline.tables.declarations import Table
+from pipeline.export.tables import Part, owner_column
 
 FIELDS_AT_ONCE = 1000
 UNFINISHED_SECONDS = 6 * 3600  # after which a killed export's hash goes by itself
@@ -24,12 +22,10 @@ class _EvictedError(redis.RedisError):
     """The hash that was being filled has lost its fields."""
 
 
-def write_store(
-    url: str, name: str, table: Table, rows: ds.Dataset, default: ds.Dataset | None
-) -> int:
-    """Write the lists and the default list. Returns the number of rows."""
-    owner = owner_column(table)
-    if owner is None or "rank" not in table.columns:
+def write_store(url: str, parts: list[Part]) -> int:
+    """Write a hash for each part, or a string for the default list. Counts the first one's rows."""
+    name, table, rows = parts[0]
+    if owner_column(table) is None or "rank" not in table.columns:
         raise InputError(f"Redis takes ranked lists, such as live, and {table.name} holds none.")
     try:
         with redis.Redis.from_url(url, socket_connect_timeout=10) as client:
@@ -37,13 +33,17 @@ def write_store(
             unfinished = re.sub(r"([\\*?\[\]])", r"\\\1", name) + ":version:" + "?" * 32
             for key in client.scan_iter(unfinished, count=10_000):
                 client.unlink(key)
-            version, had_lists = f"{name}:version:{uuid4().hex}", client.exists(name)
+            had_lists, counts = client.exists(name), {}
+            keys = {part.name: f"{name}:version:{uuid4().hex}" for part in parts}
             try:
-                _rename(client, version, name, _fill(client, version, rows, owner), default)
+                for part in parts:
+                    if owner := owner_column(part.table):
+                        counts[part.name] = _fill(client, keys[part.name], part.rows, owner)
+                _rename(client, parts, keys, counts)
             except (redis.OutOfMemoryError, _EvictedError):
                 raise _out_of_memory(client, name, bool(had_lists)) from None
             finally:
-                client.unlink(version)
+                client.unlink(*keys.values())
     except (redis.RedisError, ValueError) as error:
         raise NightrecError(f"Redis keeps what it held: {without_secrets(str(error))}") from None
     return int(rows.count_rows())
@@ -73,21 +73,21 @@ def _fill(client: redis.Redis, key: str, rows: ds.Dataset, owner: str) -> int:
 
 
 def _rename(
-    client: redis.Redis, key: str, name: str, count: int, default: ds.Dataset | None
+    client: redis.Redis, parts: list[Part], keys: dict[str, str], counts: dict[str, int]
 ) -> None:
-    """Give the hash the served name. If it is evicted meanwhile, the transaction does nothing."""
+    """Give the hashes the served names. If one is evicted meanwhile, nothing is done."""
     with client.pipeline() as transaction:
-        transaction.watch(key)
-        if transaction.hlen(key) != count:
+        transaction.watch(*keys.values())
+        if any(transaction.hlen(keys[name]) != count for name, count in counts.items()):
             raise _EvictedError
         transaction.multi()
-        transaction.unlink(name)
-        if count:
-            transaction.rename(key, name)
-            transaction.persist(name)
-        if default is not None:
-            ranked = default.to_table().sort_by("rank").to_pylist()
-            transaction.set(name + DEFAULT_SUFFIX, to_json(ranked))
+        for name, _, rows in parts:
+            transaction.unlink(name)
+            if name not in counts:
+                transaction.set(name, to_json(rows.to_table().sort_by("rank").to_pylist()))
+            elif counts[name]:
+                transaction.rename(keys[name], name)
+                transaction.persist(name)
         try:
             transaction.execute()
         except redis.WatchError as error:
@@ -114,8 +114,13 @@ def _out_of_memory(client: redis.Redis, name: str, had_lists: bool) -> NightrecE
 
 
 def _lists(rows: ds.Dataset, owner: str) -> Iterator[tuple[str, str]]:
-    """Yield each id with its list as JSON. This relies on a list's rows lying together."""
+    """Yield each field with its list as JSON. This relies on a list's rows lying together."""
+
+    def identity(row: dict[str, Any]) -> tuple[Any, ...]:
+        field = f"{row['list']}:{row[owner]}" if "list" in row else row[owner]
+        return field, row["date"], row.get("model")
+
     every_row = (row for batch in rows.scanner().to_batches() for row in batch.to_pylist())
-    for (id_, _, _), group in groupby(every_row, lambda r: (r[owner], r["date"], r.get("model"))):
-        ranked = sorted(group, key=itemgetter("rank"))
-        yield id_, to_json([{k: v for k, v in row.items() if k != owner} for row in ranked])
+    for (field, _, _), group in groupby(every_row, identity):
+        ranked = sorted(group, key=lambda row: (row.get("category") or "", row["rank"]))
+        yield field, to_json([{k: v for k, v in row.items() if k != owner} for row in ranked])

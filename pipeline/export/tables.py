@@ -1,16 +1,25 @@
 """Exports: a table to a file, to PostgreSQL or to Redis. Readers see one whole version."""
 
 from datetime import date
+from typing import NamedTuple
 
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
 from pipeline.errors import InputError
 from pipeline.project import Project
-from pipeline.tables.declarations import DEFAULT_LIST, LIVE, Table
+from pipeline.tables.declarations import DEFAULT_LIST, LIVE, LIVE_LISTS, Table
 
 POSTGRES, REDIS = ("postgresql", "postgres"), ("redis", "rediss", "unix")
-DEFAULT_SUFFIX = "_default"  # names the default list beside `live`
+DEFAULT_SUFFIX, LISTS_SUFFIX = "_default", "_lists"  # name what goes to a store beside `live`
+
+
+class Part(NamedTuple):
+    """One of the things that a store takes in one transaction."""
+
+    name: str
+    table: Table
+    rows: ds.Dataset
 
 
 def owner_column(table: Table) -> str | None:
@@ -27,7 +36,7 @@ def export(
     name: str | None = None,
     spreadsheet_safe: bool = False,
 ) -> int:
-    """Export the table, and count its rows. A serving store gets the default list with `live`."""
+    """Export the table, and count its rows. A serving store gets `live` with all its lists."""
     scheme = target.partition("://")[0].lower() if "://" in target else None
     if name and not scheme:
         raise InputError("--name is for PostgreSQL and Redis.\nLeave it out for a file.")
@@ -45,11 +54,14 @@ def export(
         raise InputError(f"A store's URL starts with postgresql:// or redis://, not {scheme}://.")
     # The last to take the lock reads the newest rows, so a slow export cannot undo a rollback.
     with project.locks.hold("serving"):
-        rows, default = _rows(project, table, day, model), None
+        name, tables = name or f"{project.config.name}_{table.name}", project.tables
+        parts = [Part(name, table, _rows(project, table, day, model))]
         if table is LIVE:
-            default = project.tables.files(DEFAULT_LIST).only(date=project.live_date()).dataset()
-        name = name or f"{project.config.name}_{table.name}"
-        return write_store(target, name, table, rows, default)
+            default = tables.files(DEFAULT_LIST).only(date=project.live_date())
+            parts.append(Part(name + DEFAULT_SUFFIX, DEFAULT_LIST, default.dataset()))
+        if table is LIVE and tables.version(LIVE_LISTS) >= 0:
+            parts.append(Part(name + LISTS_SUFFIX, LIVE_LISTS, tables.files(LIVE_LISTS).dataset()))
+        return write_store(target, parts)
 
 
 def _rows(project: Project, table: Table, day: date | None, model: str | None) -> ds.Dataset:

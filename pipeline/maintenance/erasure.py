@@ -26,6 +26,7 @@ from pipeline.runtime.storage import STAGING
 from pipeline.tables.declarations import ERASED, TABLES, Table
 from pipeline.tables.delta import Tables
 from pipeline.tables.erased import FIELD_ENDS, MALFORMED_ROW, erased_hashes, hash_of
+from pipeline.tables.files import Copy
 
 FREE_TEXT = "raw"
 
@@ -73,8 +74,8 @@ def _erase_rows(tables: Tables, table: Table, theirs: pc.Expression) -> int:
         partitions = [value for value, paths in groups.items() if any(map(counts.get, paths))]
         files = replace(files, paths=[path for value in partitions for path in groups[value]])
     if any(counts.values()):
-        with tables.staged(table, files, partial(_copy_without, theirs)) as staged:
-            tables.commit(staged, partitions, tables.note(table))
+        rest = Copy(files, partial(_copy_without, theirs))
+        tables.write(table, [rest], partitions, tables.note(table))
     return sum(counts.values())
 
 

@@ -18,7 +18,7 @@ from pipeline.runtime.spark import require_java
 from pipeline.scoring.policy import todays_policy
 from pipeline.sources.database import files_of
 from pipeline.sources.sniffing import group_by_layout
-from pipeline.tables.declarations import EVENTS, SNAPSHOTS
+from pipeline.tables.declarations import EVENTS, ITEMS, SNAPSHOTS
 
 PACKAGES = ("apache-airflow", "pyspark", "deltalake", "great-expectations", "mlflow", "torch")
 
@@ -45,6 +45,8 @@ def examine(config_path: str | None, deep: bool = False) -> Iterator[Finding]:
     yield _finding("home", partial(_home, config))
     if config.publish.blocklist or config.publish.allowlist:
         yield _finding("rules", partial(_rules, config))
+    if config.lists:
+        yield _finding("lists", partial(_lists, config))
     if config.mlflow.tracking_uri:
         yield _finding("mlflow", partial(_mlflow, config))
     if deep:
@@ -94,6 +96,34 @@ def _home(config: Config) -> str:
 
 def _rules(config: Config) -> str:
     return f"{len(todays_policy(Project(config)).items.excluded):,} items are excluded"
+
+
+def _lists(config: Config) -> str:
+    """Try the lists on the source files, which may never have been ingested."""
+    from pipeline.scoring.named_lists import in_event_table, named_policies, require_known_pins
+    from pipeline.sources.reading import blaming_settings, read_source
+    from pipeline.sources.snapshots import read_snapshot
+
+    def in_event_files(ids: set[str]) -> list[str]:
+        files = files_of(project, config.events, "events", scratch)
+        with blaming_settings(config.events, "events"):
+            text = read_source(project, files, config.events, "events", scratch)
+            named = text.where(text["item"].isin(*ids)).select("item").distinct()
+            return [row[0] for row in named.collect()]
+
+    project, ids = Project(config), set[str]()
+    with project.storage.scratch() as scratch:
+        items = None
+        if config.items:
+            with blaming_settings(config.items, "items"):
+                files = files_of(project, config.items, "items", scratch)
+                items = read_snapshot(project, files, ITEMS, scratch).localCheckpoint()
+            ids.update(id_ for row in items.select("item_id", "parent_id").collect() for id_ in row)
+        named_policies(project, todays_policy(project), items)
+        require_known_pins(
+            config, ids.intersection, partial(in_event_table, project), in_event_files
+        )
+    return f"{', '.join(config.lists)} can be made"
 
 
 def _mlflow(config: Config) -> str:

@@ -21,7 +21,7 @@ from pipeline.scoring.policy import evaluation_policy
 from pipeline.scoring.training_data import load_data, sequence_files
 from pipeline.scoring.user_metrics import ITEMS_LISTED, UserMetricsCache, measure
 
-METRICS = ("ndcg", "recall", "unexpectedness")
+METRICS = ("ndcg", "recall", "unexpectedness", "far_hits")
 FEW_LISTS = 5
 
 
@@ -70,7 +70,7 @@ def compare(night: Night, versions: dict[str, tuple[str, str]]) -> Comparison:
         manifests = {label: read_manifest(bundle) for label, bundle in bundles.items()}
         since, policy = _latest_cutoff(manifests), evaluation_policy(config)
         if any(m["model"] == BLEND and "purs" not in m["trained"] for m in manifests.values()):
-            policy = replace(policy, serendipity=0)  # one of them could not apply it
+            policy = replace(policy, discovery=0)  # one of them could not apply it
         evaluator = _evaluator(night, int(since.timestamp()))
         cache = UserMetricsCache(night, evaluator.window.start_time, policy)
         per_user, listed = {}, {}

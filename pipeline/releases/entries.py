@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, NamedTuple
 
+from pipeline.config.lists import Experiment
 from pipeline.runs.fingerprints import fingerprint
 
 # Actions that name the champion, that turn a challenger down, and that put lists into `live`.
@@ -48,12 +50,13 @@ class Serving(NamedTuple):
     release: Release
     model: str
     content: str  # a digest of the events that were scored
-    policy: str  # a digest of K, the item rules and serendipity
+    policy: str  # a digest of K, the item rules, the named lists and the experiment
+    experiment: Experiment | None = None
 
     @property
     def id(self) -> str:
         """The lists' partition in the table `served`."""
-        return fingerprint(*self)
+        return fingerprint(self.date, self.release, self.model, self.content, self.policy)
 
 
 class Entry(NamedTuple):
@@ -119,6 +122,11 @@ class Ledger:
     def live_is_restored(self) -> bool:
         """Whether a rollback, and not a night, put the live lists there."""
         return next((e.action for e in reversed(self.entries) if e.serving), None) == RESTORE
+
+    def live_after(self, night: date) -> Serving | None:
+        """The lists that users had on the day after a night. A rollback counts for its newest."""
+        earlier = takewhile(lambda serving: serving.date <= night, self.servings)
+        return next(reversed(list(earlier)), None)
 
     def last_verdict_on(self, release: Release) -> Entry | None:
         judged = (e for e in reversed(self.entries) if e.action in (PROMOTE, REFUSE, HOLD))

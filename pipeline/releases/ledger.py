@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from pipeline.config.lists import Experiment
 from pipeline.project import Project
 from pipeline.releases.entries import CHAMPION_ACTIONS, Entry, Ledger, Release, Serving, Verdict
 from pipeline.releases.migration import entries_from_notes, migrate_lists
@@ -70,6 +71,8 @@ def _entries(rows: list[dict[str, Any]]) -> tuple[Entry, ...]:
         release = Release(first["date"], {row["model"]: row["model_version"] for row in own})
         details = json.loads(first["details"] or "{}")
         verdict = Verdict(**details) if "outcome" in details else None
+        if "experiment" in details:
+            details["experiment"] = Experiment(**details["experiment"])
         serving = first["night"] and Serving(first["night"], release, **details)
         entries.append(Entry(first["action"], release, verdict, serving))
     return tuple(entries)
@@ -82,6 +85,8 @@ def _rows(before: Ledger, entries: list[Entry], now: datetime | None) -> pa.Tabl
         details = verdict._asdict() if verdict else {}
         if serving:
             details = {name: getattr(serving, name) for name in ("model", "content", "policy")}
+            if serving.experiment:
+                details["experiment"] = serving.experiment.model_dump()
         shared = {
             "release": changes if action in CHAMPION_ACTIONS else 0,
             "action": action,

@@ -1,12 +1,13 @@
 """Changing production: append to the ledger first, then bring `live` and MLflow in line with it."""
 
 import logging
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date
 from functools import partial
 
+from models.ranking.rules import MAIN
 from pipeline.errors import DamageError, InputError, NightrecError
 from pipeline.project import Project
 from pipeline.releases import decisions
@@ -23,8 +24,8 @@ from pipeline.releases.served import copy_by_rules, keep_lists, lists_of
 from pipeline.runs.context import CHAMPION, SCORE, Night
 from pipeline.runtime.locks import PRODUCTION
 from pipeline.scoring.policy import todays_policy
-from pipeline.tables.declarations import DEFAULT_LIST, LIVE, SERVED
-from pipeline.tables.files import Copier, Files
+from pipeline.tables.declarations import DEFAULT_LIST, LIVE, LIVE_LISTS, SERVED
+from pipeline.tables.files import Copy, Files
 
 log = logging.getLogger(__name__)
 
@@ -49,26 +50,46 @@ def live_is_behind(project: Project) -> bool:
     servings, tables = len(read_ledger(project).servings), project.tables
     if needs_migration(project):  # each commit of format 1 is a serving
         return len(tables.notes(LIVE)) != servings
-    return tables.note(LIVE).get("servings", 0) != servings or not tables.is_intact(LIVE)
+    followers = [LIVE, LIVE_LISTS] if tables.note(LIVE).get("lists") else [LIVE]
+    return any(
+        tables.note(each).get("servings", 0) != servings or not tables.is_intact(each)
+        for each in followers
+    )
 
 
 def update_live(project: Project, force: bool = False) -> None:
-    """Copy the lists that the ledger names into `live`. Restored ones obey today's item rules."""
+    """Copy the lists that the ledger names into `live` and `live_lists`.
+
+    Restored ones obey today's item rules.
+    """
     ledger, tables = read_ledger(project), project.tables
     if ledger.live is None or not (force or live_is_behind(project)):
         return
     lists = lists_of(tables, ledger.live)
     if lists is None and not force:  # only a night itself may say that its lists are empty
         raise DamageError(f"{tables.path(SERVED)}, for {ledger.live_date},", SERVED.rebuild)
-    copier: Copier = shutil.copyfile
+    copies = {name: Copy(lists.only(list=name)) for name in lists.values("list")} if lists else {}
     if ledger.live_is_restored:
-        copier = partial(copy_by_rules, todays_policy(project).items)
+        rules = todays_policy(project).items
+        capped = partial(copy_by_rules, rules)
+        # A pin or a list by category may rightly exceed the cap.
+        uncapped = partial(copy_by_rules, replace(rules, max_per_category=None))
+        copies = {n: Copy(e.files, capped if n == MAIN else uncapped) for n, e in copies.items()}
         default = tables.files(DEFAULT_LIST).only(date=ledger.live_date)
-        with tables.staged(DEFAULT_LIST, default, copier) as staged:
-            tables.commit(staged, [ledger.live_date])
-    note = {"date": str(ledger.live_date), "servings": len(ledger.servings)}
-    with tables.staged(LIVE, lists or LIVE.schema.empty_table(), copier) as staged:
-        tables.commit(staged, note=note)
+        tables.write(DEFAULT_LIST, [Copy(default, capped)], [ledger.live_date])
+    main, note = (
+        copies.pop(MAIN, None),
+        {"date": str(ledger.live_date), "servings": len(ledger.servings)},
+    )
+    has_named = bool(copies or project.config.lists) or tables.version(LIVE_LISTS) >= 0
+    with (
+        tables.staged(LIVE_LISTS, list(copies.values())) as named,
+        tables.staged(LIVE, [main] if main else []) as staged,
+    ):
+        # `live` comes last: its note says that both have followed.
+        if has_named:
+            tables.commit(named, note=note)
+        tables.commit(staged, note=note | ({"lists": True} if has_named else {}))
 
 
 def registry_is_behind(project: Project) -> bool:
@@ -106,11 +127,16 @@ def release_for(night: Night) -> Release:
         problem = f"No champion may score {day}.\nRun `nightrec run --date {day}`."
     if release is None:
         raise InputError(problem)
-    if served not in release.versions:
-        raise InputError(
-            f'publish.serve is "{served}", which {release} lacks.\n'
-            "Serve one of its models, or run `nightrec promote --unpin`."
-        )
+    experiment = night.config.experiment if is_live(night) else None
+    needed = {"publish.serve": served} | (
+        {"experiment.control": experiment.control} if experiment else {}
+    )
+    for key, model in needed.items():
+        if model not in release.versions:
+            raise InputError(
+                f'{key} is "{model}", which {release} lacks.\n'
+                "Serve one of its models, or run `nightrec promote --unpin`."
+            )
     return release
 
 
@@ -128,7 +154,7 @@ def newest_release(night: Night) -> Release | None:
     return Release(newest, {m: by_date[newest][m] for m in models}) if newest else None
 
 
-def go_live(night: Night, serving: Serving, rows: Files) -> bool:
+def go_live(night: Night, serving: Serving, by_model: Files, named: Files | None) -> bool:
     """Put a night's lists into `live`, if the run still may. Returns whether it did."""
     project = night.project
     with changing_production(project) as ledger:
@@ -142,7 +168,7 @@ def go_live(night: Night, serving: Serving, rows: Files) -> bool:
                 "The champion changed while the users were being scored.\n"
                 f"Run `nightrec publish --date {night.date}` again."
             )
-        keep_lists(project.tables, serving, rows)
+        keep_lists(project.tables, serving, by_model, named)
         append(project, decisions.serve(ledger, serving))
         update_live(project, force=True)
         update_registry(project)

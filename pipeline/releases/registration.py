@@ -18,7 +18,9 @@ from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import code_version, fingerprint
 from pipeline.runs.results import ClicksResult, SequencesResult, TrainResult, ValidateResult
-from pipeline.scoring.bundle import STAGES, damaged_weights, write_manifest
+from pipeline.scoring.bundle import STAGES, damaged_weights, write_manifest, write_products
+from pipeline.scoring.products import products_of, with_clicks
+from pipeline.scoring.training_data import sequence_files
 
 # In a model's folder under the night, once its weights have moved: the version that holds them.
 MOVED_TO = "registered.json"
@@ -72,14 +74,14 @@ def register(
             with registry.open_run(f"{night.date} {model}") as run:
                 mlflow.set_tags(tags)
                 _log_training(night, model, registry, run.info.run_id)
-                logged = _log_model(model, _write_bundle(scratch, weights, manifest))
+                logged = _log_model(model, _write_bundle(night, scratch, weights, manifest))
             found = registry.create_version(model, logged, tags)
         elif not _moved_to(night, model):  # trained again, to equal weights
             try:
                 registry.fetch(model, str(found.version), scratch)
             except DamageError:
                 repository = get_artifact_repository(registry.location(model, str(found.version)))
-                repository.log_artifacts(str(_write_bundle(scratch, weights, manifest)))
+                repository.log_artifacts(str(_write_bundle(night, scratch, weights, manifest)))
     for key, value in metrics.items():
         registry.client.log_metric(str(found.run_id), key, value, model_id=found.model_id)
     storage.write_json(night.key("models", model, MOVED_TO), {"identity": identity})
@@ -110,10 +112,12 @@ def _manifest(
     } | config.publish.model_dump(include={"k", "exclude_seen", "serendipity"})
 
 
-def _write_bundle(scratch: Path, weights: Path, manifest: dict[str, Any]) -> Path:
+def _write_bundle(night: Night, scratch: Path, weights: Path, manifest: dict[str, Any]) -> Path:
     for stage in STAGES:
         shutil.copytree(weights / stage, scratch / "bundle" / manifest["model"] / stage)
     write_manifest(scratch / "bundle", manifest)
+    products = with_clicks(products_of(night.project), sequence_files(night))
+    write_products(scratch / "bundle", products)
     return scratch / "bundle"
 
 

@@ -71,6 +71,7 @@ def _cold_lineage(night: Night, model: str) -> Lineage:
         [source and source.features for source in (config.items, config.users)],
         (config.clicks.model_dump(), config.publish.exclude_seen, config.seed),
         config.evaluation.split,
+        *["parents"] * bool(config.items and config.items.columns.parent is not None),
     )
     return {
         "start": "cold",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from pipeline.report.changes import changes
 from pipeline.report.outcomes import outcomes
 from pipeline.report.sample import sample_users
 from pipeline.runs.context import FULL, Night
@@ -74,6 +75,7 @@ def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
         over_nights=charts.over_nights(night) if models else [],
         trade_off=charts.trade_off(models, night.config.evaluation.k),
         outcomes=list(outcomes(night)) if publish else [],
+        changes=changes(night, publish.model) if publish else None,
         users=sample_users(night, SAMPLE_USERS, with_interests=not failure) if publish else [],
     )
     storage.write(report_key(night), page)

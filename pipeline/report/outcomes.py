@@ -1,52 +1,101 @@
 """Measure earlier nights' lists on the clicks that came after them."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from models.evaluation.metrics import hit_rate, ndcg
+from models.data.products import Products
+from models.evaluation.metrics import ndcg
 from models.evaluation.splits import Window, between_times
+from models.ranking.rules import MAIN
+from pipeline.releases.arms import CONTROL
+from pipeline.releases.ledger import read_ledger
 from pipeline.runs.context import Night
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
+from pipeline.scoring.products import products_of
 from pipeline.scoring.training_data import sequence_files
-from pipeline.tables.declarations import RECOMMENDATIONS
+from pipeline.tables.declarations import RECOMMENDATIONS, SERVED
+from pipeline.tables.files import Files
 
 NIGHTS, DAYS_AFTER = 7, 7
 MAX_USERS, USERS_AT_ONCE = 5000, 1024
 
+Figures = dict[str, float | None]
 
-def outcomes(night: Night) -> Iterator[dict[str, Any]]:
-    """For each night, newest first: the metrics of the users who had a list and then clicked."""
-    project, k = night.project, night.config.evaluation.k
+
+@dataclass(frozen=True)
+class Outcome:
+    """A night's lists, over the users who had one and then clicked."""
+
+    date: date
+    days: int
+    served: dict[str, Figures] = field(default_factory=dict)  # by list, as it was live
+    models: dict[str, Figures] = field(default_factory=dict)  # each model's main list
+
+
+def outcomes(night: Night) -> Iterator[Outcome]:
+    """Newest first."""
+    project, config, ledger = night.project, night.config, read_ledger(night.project)
     days = [day for day in project.days_in(RECOMMENDATIONS) if day < night.date][-NIGHTS:]
-    data = to_dataset(_active_after(night, days[0]) if days else [])
-    lists = project.tables.files(RECOMMENDATIONS)
+    products, by_default = products_of(project), config.publish.exclude_seen
+    data = products.pooled(to_dataset(_active_after(night, days[0]) if days else []))
+    by_model, served = project.tables.files(RECOMMENDATIONS), project.tables.files(SERVED)
     for day in reversed(days):
         last = min(day + timedelta(days=DAYS_AFTER), night.date)
         start, end = (int(project.end_of(each).timestamp()) for each in (day, last))
-        window = between_times(data, start, end, night.config.publish.exclude_seen)
-        user_ids = pa.array(data.users.vocabulary.lookup(window.rows), pa.string())
-        wanted = pc.field("user_id").isin(user_ids) & (pc.field("rank") <= k)
-        rows = lists.only(date=day).dataset().to_table(filter=wanted)
-        if names := sorted(rows["model"].unique().to_pylist()):
-            models = {n: _metrics(window, rows.filter(pc.field("model") == n), k) for n in names}
-            users = max(each["users"] for each in models.values())
-            yield {"date": day, "days": (last - day).days, "users": users, "models": models}
+        window, outcome = (
+            between_times(data, start, end, by_default),
+            Outcome(day, (last - day).days),
+        )
+        for model in by_model.only(date=day).values("model"):
+            files = by_model.only(date=day, model=model)
+            outcome.models.update(_measured(model, window, files, products, config.evaluation.k))
+        serving = ledger.live_after(day)
+        live = served.only(serving=serving and serving.id)
+        for name in sorted(live.values("list"), key=lambda name: name != MAIN):
+            named = config.lists.get(name)
+            own = replace(window, exclude_seen=named.excludes_seen(by_default)) if named else window
+            for arm in reversed(live.only(list=name).values("arm")):
+                label, files = (
+                    f"{name} ({arm})" if arm == CONTROL else name,
+                    live.only(list=name, arm=arm),
+                )
+                outcome.served.update(_measured(label, own, files, products, config.evaluation.k))
+        if outcome.models or outcome.served:
+            yield outcome
 
 
-def _metrics(window: Window, lists: pa.Table, k: int) -> dict[str, float]:
-    users = window.data.users.vocabulary.indexes(lists["user_id"].to_pylist())
-    items = window.data.items.vocabulary.indexes(lists["item_id"].to_pylist())
-    hits, listed = np.zeros((len(window.truth), k), bool), np.unique(users)
-    hits[users, lists["rank"].to_numpy() - 1] = window.truth.has(users, items)
+def _measured(
+    label: str, window: Window, files: Files, products: Products, k: int
+) -> dict[str, Figures]:
+    """Nothing, if none of its users clicked. A list by category has no order to give an NDCG."""
+    data = window.data
+    user_ids = pa.array(data.users.vocabulary.lookup(window.rows), pa.string())
+    lists = files.dataset().to_table(
+        filter=pc.field("user_id").isin(user_ids) & (pc.field("rank") <= k)
+    )
+    if not len(lists):
+        return {}
+    users = data.users.vocabulary.indexes(lists["user_id"].to_pylist())
+    items = data.items.vocabulary.indexes(products.ids_for(lists["item_id"].to_pylist()))
+    hits, listed, is_hit = (
+        np.zeros((len(window.truth), k), bool),
+        np.unique(users),
+        window.truth.has(users, items),
+    )
+    hits[users[is_hit], lists["rank"].to_numpy()[is_hit] - 1] = True
+    by_category = "category" in lists.column_names and not lists["category"].null_count
+    gain = None if by_category else float(ndcg(hits[listed], window.truth.lengths[listed]).mean())
     return {
-        "users": len(listed),
-        "ndcg": float(ndcg(hits[listed], window.truth.lengths[listed]).mean()),
-        "hit_rate": float(hit_rate(hits[listed]).mean()),
+        label: {
+            "users": len(listed),
+            "ndcg": gain,
+            "hit_rate": float(hits[listed].any(axis=1).mean()),
+        }
     }
 
 

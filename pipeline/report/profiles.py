@@ -14,6 +14,13 @@ from pipeline.tables.files import Files
 
 LATEST_EVENTS = 200
 EVENT_COLUMNS = ("item_ids", "clicked", "event_times")
+LEAD_INS = {
+    "history": "because of",
+    "bought_with": "bought with",
+    "similar_customers": "taken by customers who also took",
+}
+
+Rows = dict[str, list[dict[str, Any]]]  # each in the order of category and rank
 
 
 class Event(NamedTuple):
@@ -27,7 +34,8 @@ class Profile:
     user_id: str
     events: int
     history: list[Event]  # the latest, old to new
-    lists: dict[str, list[dict[str, Any]]]  # each model's rows, by rank
+    lists: Rows  # by model
+    named: Rows  # by list
     titles: dict[str, str]
     interests: list[list[str]] = field(default_factory=list)
 
@@ -39,29 +47,33 @@ class Profile:
         return self.titles.get(item_id) or item_id
 
     def reason(self, row: dict[str, Any]) -> str:
-        if row["reason_item_ids"]:
-            return f"because of {'; '.join(map(self.title, row['reason_item_ids']))}"
-        return (row["reason"] or "").replace("_", " ")
+        words = (row["reason"] or "").replace("_", " ")
+        if row["reason"] in LEAD_INS and row["reason_item_ids"]:
+            return f"{LEAD_INS[row['reason']]} {'; '.join(map(self.title, row['reason_item_ids']))}"
+        return words
 
 
-def profiles(tables: Tables, lists: Files, day: date, user_ids: list[str]) -> list[Profile]:
+def profiles(tables: Tables, day: date, user_ids: list[str], *lists: Files) -> list[Profile]:
+    """`lists` holds rows of `recommendations`, `live`, `live_lists` or `served`."""
     theirs = pc.field("user_id").isin(pa.array(user_ids, pa.string()))
-    rows = sorted(lists.dataset().to_table(filter=theirs).to_pylist(), key=lambda row: row["rank"])
+    rows = [row for files in lists for row in files.dataset().to_table(filter=theirs).to_pylist()]
+    rows.sort(key=lambda row: (row.get("category") or "", row["rank"]))
     sequences = tables.files(SEQUENCES).only(date=day).dataset().to_table(filter=theirs)
     sequence_of = {row["user_id"]: row for row in sequences.to_pylist()}
     found = []
     for user_id in user_ids:
         own = sequence_of.get(user_id, {})
-        by_model: dict[str, list[dict[str, Any]]] = {}
+        by_model: Rows = {}
+        named: Rows = {}
         columns = (own.get(name, [])[-LATEST_EVENTS:] for name in EVENT_COLUMNS)
         history = list(map(Event._make, zip(*columns, strict=True)))
         ids = {event.item_id for event in history}
-        for row in rows:
-            if row["user_id"] == user_id:
-                by_model.setdefault(row["model"], []).append(row)
-                ids |= {row["item_id"], *(row["reason_item_ids"] or ())}
+        for row in (row for row in rows if row["user_id"] == user_id):
+            group, key = (named, row["list"]) if "list" in row else (by_model, row["model"])
+            group.setdefault(key, []).append(row)
+            ids |= {row["item_id"], *(row["reason_item_ids"] or ())}
         events = len(own.get("item_ids", []))
-        found.append(Profile(user_id, events, history, by_model, titles_of(tables, ids)))
+        found.append(Profile(user_id, events, history, by_model, named, titles_of(tables, ids)))
     return found
 
 

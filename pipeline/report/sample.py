@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from models.data.vocabulary import UNKNOWN
+from pipeline.releases.ledger import read_ledger
 from pipeline.report.profiles import Profile, profiles
 from pipeline.runs.context import Night
 from pipeline.runs.results import PublishResult
+from pipeline.scoring.products import products_of
 from pipeline.scoring.training_data import sequence_files
-from pipeline.tables.declarations import RECOMMENDATIONS
+from pipeline.tables.declarations import RECOMMENDATIONS, SERVED
 
 USERS_READ, ENOUGH_CLICKS = 200, 12
 
@@ -17,7 +19,11 @@ def sample_users(night: Night, count: int, with_interests: bool = False) -> list
     clicks = {row["user_id"]: min(sum(row["clicked"]), ENOUGH_CLICKS) for row in some.to_pylist()}
     chosen = sorted(clicks, key=lambda id_: -clicks[id_])[:count]
     lists = night.project.tables.files(RECOMMENDATIONS).only(date=night.date)
-    found = profiles(night.project.tables, lists, night.date, chosen)
+    own = (
+        each for each in reversed(read_ledger(night.project).servings) if each.date == night.date
+    )
+    served = night.project.tables.files(SERVED).only(serving=next((each.id for each in own), None))
+    found = profiles(night.project.tables, night.date, chosen, lists, served)
     return _with_interests(night, found) if with_interests else found
 
 
@@ -35,10 +41,12 @@ def _with_interests(night: Night, users: list[Profile]) -> list[Profile]:
         bundle = Registry(night.project).fetch(name, versions[name], scratch)
         model = load_model(bundle / name / "served")
     assert isinstance(model, Embedding)
-    vocabulary, described = model.items.vocabulary, []
+    vocabulary, products, described = model.items.vocabulary, products_of(night.project), []
     for user in users:
-        clicks = vocabulary.indexes([event.item_id for event in user.history if event.clicked])
+        ids = [event.item_id for event in user.history if event.clicked]
+        clicks = vocabulary.indexes(products.ids_for(ids))
+        id_of = dict(zip(clicks.tolist(), ids, strict=True))
         known = clicks[clicks != UNKNOWN]
         groups = interests_of(model, known) if len(known) else []
-        described.append(replace(user, interests=[[vocabulary.ids[i] for i in g] for g in groups]))
+        described.append(replace(user, interests=[[id_of[i] for i in g] for g in groups]))
     return described

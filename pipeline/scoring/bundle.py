@@ -4,7 +4,7 @@ The manifest names the versions that its list depends on. Format 1 held copies o
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,14 @@ import pyarrow as pa
 
 from models.artifacts import damaged_file, load_model
 from models.base import Model
+from models.data.products import Products
 from models.ranking.recommender import Recommender
 from models.ranking.rules import Policy
 from pipeline.errors import InputError
 from pipeline.scoring.arrow import to_dataset, to_rows
 
 FORMAT = 2
-MANIFEST = "version.json"
+MANIFEST, PRODUCTS = "version.json", "products.json"
 STAGES = ("fit", "holdout", "served")
 
 
@@ -36,6 +37,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
+def write_products(folder: Path, products: Products) -> None:
+    if products:
+        (folder / PRODUCTS).write_text(json.dumps(asdict(products)))
+
+
 def damaged_weights(stages: Path) -> Path | None:
     """The first damaged file among a model's stages."""
     return next(filter(None, (damaged_file(stages / stage) for stage in STAGES)), None)
@@ -49,7 +55,7 @@ def load_stage(folder: Path, stage: str, dependencies: dict[str, Path]) -> dict[
 
 @dataclass(frozen=True)
 class Bundle:
-    """A version as MLflow serves it: with the counts and the policy of its own night."""
+    """A version as MLflow serves it: with the counts, products and policy of its own night."""
 
     model: str
     recommender: Recommender
@@ -63,10 +69,11 @@ class Bundle:
         uris = manifest.get("dependency_uris", {})
         bundles = {m: Path(download_artifacts(uri), "artifacts/bundle") for m, uri in uris.items()}
         models = load_stage(folder, "served", bundles)
-        policy = Policy(
-            manifest["k"], manifest["exclude_seen"], serendipity=manifest["serendipity"]
+        policy = Policy(manifest["k"], manifest["exclude_seen"], discovery=manifest["serendipity"])
+        variants = (
+            json.loads((folder / PRODUCTS).read_text()) if (folder / PRODUCTS).exists() else {}
         )
-        return cls(manifest["model"], Recommender(models, policy))
+        return cls(manifest["model"], Recommender(models, policy, products=Products(**variants)))
 
     def recommend(self, histories: pa.RecordBatch) -> pa.RecordBatch:
         lists = self.recommender.lists(to_dataset([histories]), [self.model])

@@ -1,64 +1,129 @@
 """What runs in Spark's Python workers."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from models.artifacts import load_model, save_model
+from models.data.dataset import Dataset, Entities
+from models.data.histories import Histories, offsets_of
 from models.device import prepare_process
 from models.ranking.reasons import explain
 from models.ranking.recommender import Recommender
-from models.ranking.rules import Policy
+from models.ranking.rules import MAIN
+from models.ranking.top_k import Lists
+from models.registry import FALLBACK
 from pipeline.config import Config
 from pipeline.project import Project
 from pipeline.runtime.memory import release_freed_pages
 from pipeline.scoring.arrow import reason_columns, to_dataset, to_rows
+from pipeline.scoring.policy import Policies
 from pipeline.scoring.training_data import load_data, with_catalogue
-from pipeline.tables.declarations import RECOMMENDATIONS
+from pipeline.tables.declarations import LIVE_LISTS
 from pipeline.tables.files import Files
 
-SCORED = pa.schema([each for each in RECOMMENDATIONS.schema if each.name != "date"])
+SCORED = pa.schema([each for each in LIVE_LISTS.schema if each.name != "date"])
+CHANCES = pa.schema({"user_id": pa.string(), "score": pa.float64()})
+RESTING = "resting"  # a column beside the histories: each user's list, item_id and since
 
 
 @dataclass(frozen=True)
-class Scoring:
-    """Turns batches of histories into rows of every model's lists. It is sent with each task."""
+class Shipped:
+    """A release's models and policies. It is sent with each task."""
 
     job_id: str  # a worker loads the models once for each
     folders: dict[str, Path] = field(compare=False)  # relative: in an archive that Spark shipped
-    versions: dict[str, str] = field(compare=False)
-    served: str = field(compare=False)
-    policy: Policy = field(compare=False)
-
-    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        prepare_process(threads=1)  # Spark runs one worker a core
-        recommender = _recommender(self)
-        for batch in batches:
-            data = to_dataset([batch])
-            all_lists = recommender.lists(data, self.versions)
-            for model, lists in all_lists.items():
-                rows = to_rows(batch["user_id"], lists)
-                columns = dict(zip(rows.column_names, rows.columns, strict=True))
-                columns["model"] = pa.repeat(model, len(rows))
-                columns["model_version"] = pa.repeat(self.versions[model], len(rows))
-                if model == self.served:
-                    reasons = explain(model, recommender.models, data, all_lists)
-                    columns |= reason_columns(lists, reasons)
-                arrays = [columns.get(each.name, pa.nulls(len(rows), each.type)) for each in SCORED]
-                yield pa.record_batch(arrays, schema=SCORED)
-        release_freed_pages()  # the worker idles while the gate fills the JVM
+    policies: Policies = field(compare=False)
 
 
 @lru_cache(maxsize=1)
-def _recommender(scoring: Scoring) -> Recommender:
+def _recommender(shipped: Shipped) -> Recommender:
     from pyspark import SparkFiles
 
-    shipped = Path(SparkFiles.getRootDirectory())
-    models = {name: load_model(shipped / folder) for name, folder in scoring.folders.items()}
-    return Recommender(models, scoring.policy)
+    prepare_process(threads=1)  # Spark runs one worker a core
+    root, policies = Path(SparkFiles.getRootDirectory()), shipped.policies
+    models = {name: load_model(root / folder) for name, folder in shipped.folders.items()}
+    return Recommender(models, policies.main, policies.named, policies.products)
+
+
+def list_rows(
+    shipped: Shipped, batches: Iterable[pa.RecordBatch], versions: dict[str, str], served: list[str]
+) -> Iterator[pa.RecordBatch]:
+    """Every model's main list. Those of `served` get reasons, and its first the named lists."""
+    recommender = _recommender(shipped)
+    wanted = {model: [MAIN] for model in versions} | {served[0]: list(recommender.policies)}
+    for batch in batches:
+        data = _with_resting(to_dataset([batch]), batch)
+        pooled = recommender.pooled(data)
+        found = recommender.all_lists(pooled.without_taken(), wanted)
+        popular = found.get(FALLBACK, {}).get(MAIN)
+        for model, by_list in found.items():
+            reasons, start = None, 0
+            if model in served:
+                together = Lists.side_by_side(list(by_list.values()))
+                reasons = explain(model, recommender.models, pooled, together, popular)
+                reasons = reasons.as_variants(shipped.policies.products, data)
+            for key, lists in by_list.items():
+                columns = _columns(
+                    recommender, key, recommender.as_variants(key, lists, data), batch
+                )
+                if reasons:
+                    ranks = slice(start, start := start + lists.items.shape[1])
+                    columns |= reason_columns(lists, reasons.of(ranks))
+                yield _scored(columns, list=key, model=model, model_version=versions[model])
+    release_freed_pages()  # the worker idles while the gate fills the JVM
+
+
+def _columns(
+    recommender: Recommender, key: str, lists: Lists, batch: pa.RecordBatch
+) -> dict[str, pa.Array]:
+    rows, policy = to_rows(batch["user_id"], lists), recommender.policies[key]
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    if policy.per_category:
+        sections, places = np.divmod(rows["rank"].to_numpy() - 1, policy.k)
+        columns["category"] = pa.array(policy.items.category_names, pa.string()).take(sections)
+        columns["rank"] = pa.array(places + 1, pa.int32())
+    return columns
+
+
+def _scored(columns: dict[str, pa.Array], **constants: str) -> pa.RecordBatch:
+    count = len(columns["rank"])
+    columns = columns | {name: pa.repeat(value, count) for name, value in constants.items()}
+    arrays = [columns.get(each.name, pa.nulls(count, each.type)) for each in SCORED]
+    return pa.record_batch(arrays, schema=SCORED)
+
+
+def _with_resting(data: Dataset, batch: pa.RecordBatch) -> Dataset:
+    if RESTING not in batch.column_names:
+        return data
+    names, ids, since = batch[RESTING].flatten().flatten()
+    encoded, lengths = ids.dictionary_encode(), pc.list_value_length(batch[RESTING]).fill_null(0)
+    items = Entities.plain(data.items.vocabulary.extended(encoded.dictionary.to_pylist()).ids)
+    listed = Histories(
+        data.histories.users,
+        offsets_of(lengths.to_numpy()),
+        items.vocabulary.indexes(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()],
+        np.zeros(len(ids), bool),
+        since.to_numpy(),
+    )
+    resting = {n.as_py(): listed.where(np.asarray(pc.equal(names, n))) for n in names.unique()}
+    return replace(data, items=items, resting=resting)
+
+
+def chance_rows(
+    shipped: Shipped, batches: Iterable[pa.RecordBatch], model: str, item_id: str
+) -> Iterator[pa.RecordBatch]:
+    """A model's score of one item, for each user who may be offered it."""
+    recommender = _recommender(shipped)
+    for batch in batches:
+        scores = recommender.chances_of(model, recommender.pooled(to_dataset([batch])), item_id)
+        rows = pa.record_batch([batch["user_id"], pa.array(scores)], schema=CHANCES)
+        yield rows.filter(np.isfinite(scores))
 
 
 def recount(

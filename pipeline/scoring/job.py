@@ -8,11 +8,11 @@ from uuid import uuid4
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from models.ranking.rules import Policy
 from pipeline.runs.context import Night
 from pipeline.runtime.spark import is_local, ship_code, shipping_folder, spark_schema
 from pipeline.scoring.arrow import HISTORY_COLUMNS
-from pipeline.scoring.executors import SCORED, Scoring, recount
+from pipeline.scoring.executors import CHANCES, SCORED, Shipped, chance_rows, list_rows, recount
+from pipeline.scoring.policy import Policies
 from pipeline.scoring.training_data import sequence_files
 
 # Fixed by the data alone, so that any cluster scores the same users in the same batches, and a
@@ -28,10 +28,33 @@ def with_tonights_counts(night: Night, folders: dict[str, Path], scratch: Path) 
 
 
 def score(
-    night: Night, folders: dict[str, Path], versions: dict[str, str], policy: Policy
+    night: Night,
+    folders: dict[str, Path],
+    versions: dict[str, str],
+    policies: Policies,
+    resting: DataFrame | None = None,
 ) -> DataFrame:
-    """The rows of `recommendations`. `folders` holds each model's `served` stage."""
-    spark, sequences, job_id = night.project.spark, sequence_files(night), uuid4().hex
+    """The rows of every model's main list and of the named lists, told apart by `list`.
+
+    `folders` holds each model's `served` stage.
+    """
+    config = night.config
+    served = [config.publish.serve, *([config.experiment.control] if config.experiment else [])]
+    task = partial(list_rows, _ship(night, folders, policies), versions=versions, served=served)
+    scored = _histories(night, resting).mapInArrow(task, spark_schema(SCORED))
+    return scored.withColumn("date", F.lit(night.date))
+
+
+def chances(
+    night: Night, folders: dict[str, Path], policies: Policies, model: str, item_id: str
+) -> DataFrame:
+    """Each user's score of one item."""
+    task = partial(chance_rows, _ship(night, folders, policies), model=model, item_id=item_id)
+    return _histories(night).mapInArrow(task, spark_schema(CHANCES))
+
+
+def _ship(night: Night, folders: dict[str, Path], policies: Policies) -> Shipped:
+    spark, job_id = night.project.spark, uuid4().hex
     if not is_local(spark):
         ship_code(spark)
         archive = shipping_folder(spark) / f"{job_id}.zip"
@@ -41,8 +64,13 @@ def score(
                     zipped.write(path, f"{name}/{path.name}")
         spark.sparkContext.addArchive(archive.as_uri())
         folders = {name: Path(archive.name, name) for name in folders}
+    return Shipped(job_id, folders, policies)
+
+
+def _histories(night: Night, beside: DataFrame | None = None) -> DataFrame:
+    sequences = sequence_files(night)
+    histories = sequences.frame(night.project.spark).select(*HISTORY_COLUMNS)
+    if beside is not None:
+        histories = histories.join(beside, "user_id", "left")
     tasks = max(sequences.dataset().count_rows() // USERS_PER_TASK + 1, MIN_TASKS)
-    histories = sequences.frame(spark).select(*HISTORY_COLUMNS).repartition(tasks, "user_id")
-    scoring = Scoring(job_id, folders, versions, night.config.publish.serve, policy)
-    scored = histories.sortWithinPartitions("user_id").mapInArrow(scoring, spark_schema(SCORED))
-    return scored.withColumn("date", F.lit(night.date))
+    return histories.repartition(tasks, "user_id").sortWithinPartitions("user_id")

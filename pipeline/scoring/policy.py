@@ -1,7 +1,10 @@
 """Today's policy for lists: K, the item rules and serendipity, from the config and item table."""
 
+from dataclasses import dataclass, field
+
 import pyarrow.compute as pc
 
+from models.data.products import Products
 from models.ranking.rules import ItemRules, Policy
 from pipeline.config import Config
 from pipeline.config.loading import decoded
@@ -9,6 +12,15 @@ from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.tables.declarations import ITEMS
+
+
+@dataclass(frozen=True)
+class Policies:
+    """What a night's lists obey."""
+
+    main: Policy
+    products: Products
+    named: dict[str, Policy] = field(default_factory=dict)
 
 
 def todays_policy(project: Project) -> Policy:
@@ -27,15 +39,20 @@ def todays_policy(project: Project) -> Policy:
 def evaluation_policy(config: Config) -> Policy:
     """The policy that versions are measured under. Today's stock says nothing of past clicks."""
     publish = config.publish
-    return Policy(config.evaluation.k, publish.exclude_seen, serendipity=publish.serendipity)
+    return Policy(config.evaluation.k, publish.exclude_seen, discovery=publish.serendipity)
 
 
-def policy_fingerprint(policy: Policy) -> str:
+def policy_fingerprint(project: Project) -> str:
+    """Changes with all that decides the lists, beside the events and the release."""
+    config, policy = project.config, todays_policy(project)
     items = policy.items
     allowed = None if items.allowed is None else sorted(items.allowed)
     rules = sorted(items.excluded), allowed, items.max_per_category, items.categories
-    serendipity = [policy.serendipity] if policy.serendipity else []  # format 1 had none
-    return fingerprint(policy.k, policy.exclude_seen, *rules, *serendipity)
+    reads_items = config.lists or (config.items and config.items.columns.parent is not None)
+    item_rows = reads_items and project.tables.note(ITEMS).get("rows")
+    # Format 1 had none of these, and its digests must stay.
+    added = filter(None, (policy.discovery, config.lists, config.experiment, item_rows))
+    return fingerprint(policy.k, policy.exclude_seen, *rules, *added)
 
 
 def _ids(config: Config, key: str) -> frozenset[str]:

@@ -4,19 +4,20 @@ from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import torch
 import torch.nn.functional as F
 
 from models.artifacts import load_model
 from models.base import Embedding, Model
-from models.data.vocabulary import UNKNOWN
+from models.data.products import Products
 from models.device import prepare_process
 from models.ranking.neighbours import nearest
-from models.ranking.rules import Policy
+from models.ranking.variants import for_products
 from models.registry import MODELS, model_class
 from pipeline.runs.context import Night
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
+from pipeline.scoring.policy import Policies
+from pipeline.scoring.related import write_related
 from pipeline.scoring.training_data import USERS_PER_BATCH, sequence_files
 from pipeline.tables.declarations import SIMILAR_ITEMS, SIMILAR_USERS, Table
 
@@ -25,7 +26,7 @@ Points = tuple[list[str], np.ndarray]
 
 
 def write_similar_tables(
-    night: Night, folders: dict[str, Path], policy: Policy
+    night: Night, folders: dict[str, Path], policies: Policies
 ) -> dict[str, float]:
     """Write both tables. Returns the recall of each search for neighbours."""
     prepare_process(night.config.thread_count)
@@ -37,11 +38,12 @@ def write_similar_tables(
     model = load_model(folders[name])
     assert isinstance(model, Embedding)
     ids, vectors = model.items.vocabulary.ids, F.normalize(model.embeddings().detach(), dim=1)
-    listable = np.flatnonzero(policy.items.permits(ids))
+    listable = np.flatnonzero(for_products(policies.main, policies.products).items.permits(ids))
     items = model.items.vocabulary.lookup(listable), vectors.numpy()[listable]
+    users = _users(night, model, vectors, policies.products)
     return {
-        SIMILAR_ITEMS.name: _write_similar(night, SIMILAR_ITEMS, items),
-        SIMILAR_USERS.name: _write_similar(night, SIMILAR_USERS, _users(night, model, vectors)),
+        SIMILAR_ITEMS.name: _write_similar(night, SIMILAR_ITEMS, items, policies),
+        SIMILAR_USERS.name: _write_similar(night, SIMILAR_USERS, users, None),
     }
 
 
@@ -50,13 +52,13 @@ def embedding_model(names: Collection[str]) -> str | None:
     return next((m for m in MODELS if m in names and issubclass(model_class(m), Embedding)), None)
 
 
-def _users(night: Night, model: Model, vectors: torch.Tensor) -> Points:
+def _users(night: Night, model: Model, vectors: torch.Tensor, products: Products) -> Points:
     """A user is the mean of their latest clicks, which also places users new since training."""
     ids: list[str] = []
     found = [np.zeros((0, vectors.shape[1]), np.float32)]
     sequences = sequence_files(night).dataset()
     for batch in sequences.to_batches(HISTORY_COLUMNS, batch_size=USERS_PER_BATCH):
-        data = to_dataset([batch])
+        data = products.pooled(to_dataset([batch]))
         clicks = data.histories_in(data.users, model.items).clicks
         rows = np.flatnonzero(clicks.lengths)
         latest = clicks.take(rows).fading(LATEST_CLICKS, HALF_LIFE_CLICKS)
@@ -67,15 +69,7 @@ def _users(night: Night, model: Model, vectors: torch.Tensor) -> Points:
     return [ids[row] for row in order], np.concatenate(found)[order]
 
 
-def _write_similar(night: Night, table: Table, points: Points) -> float:
-    ids = pa.array(points[0], pa.string())
+def _write_similar(night: Night, table: Table, points: Points, policies: Policies | None) -> float:
     found = nearest(points[1], night.config.publish.similar)
-    rows, positions = np.nonzero(found.indexes != UNKNOWN)
-    columns = {
-        table.key[1]: ids.take(rows),
-        "rank": positions + 1,
-        "similar_id": ids.take(found.indexes[rows, positions]),
-        "score": found.cosines[rows, positions],
-    }
-    night.project.tables.write_date(table, pa.table(columns), night.date)
+    write_related(night, table, (points[0], found.indexes, found.cosines), policies)
     return found.recall

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from models.data.dataset import Dataset, Entities
 from models.data.features import encode_features
+from models.data.products import Products
 from models.data.text import encode_texts
 from models.data.vocabulary import UNKNOWN, Vocabulary
 from models.evaluation import splits
@@ -15,6 +16,7 @@ from pipeline.config.sources import Items
 from pipeline.project import Project
 from pipeline.runs.context import Night
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
+from pipeline.scoring.products import products_of
 from pipeline.tables.declarations import (
     ITEM_EDGES,
     ITEMS,
@@ -64,18 +66,21 @@ def read_sequences(sequences: Files) -> Dataset:
 
 
 def for_training(project: Project, data: Dataset) -> Dataset:
-    """The same histories in a fixed order, with the features and edges of their users and items."""
+    """The histories in a fixed order and on products, with users' and items' features and edges."""
     lengths, most = data.histories.lengths, project.config.training.max_user_events
     if lengths.max(initial=0) > most:  # a bot must not set the time that training takes
         data = data.with_histories(data.histories.tail(most))
     # Indexes in hash order make the arrays the same however Spark spread the rows over files.
-    data = data.continuing()
+    data = products_of(project).pooled(data).continuing()
     users = _described(project, data.users, USERS, USER_EDGES)
     return Dataset(users, _described(project, data.items, ITEMS, ITEM_EDGES), data.histories)
 
 
 def load_catalogue(project: Project, table: Table) -> Entities | None:
-    """Every row of the item or the user file, if it has features or text."""
+    """Every row of the item or the user file, if it has features or text.
+
+    A product is described by its first variant.
+    """
     source, key = getattr(project.config, table.name), table.key[0]
     texts = [
         name for name in TEXT_COLUMNS if source and getattr(source.columns, name, None) is not None
@@ -83,6 +88,10 @@ def load_catalogue(project: Project, table: Table) -> Entities | None:
     rows = project.tables.files(table).dataset().to_table([key, "features", *texts]).sort_by(key)
     if not (source and (source.features or texts) and len(rows)):
         return None
+    first_rows: dict[str, int] = {}
+    for row, id_ in enumerate(_products_in(project, table).ids_for(rows[key].to_pylist())):
+        first_rows.setdefault(id_, row)
+    rows = rows.take(list(first_rows.values()))
     cells = zip(*rows["features"].to_pylist(), strict=True)
     features = encode_features(dict(zip(map(str, source.features), cells, strict=False)), len(rows))
     if texts:
@@ -90,7 +99,11 @@ def load_catalogue(project: Project, table: Table) -> Entities | None:
         features = replace(
             features, text=encode_texts(joined.to_pylist(), _encoder(project, source))
         )
-    return Entities(Vocabulary(rows[key].to_pylist()), features)
+    return Entities(Vocabulary(first_rows), features)
+
+
+def _products_in(project: Project, table: Table) -> Products:
+    return products_of(project) if table is ITEMS else Products()
 
 
 def _encoder(project: Project, items: Items) -> str | None:
@@ -113,5 +126,6 @@ def _described(project: Project, entities: Entities, table: Table, edge_table: T
         rows = catalogue.vocabulary.indexes(vocabulary.ids)
         entities = replace(entities, features=catalogue.features.take(rows))
     pairs = project.tables.files(edge_table).dataset().to_table()
-    edges = np.stack([vocabulary.indexes(column.to_pylist()) for column in pairs.columns], axis=1)
+    ends = map(_products_in(project, table).ids_for, pairs.to_pydict().values())
+    edges = np.stack(list(map(vocabulary.indexes, ends)), axis=1)
     return replace(entities, edges=edges[(edges != UNKNOWN).all(axis=1)])

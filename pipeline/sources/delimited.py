@@ -20,6 +20,7 @@ from pipeline.sources.unpacking import as_utf8, check_line_length, chunks_of
 SEPARATORS = ("::", "\t", ",", ";", "|", " ")
 SAMPLE_LINES, TITLE_ROWS = 300, 30
 PLAIN_BYTES = bytes(set(range(256)) - set(b'"\r\n'))
+ID_NAME = re.compile(r"(parent|variant|item|product|article|user|customer)?(id|sku)")
 NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
 
 
@@ -142,9 +143,11 @@ def _is_value(cell: str) -> bool:
 
 
 def _looks_like_header(rows: list[Row]) -> bool:
-    """Whether the first row has no number or time, and a cell without digits above digits."""
+    """Whether the first row has no number or time, and an id's name or letters above digits."""
     if any(map(_is_value, rows[0].cells)):
         return False
+    if any(ID_NAME.fullmatch(folded(cell)) for cell in rows[0].cells):
+        return True
     for index, name in enumerate(rows[0].cells):
         below = [row.cells[index] for row in rows[1:20] if row.cells[index:] and row.cells[index]]
         has_digits = sum(any(map(str.isdigit, cell)) for cell in below)

@@ -1,6 +1,7 @@
 """How a file is laid out, and where the configured columns are in it."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
@@ -33,6 +34,22 @@ class Layout:
     def columns(self) -> tuple[str, ...]:
         return self.names + self.folder_names
 
+    @property
+    def unambiguous(self) -> dict[str, int]:
+        """The positions of the columns that an expression could name."""
+        counts, paths = Counter(map(folded, self.columns)), set(self.json_paths)
+        # A JSON field that is an object in some rows and a value in others is read as a value.
+        inside = {
+            position
+            for position, path in enumerate(self.json_paths)
+            if any(path[:depth] in paths for depth in range(1, len(path)))
+        }
+        return {
+            name: position
+            for position, name in enumerate(self.columns)
+            if counts[folded(name)] == 1 and position not in inside
+        }
+
 
 class NoColumnError(InputError):
     pass
@@ -41,6 +58,12 @@ class NoColumnError(InputError):
 def folded(name: str) -> str:
     """Normalise a column name, so that `User ID`, `userId` and `user_id` are equal."""
     return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
+
+
+def spellings_in(expression: str) -> dict[str, str]:
+    """By folded name, how an expression spells its words: a header's case and spaces may vary."""
+    words = re.findall(r"`([^`]+)`|(\w+)", re.sub(r"'[^']*'", "", expression))
+    return {folded(quoted or bare): quoted or bare for quoted, bare in words}
 
 
 def position_of(column: int | str, names: tuple[str, ...], file_name: str, key: str) -> int:

@@ -14,12 +14,12 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from pipeline.config.sources import Source
+from pipeline.config.sources import Items, Source
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runtime.spark import literal_path
 from pipeline.sources.discovery import SourceFile
-from pipeline.sources.layout import CSV, JSON_LINES, Layout, folded
+from pipeline.sources.layout import CSV, JSON_LINES, Layout, folded, spellings_in
 from pipeline.sources.sniffing import group_by_layout
 
 MALFORMED = "_malformed"
@@ -31,13 +31,21 @@ COMPARED_WITH_NUMBER = r"`?\s*(?:[<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*[-+]?
 def read_source(
     project: Project, files: list[SourceFile], source: Source, section: str, scratch: Path
 ) -> DataFrame:
-    """Read files as text: source_file, raw, malformed, short, wanted, and the mapped columns."""
+    """Read files as text: source_file, raw, malformed, short, wanted, and the mapped columns.
+
+    An item file also gives `attributes`, all its columns as a JSON object.
+    """
     layouts, spark = group_by_layout(files, source, section, scratch), project.spark
     frames = [_read(spark, layout, group, source, section) for layout, group in layouts.items()]
     if not frames:
         empty = [
             F.lit("").alias(name)
-            for name in ("source_file", "raw", *map(alias_of, source.wanted_columns()))
+            for name in (
+                "source_file",
+                "raw",
+                "attributes",
+                *map(alias_of, source.wanted_columns()),
+            )
         ]
         flags = [F.lit(False).alias(name) for name in ("malformed", "short", "wanted")]
         return spark.range(0).select(*empty, *flags)
@@ -86,8 +94,10 @@ def _read(
 ) -> DataFrame:
     fields = [f"_field{n}" for n in range(len(layout.columns))]
     own, paths = fields[: len(layout.names)], [literal_path(file.path) for file in files]
+    attributes = layout.unambiguous if isinstance(source, Items) else {}
     if layout.format == JSON_LINES:
-        frame = _read_json(spark, layout, paths, own, source.where)
+        used = {*attributes.values(), *(position for _, position in layout.positions)}
+        frame = _read_json(spark, layout, paths, own, used, source.where)
     else:
         frame = (_read_csv if layout.format == CSV else _read_parquet)(spark, layout, paths, own)
     # Rows name their file by its URI, which is spelled with one slash.
@@ -103,6 +113,10 @@ def _read(
         known[field] = pa.array([dict(file.folder_values)[name] for file in files], pa.string())
     names = F.broadcast(spark.createDataFrame(pa.table(known)))
     frame = frame.join(names, F.col(URI) == F.col("_path"), "left")
+    cells = (e for name, n in attributes.items() for e in (F.lit(name), _as_text(frame, fields[n])))
+    whole = (
+        [F.to_json(F.create_map(*cells)).alias("attributes")] if isinstance(source, Items) else []
+    )
     return _with_wanted(frame, layout, source.where, files[0], section).select(
         F.coalesce("_name", F.raise_error(F.concat(F.lit("unplaced "), URI))).alias("source_file"),
         F.coalesce(MALFORMED, RAW).alias("raw"),
@@ -110,6 +124,7 @@ def _read(
         (F.col(own[-1]).isNull() & F.lit(layout.format == CSV)).alias("short"),
         "wanted",
         *(_as_text(frame, fields[n]).alias(alias_of(key)) for key, n in layout.positions),
+        *whole,
     )
 
 
@@ -185,10 +200,15 @@ def _split_lines(
 
 
 def _read_json(
-    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], where: str | None
+    spark: SparkSession,
+    layout: Layout,
+    paths: list[str],
+    fields: list[str],
+    used: set[int],
+    where: str | None,
 ) -> DataFrame:
-    """Read JSON Lines. Only fields that are mapped or filtered on are parsed, each as text."""
-    used, where = {position for _, position in layout.positions}, folded(where or "")
+    """Read JSON Lines. Only fields that are used or filtered on are parsed, each as text."""
+    where = folded(where or "")
     tree: dict[str, Any] = {MALFORMED: {}}
     columns = [F.lit(None).cast("string")] * len(fields)
     for position, path in enumerate(layout.json_paths):
@@ -234,10 +254,7 @@ def _with_wanted(
     """Add the column `wanted`: whether a row passes the section's filter."""
     if where is None:
         return frame.withColumn("wanted", F.lit(True))
-    named = []
-    # The filter's spelling of a name counts, as a header's case and spaces differ between files.
-    words = re.findall(r"`([^`]+)`|(\w+)", re.sub(r"'[^']*'", "", where))
-    spellings = {folded(quoted or bare): quoted or bare for quoted, bare in words}
+    named, spellings = [], spellings_in(where)
     for position, given in enumerate(layout.columns):
         field = f"_field{position}"
         name, column = spellings.get(folded(given), given), F.col(field)

@@ -14,6 +14,7 @@ from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint, rows_fingerprint
 from pipeline.sources.database import files_of
+from pipeline.sources.discovery import SourceFile
 from pipeline.sources.reading import as_number, blaming_settings, is_blank, read_source
 from pipeline.tables.declarations import SNAPSHOTS, Table
 from pipeline.tables.erased import erased_hashes
@@ -27,7 +28,7 @@ YES = ("true", "t", "yes", "y", *IN_STOCK, "wahr", "ja", "vrai", "oui")
 NO = ("false", "f", "no", "n", *OUT_OF_STOCK, "falsch", "nein", "faux", "non")
 # The config's name for each table column.
 ROLES = {"item_id": "item", "user_id": "user", "id": "id", "neighbour_id": "neighbour"}
-READ_NIGHTLY = ("title", "description", "available", "categories")
+READ_NIGHTLY = ("title", "description", "available", "categories", "attributes")
 QUOTED = r"""(?:(?<=[\[,])\s*["'])(.*?)(?:["']\s*(?=[\],]))"""
 
 
@@ -47,20 +48,27 @@ def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[
                 continue
             files = files_of(project, source, table.name, scratch)
             stamp = fingerprint([(file.name, file.stamp(source.model_dump())) for file in files])
-            if tables.note(table).get("stamp") == stamp and tables.is_intact(table) and not force:
+            note = tables.note(table)  # one of format 1 has no `rows`, and its table fewer columns
+            if (
+                note.get("stamp") == stamp
+                and "rows" in note
+                and tables.is_intact(table)
+                and not force
+            ):
                 continue
             log.info("ingest: reading %s", source.label)
             with blaming_settings(source, table.name):
-                text = read_source(project, files, source, table.name, scratch)
-                rows = _snapshot(text, source, table)
+                rows = read_snapshot(project, files, table, scratch)
                 erased = sorted(erased_hashes(tables))
                 for column in table.user_columns if erased else ():
                     rows = rows.where(~F.sha2(column, 256).isin(erased))
                 staged = stack.enter_context(tables.staged(table, rows))
             _refuse_emptied(project, staged, source)
-            # What is read anew each night is left out: changing it calls for no training.
-            learned_from = staged.frame(project.spark).drop(*READ_NIGHTLY)
-            changed.append((staged, {"stamp": stamp, "content": rows_fingerprint(learned_from)}))
+            # `content` leaves out what is read anew each night: changing it calls for no training.
+            rows = staged.frame(project.spark)
+            digests = {"rows": rows, "content": rows.drop(*READ_NIGHTLY)}
+            note = {key: rows_fingerprint(each) for key, each in digests.items()}
+            changed.append((staged, note | {"stamp": stamp}))
         yield
         for staged, note in changed:
             tables.commit(staged, note=note)
@@ -76,7 +84,12 @@ def _refuse_emptied(project: Project, staged: Files, source: Source) -> None:
         )
 
 
-def _snapshot(text: DataFrame, source: Source, table: Table) -> DataFrame:
+def read_snapshot(
+    project: Project, files: list[SourceFile], table: Table, scratch: Path
+) -> DataFrame:
+    """The rows that a snapshot's files give its table."""
+    source: Source = getattr(project.config, table.name)
+    text = read_source(project, files, source, table.name, scratch)
     _refuse_any(text, F.col("malformed") & ~F.col("short"), "has too many fields, or is no JSON")
     text = text.where("wanted")
     for key in table.key:
@@ -86,12 +99,13 @@ def _snapshot(text: DataFrame, source: Source, table: Table) -> DataFrame:
         features = (_cell(f"features_{n}", source) for n in range(len(source.features)))
         columns["features"] = F.array(*features).cast("array<string>")
     if isinstance(source, Snapshot) and "title" in table.columns:
-        absent = {"title", "available", "category", "description"} - set(text.columns)
+        absent = {"title", "available", "category", "description", "parent"} - set(text.columns)
         text = text.withColumns(dict.fromkeys(absent, F.lit(None).cast("string")))
         names = F.split(F.trim(F.coalesce(_cell("category", source), F.lit(""))), r"\s*\|\s*")
         columns["categories"] = F.array_remove(F.array_distinct(names), "")
         columns["title"], columns["available"] = F.col("title"), _available()
-        columns["description"] = F.col("description")
+        columns["description"], columns["attributes"] = F.col("description"), F.col("attributes")
+        columns["parent_id"] = F.when(~is_blank("parent"), F.col("parent"))
         if "available" not in absent:
             _refuse_any(text, _available().isNull(), "is neither available nor unavailable")
     rows = text.select("source_file", *(column.alias(name) for name, column in columns.items()))

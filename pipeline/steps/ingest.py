@@ -1,8 +1,11 @@
 """Bring the tables in line with the source files."""
 
+from functools import partial
+
 from pipeline.project import Project
 from pipeline.runs.step import UndatedStep
 from pipeline.runtime.locks import IN_USE
+from pipeline.scoring.policy import todays_policy
 from pipeline.sources.days import update_days
 
 
@@ -21,3 +24,14 @@ class Ingest(UndatedStep):
             with changed_snapshots(project, force, scratch):
                 ingest_events(project, scratch, force, allow_shrink)
             update_days(project)
+            if project.config.lists:
+                _check_lists(project)
+
+
+def _check_lists(project: Project) -> None:
+    """Refuse a list that cannot be made now, and not after the training."""
+    from pipeline.scoring import named_lists
+
+    named_lists.named_policies(project, todays_policy(project))
+    finders = named_lists.in_item_table, named_lists.in_event_table
+    named_lists.require_known_pins(project.config, *(partial(each, project) for each in finders))

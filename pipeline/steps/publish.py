@@ -1,11 +1,11 @@
 """Score every user on the executors, gate the lists, commit them, and put them into `live`."""
 
 import logging
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from models.ranking.rules import Policy
-from pipeline.errors import InputError
+from models.ranking.rules import MAIN
 from pipeline.releases import decisions
 from pipeline.releases.entries import Release, Serving
 from pipeline.releases.ledger import is_live
@@ -21,15 +21,20 @@ from pipeline.runs.context import FULL, Night
 from pipeline.runs.results import PublishResult, SequencesResult
 from pipeline.runs.step import NightStep
 from pipeline.runtime.memory import release_memory
-from pipeline.scoring.policy import policy_fingerprint, todays_policy
+from pipeline.scoring.policy import Policies, policy_fingerprint, todays_policy
+from pipeline.scoring.products import products_of, with_clicks
+from pipeline.scoring.training_data import sequence_files
 from pipeline.tables.declarations import (
+    BOUGHT_TOGETHER,
     DEFAULT_LIST,
     LIVE,
+    LIVE_LISTS,
     RECOMMENDATIONS,
     SIMILAR_ITEMS,
     SIMILAR_USERS,
     Table,
 )
+from pipeline.tables.files import Files
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +49,7 @@ class Publish(NightStep[PublishResult]):
         return config.publish.serve, config.publish.similar, config.gates
 
     def rerun_key(self, night: Night) -> Any:
-        return is_live(night), release_for(night), policy_fingerprint(todays_policy(night.project))
+        return is_live(night), release_for(night), policy_fingerprint(night.project)
 
     def is_intact(self, night: Night, result: PublishResult) -> bool:
         return super().is_intact(night, result) and not (
@@ -52,29 +57,32 @@ class Publish(NightStep[PublishResult]):
         )
 
     def run(self, night: Night) -> PublishResult:
+        from pipeline.releases.stages import served_stages
+
         project, model = night.project, night.config.publish.serve
-        release, policy = release_for(night), todays_policy(project)
+        release, digest = release_for(night), policy_fingerprint(project)
+        policies = _policies(night)
         content = night.result(SequencesResult).content
         if night.mode == FULL:  # all before this step has then succeeded
             failures.forget(project, night.date, but=self.name)
-        with project.storage.scratch() as scratch:
+        with project.storage.scratch() as scratch, ExitStack() as stack:
             folders = served_stages(night, release, scratch)
             try:
-                checks, version = write_lists(night, release, folders, policy)
+                checks, version, named = write_lists(night, release, folders, policies, stack)
             except Exception:
                 with changing_production(project) as ledger:
                     record(project, decisions.withdraw(ledger, release) if is_live(night) else [])
                 raise
-            rows = project.tables.files(RECOMMENDATIONS, version).only(date=night.date, model=model)
-            serving = Serving(night.date, release, model, content, policy_fingerprint(policy))
+            rows = project.tables.files(RECOMMENDATIONS, version).only(date=night.date)
+            serving = Serving(night.date, release, model, content, digest, night.config.experiment)
             result = PublishResult(
                 release_date=release.date,
                 versions=release.versions,
                 model=model,
                 content=content,
                 checks=checks,
-                live=go_live(night, serving, rows),
-                rows=rows.dataset().count_rows(),
+                live=go_live(night, serving, rows, named),
+                rows=rows.only(model=model).dataset().count_rows(),
                 tables=_versions(night, RECOMMENDATIONS, DEFAULT_LIST),
             )
             where = RECOMMENDATIONS.name + f" and {LIVE.name}" * result.live
@@ -82,7 +90,7 @@ class Publish(NightStep[PublishResult]):
                 "published %s rows of %s, by %s, to %s", f"{result.rows:,}", model, release, where
             )
             release_memory(project.spark)  # the gate has filled the JVM
-            _add_similar_tables(night, folders, policy, result)
+            _add_similar_tables(night, folders, policies, result)
         return result
 
 
@@ -93,15 +101,17 @@ def _versions(night: Night, *tables: Table) -> dict[str, int]:
 
 
 def _add_similar_tables(
-    night: Night, folders: dict[str, Path], policy: Policy, result: PublishResult
+    night: Night, folders: dict[str, Path], policies: Policies, result: PublishResult
 ) -> None:
     """These are optional, so their failure is an alert that keeps the lists from no store."""
+    from pipeline.scoring.related import write_bought_together
     from pipeline.scoring.similarity import write_similar_tables
 
     try:
         with failures.recording(night.project, night.date, "similar_tables"):
-            result.similar_recall = write_similar_tables(night, folders, policy)
-        result.tables |= _versions(night, SIMILAR_ITEMS, SIMILAR_USERS)
+            result.similar_recall = write_similar_tables(night, folders, policies)
+            write_bought_together(night, policies)
+        result.tables |= _versions(night, SIMILAR_ITEMS, SIMILAR_USERS, BOUGHT_TOGETHER)
     except Exception as error:
         failure = failures.describe(night.date, "similar_tables", error)
         result.warning = f"The similar tables failed: {failure['message']}"
@@ -109,40 +119,44 @@ def _add_similar_tables(
         alerts.send(night.project, failure, backfill=not result.live)
 
 
-def served_stages(night: Night, release: Release, scratch: Path) -> dict[str, Path]:
-    """Each model's `served` stage, from the registry and with tonight's counts."""
-    from pipeline.releases.registry import Registry
-    from pipeline.scoring.bundle import read_manifest
-    from pipeline.scoring.job import with_tonights_counts
+def _policies(night: Night) -> Policies:
+    """The named lists exist only in production, so a backfill makes none."""
+    from pipeline.scoring.named_lists import named_policies
 
-    registry, content = Registry(night.project), night.result(SequencesResult).content
-    if not registry.has(release):
-        raise InputError(
-            f"The registry no longer has {release}.\n"
-            f"Run `nightrec promote --unpin`, and then `nightrec run --date {night.date}`."
-        )
-    bundles = {name: registry.fetch(name, v, scratch) for name, v in release.versions.items()}
-    folders = {name: bundle / name / "served" for name, bundle in bundles.items()}
-    if all(read_manifest(bundle).get("content") == content for bundle in bundles.values()):
-        return folders
-    return with_tonights_counts(night, folders, scratch)
+    project, main = night.project, todays_policy(night.project)
+    named = named_policies(project, main) if night.config.lists and is_live(night) else {}
+    return Policies(main, with_clicks(products_of(project), sequence_files(night)), named)
 
 
 def write_lists(
-    night: Night, release: Release, folders: dict[str, Path], policy: Policy
-) -> tuple[list[dict[str, Any]], int]:
-    """Stage, gate and commit the lists. Returns the gate's results and the table's version."""
-    from pipeline.gates.lists import check_lists, expected_of
+    night: Night, release: Release, folders: dict[str, Path], policies: Policies, stack: ExitStack
+) -> tuple[list[dict[str, Any]], int, Files | None]:
+    """Stage, gate and commit the models' lists.
+
+    Returns the gate's results, the table's version, and the named lists, which stay staged for as
+    long as `stack` is open.
+    """
+    from pyspark import StorageLevel
+
+    from pipeline.gates.list_facts import expected_of
+    from pipeline.gates.lists import check_lists
     from pipeline.gates.runner import enforce
+    from pipeline.releases.resting import lately_served
     from pipeline.scoring.default_list import write_default_list
     from pipeline.scoring.job import score
 
-    tables, spark = night.project.tables, night.project.spark
-    with tables.staged(RECOMMENDATIONS, score(night, folders, release.versions, policy)) as staged:
-        expected = expected_of(night, folders, policy)
-        checks = enforce(night, "lists", check_lists(night.config, staged.frame(spark), expected))
+    tables, spark, named = night.project.tables, night.project.spark, None
+    resting = lately_served(night) if policies.named else None
+    rows = score(night, folders, release.versions, policies, resting)
+    if policies.named:  # one pass of scoring feeds two tables
+        stack.callback(rows.persist(StorageLevel.DISK_ONLY).unpersist)
+        named = stack.enter_context(tables.staged(LIVE_LISTS, rows.where(rows["list"] != MAIN)))
+    with tables.staged(RECOMMENDATIONS, rows.where(rows["list"] == MAIN)) as staged:
+        lists = staged.frame(spark), named.frame(spark) if named else None
+        found = check_lists(night.config, expected_of(night, folders, policies), *lists)
+        checks = enforce(night, "lists", found)
         version = tables.commit(staged, [night.date])
     # A backfill of the live night must leave what visitors are served.
     if is_live(night) or night.date != night.project.live_date():
-        write_default_list(night, folders, policy)
-    return checks, version
+        write_default_list(night, folders, policies)
+    return checks, version, named

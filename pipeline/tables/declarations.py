@@ -24,7 +24,7 @@ class Table:
     user_columns: tuple[str, ...] = ()
     retention: str | None = None  # the key under `retention` that says how long a date is kept
     format: int = 1  # raised when an older nightrec would misread or damage the table
-    added: tuple[str, ...] = ()  # columns that files of format 1 lack; they read as null
+    added: tuple[str, ...] = ()  # columns that a file may lack, as in format 1; they read as null
     rebuild: str = FROM_BACKUP  # what to do when it is damaged
 
     @property
@@ -113,13 +113,13 @@ DAYS = Table(
 )
 ITEMS = Table(
     "items",
-    "Today's item file; `features` is in the order of `items.features`.",
+    "Today's item file. `features` follows `items.features`; `attributes` is the row as JSON.",
     {"item_id": TEXT, "title": TEXT, "available": FLAG, "categories": pa.list_(TEXT)}
     | _FEATURES
-    | {"description": TEXT},
+    | {"description": TEXT, "parent_id": TEXT, "attributes": TEXT},
     key=("item_id",),
     format=2,
-    added=("description",),
+    added=("description", "parent_id", "attributes"),
     rebuild=FROM_SOURCES,
 )
 USERS = Table(
@@ -203,12 +203,22 @@ LIVE = Table(
     user_columns=("user_id",),
     rebuild=BY_ITSELF,
 )
+LIVE_LISTS = Table(
+    "live_lists",
+    "The named lists of the newest night.",
+    {"list": TEXT, "category": TEXT} | _LIST,
+    key=("list", "user_id", "category", "rank"),
+    partition=("list", "date", "model"),
+    user_columns=("user_id",),
+    rebuild=BY_ITSELF,
+)
 SERVED = Table(
     "served",
     "Every list that has been live. No backfill rewrites it.",
-    _LIST | {"serving": TEXT},
-    key=("serving", "user_id", "rank"),
-    partition=("serving", "date", "model"),
+    {"list": TEXT, "category": TEXT, "arm": TEXT} | _LIST | {"serving": TEXT},
+    key=("serving", "list", "user_id", "category", "rank"),
+    partition=("serving", "list", "arm", "date", "model"),
+    added=("category",),
     user_columns=("user_id",),
     retention="lists_days",
     rebuild="Restore it from a backup. For the live night, `nightrec publish --force` rebuilds it.",
@@ -238,6 +248,15 @@ SIMILAR_USERS = Table(
     key=("date", "user_id", "rank"),
     partition=("date",),
     user_columns=("user_id", "similar_id"),
+    retention="lists_days",
+    rebuild=BY_NIGHT,
+)
+BOUGHT_TOGETHER = Table(
+    "bought_together",
+    "The items that share each item's baskets more than their popularity explains.",
+    {"date": DATE, "item_id": TEXT, "rank": INT, "related_id": TEXT, "score": DOUBLE},
+    key=("date", "item_id", "rank"),
+    partition=("date",),
     retention="lists_days",
     rebuild=BY_NIGHT,
 )

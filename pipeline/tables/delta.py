@@ -20,7 +20,7 @@ from pipeline.errors import DamageError, InputError
 from pipeline.runtime.locks import Locks
 from pipeline.runtime.storage import Storage
 from pipeline.tables.declarations import BY_ITSELF, FROM_BACKUP, Table
-from pipeline.tables.files import Copier, Files, Rows, checked_row_count, partition_of, write_files
+from pipeline.tables.files import Files, Rows, checked_row_count, partition_of, write_files
 
 log = logging.getLogger(__name__)
 
@@ -93,16 +93,11 @@ class Tables:
                 self.storage.delete(f"tables/{table.name}")
 
     @contextmanager
-    def staged(
-        self, table: Table, rows: Rows, copier: Copier = shutil.copyfile, under: str = ""
-    ) -> Iterator[Files]:
-        """Write files that no reader sees, and remove them again unless they are committed.
-
-        `under` is the folder of a first partition column that the rows lack.
-        """
+    def staged(self, table: Table, rows: Rows) -> Iterator[Files]:
+        """Write files that no reader sees, and remove them again unless they are committed."""
         with self.storage.scratch() as scratch:
             root = scratch / table.name
-            yield Files(table, root, write_files(table, rows, root / under, copier))
+            yield Files(table, root, write_files(table, rows, root))
 
     def commit(
         self,

@@ -1,9 +1,11 @@
 """A table's Parquet files: reading them, writing new ones, and checking both."""
 
+import shutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
+from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -54,6 +56,10 @@ class Files:
             groups.setdefault(value, []).append(path)
         return groups
 
+    def values(self, column: str) -> list[str]:
+        """A partition column's values."""
+        return sorted({partition_of(path, self.root)[column] for path in self.paths})
+
     def frame(self, spark: "SparkSession") -> "DataFrame":
         self.require_intact()
         if not self.paths:
@@ -87,16 +93,30 @@ class Files:
         return self.dataset().to_table().to_pylist()
 
 
-Rows: TypeAlias = "DataFrame | Batches | pa.Table | Files"
+@dataclass(frozen=True)
+class Copy:
+    """Files to write again, in the same table or in another of the same columns."""
+
+    files: Files
+    copier: Copier = shutil.copyfile
+    partition: Mapping[str, str] = field(default_factory=dict)  # the values that `files` lack
+
+    def write(self, table: Table, root: Path) -> None:
+        self.files.require_intact()
+        for path in self.files.paths:
+            values = {**partition_of(path, self.files.root), **self.partition}
+            folder = root.joinpath(*(f"{name}={values[name]}" for name in table.partition))
+            folder.mkdir(parents=True, exist_ok=True)
+            self.copier(path, folder / f"{uuid4().hex}.parquet")
 
 
-def write_files(table: Table, rows: Rows, root: Path, copier: Copier) -> list[Path]:
-    if isinstance(rows, Files):
-        rows.require_intact()
-        for path in rows.paths:
-            copy = root / path.relative_to(rows.root)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copier(path, copy)
+Rows: TypeAlias = "DataFrame | Batches | pa.Table | list[Copy]"
+
+
+def write_files(table: Table, rows: Rows, root: Path) -> list[Path]:
+    if isinstance(rows, list):
+        for copy in rows:
+            copy.write(table, root)
     elif isinstance(rows, pa.Table):
         return list(
             write_rows(rows.select(table.schema.names).cast(table.schema), root, table.partition)

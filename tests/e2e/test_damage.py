@@ -9,6 +9,7 @@ from pipeline.runs.context import Night
 from pipeline.runs.results import PublishResult
 from pipeline.steps.publish import Publish
 from pipeline.tables.declarations import LIVE
+from pipeline.tables.files import Copy
 from tests.projects import LIST, NEXT_NIGHT, NIGHTS, lists_of, nightrec, record, rows, status
 
 pytestmark = pytest.mark.slow
@@ -80,7 +81,7 @@ def test_damage_to_any_table_of_publish_outdates_it(shop_with, name):
 def test_lists_that_have_gone_from_served_never_empty_live(shop_with):
     project = shop_with()
     before = rows(project, "live", *LIST)
-    with project.tables.staged(LIVE, project.tables.files(LIVE)) as staged:
+    with project.tables.staged(LIVE, [Copy(project.tables.files(LIVE))]) as staged:
         project.tables.commit(staged, note={"date": LAST})  # `live` now counts as behind
     project.storage.delete("tables/served")
     assert nightrec(project, "prune") == 0

@@ -14,7 +14,7 @@ from models.popular.config import PopularConfig
 from models.popular.model import Popular
 from models.ranking.candidates import CandidateSelector
 from models.ranking.recommender import Recommender
-from models.ranking.rules import ItemRules, Policy
+from models.ranking.rules import MAIN, ItemRules, Policy
 
 SMALL_SSEPT = {"epochs": 8, "item_width": 24, "user_width": 8, "batch_events": 64}
 SMALL_CTR = {"epochs": 5, "batch_events": 128, "max_length": 8, "block": 4, "candidates": "all"}
@@ -78,6 +78,18 @@ def grocer(users=400, days=70, seed=0):
     return Dataset(*map(Entities.plain, ids), histories)
 
 
+def explorers(users=300, seed=0):
+    """Each user takes an item every other day from their aisle; a roamer takes half elsewhere."""
+    rng, histories = np.random.default_rng(seed), {}
+    for user in range(users):
+        roams = user % 2
+        aisles = np.where(rng.random(21) < roams / 2, rng.integers(10, size=21), user // 2 % 10)
+        items = (f"a{aisle}i{rng.integers(16)}" for aisle in aisles)
+        histories[f"{'roamer' if roams else 'regular'}{user}"] = " ".join(items)
+    data = dataset(histories)
+    return data.with_histories(replace(data.histories, times=2 * data.histories.times))
+
+
 def fixed(**scores):
     """A model that gives every user these scores."""
     model = Popular(PopularConfig(), Entities.plain([]), Entities.plain(list(scores)))
@@ -105,9 +117,9 @@ def spelled(data, histories):
 
 
 def all_candidates(blend, data):
-    selector = CandidateSelector({"blend": blend}, Policy(1, exclude_seen=False))
-    (candidates,) = selector.select("blend", data, 1, {})
-    return candidates
+    selector = CandidateSelector({"blend": blend}, {MAIN: Policy(1, exclude_seen=False)})
+    (batch,) = selector.select("blend", data, {MAIN: 1}, {})
+    return batch[MAIN]
 
 
 def blend_lists(models, data, policy):

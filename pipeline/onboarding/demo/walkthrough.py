@@ -22,7 +22,14 @@ from pipeline.runs.results import EvaluateResult
 from pipeline.runtime.spark import require_java
 
 MARK = "# Written by `nightrec demo`"
-METRICS = ("ndcg_at_10", "recall_at_10", "auc", "coverage_at_10", "unexpectedness_at_10")
+METRICS = (
+    "ndcg_at_10",
+    "recall_at_10",
+    "auc",
+    "coverage_at_10",
+    "unexpectedness_at_10",
+    "far_hits_at_10",
+)
 
 
 def set_up_demo(

@@ -29,6 +29,7 @@ CATEGORIES = (
     "producttype",
     "tags",
 )
+PARENTS = ("parent", "parentsku", "parentid", "parentasin", "itemgroupid", "mastersku", "styleid")
 # Numbers that measure nothing, and what a model should not store of a person.
 NO_FEATURE = re.compile(
     r"(?i)(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))(id|zip|postal|postcode|phone|ean|upc|isbn|url|name|email|address)"
@@ -46,6 +47,7 @@ def describe_items(draft: Draft, sample: Sample, ids: set[str]) -> None:
         "title": sample.named(TITLES) or next(wordy, None),
         "available": available if available and _says_yes_or_no(available) else None,
         "category": sample.named(CATEGORIES) or next(piped, None),
+        "parent": sample.named(PARENTS),
     }
     for role, column in roles.items():
         if column and column is not key:

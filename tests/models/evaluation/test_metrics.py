@@ -76,6 +76,7 @@ def test_click_share_takes_each_users_best_scored_ratings_and_no_tie_helps():
 def test_an_item_from_another_taste_is_more_unexpected():
     data = dataset({"ann": "a b", "bob": "a b c", "cy": "x y", "di": "x y"})
     space, ann = UnexpectednessSpace(data.histories, 5), data.histories.take(np.array([0]))
-    near, far = (space.unexpectedness(ann, np.array([[item, -1]]))[0] for item in (2, 3))
+    near, far, padding = space.distances(ann, np.array([[2, 3, -1]]))[0]
+    assert np.isnan(padding)
     assert near == pytest.approx(np.sqrt(2 - np.sqrt(2)), abs=1e-3)
     assert far == pytest.approx(np.sqrt(2), abs=1e-3)

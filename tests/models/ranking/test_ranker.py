@@ -80,7 +80,7 @@ def test_a_features_plane_is_a_source_of_candidates(monkeypatch):
 
     data = dataset({"ann": "a b", "bob": "a c"})
     for name in ("trends", "pace"):
-        monkeypatch.delitem(COUNT_FEATURES, name)
+        monkeypatch.setattr(COUNT_FEATURES[name], "planes", Counts.planes)
     monkeypatch.setitem(COUNT_FEATURES, "third", Third)
     blend = Blend(BlendConfig(per_source=1), data.users, data.items)
     assert blend_lists({"popular": fixed(b=1), "blend": blend}, data, Policy(3, True)) == ["c", "b"]

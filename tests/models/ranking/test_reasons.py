@@ -7,9 +7,7 @@ def test_reasons(ssept):
     data = dataset({"ann": "r2i7 r3i2 r1i1 r1i2"})
     rules = ItemRules(allowed=frozenset(["r1i3", "r1i1", "r0i4"]))
     lists = rank(ssept, data, 3, exclude_seen=False, rules=rules)
-    found = explain(
-        "ssept", {"ssept": ssept}, data, {"ssept": lists, "popular": rank(fixed(r0i4=1), data, 1)}
-    )
+    found = explain("ssept", {"ssept": ssept}, data, lists, rank(fixed(r0i4=1), data, 1))
     position = {id_: n for n, id_ in enumerate(listed(lists)[0].split())}
     kinds = {id_: REASONS[found.kinds[0, n]] for id_, n in position.items()}
     assert kinds == {"r1i3": "history", "r1i1": "bought_before", "r0i4": "trending"}

@@ -48,7 +48,7 @@ def retrieving(model, **counts):
     """The model, made to take its candidates from other models."""
 
     class Config(PopularConfig):
-        def retrieval(self, others, serendipity=False):
+        def retrieval(self, others, discovery=False):
             return counts
 
     model.config = Config()

@@ -3,7 +3,8 @@ from datetime import date
 
 import pytest
 
-from pipeline.gates.lists import Expected, check_lists
+from pipeline.gates.list_facts import Expected
+from pipeline.gates.lists import check_lists
 from pipeline.scheduling.arrival import has_arrived
 from pipeline.tables.declarations import LIVE
 from tests.projects import HEADER, NO_NETWORK, make_project, nightrec, record
@@ -12,6 +13,11 @@ pytestmark = pytest.mark.slow
 
 
 GOOD = "".join(f"u{n},a,2024-03-08,5\n" for n in range(200))
+
+ITEMS = (
+    "item_id string, siblings array<string>, listable_in array<string>, pinned_in array<string>, "
+    "categories array<string>, always_known boolean"
+)
 
 
 def test_one_bad_day_among_good_ones_blocks_that_night_only(tmp_path, capsys):
@@ -57,13 +63,16 @@ def test_the_list_gate_counts_each_kind_of_fault(tmp_path):
     lists["crowded"] = [(1, "c", 1.0), (2, "d", 0.5)]
     histories.insert(0, ("crowded", ["a"]))
     frame = project.spark.createDataFrame
-    items = [(item, item != "z", ["tea"] if item in "cd" else [], True) for item in "abcdz"]
+    items = [
+        (item, [item], ["live"] * (item != "z"), [], ["tea"] * (item in "cd"), True)
+        for item in "abcdz"
+    ]
     expected = Expected(
         ["popular", "blend"],
         frame(histories, "user_id string, item_ids array<string>"),
         frame(
             items,
-            "item_id string, listable boolean, categories array<string>, always_known boolean",
+            ITEMS,
         ),
         frame([("good", "b"), ("good", "d")], "user_id string, item_id string"),
     )
@@ -74,7 +83,7 @@ def test_the_list_gate_counts_each_kind_of_fault(tmp_path):
     )
 
     def seen(config):
-        results = check_lists(config, staged, expected)
+        results = check_lists(config, expected, staged)
         return {
             each.check.name: each.seen for each in results if each.status in ("failed", "warned")
         }
@@ -101,13 +110,57 @@ def test_lists_that_are_all_alike_have_collapsed(tmp_path):
     lists = users.selectExpr(
         "'blend' model", "user_id", "1 rank", "'a' item_id", "1d score", "'model' source"
     )
-    items = project.spark.sql(
-        "SELECT 'a' item_id, true listable, array('x') categories, true always_known"
-    )
-    results = check_lists(project.config, lists, Expected(["blend"], users, items, None))
+    items = project.spark.createDataFrame([("a", ["a"], ["live"], [], ["x"], True)], ITEMS)
+    results = check_lists(project.config, Expected(["blend"], users, items, None), lists)
     assert [(each.check.name, each.seen) for each in results if each.status == "failed"] == [
         ("collapse", 1)
     ]
+
+
+def test_each_named_list_is_held_to_its_own_rules(tmp_path):
+    lists = {"again": {"items": "seen", "k": 2}, "any": {"items": "all", "k": 2, "pins": ["d"]}}
+    items = {"path": "items.csv", "columns": {"item": "id", "category": "kind"}}
+    project = make_project(
+        tmp_path, lists=lists, items=items, publish={"k": 1, "max_per_category": 1}
+    )
+    frame, every = project.spark.createDataFrame, ["live", "again", "any"]
+    shirt = [(size, ["shirt", "s", "m"], every, [], [], True) for size in "sm"]
+    tea = [(id_, [id_], every, ["any"] * (id_ == "d"), ["tea"], True) for id_ in "cd"]
+    items = frame([*shirt, *tea, ("e", ["e"], ["live"], [], [], True)], ITEMS)
+    expected = Expected(
+        ["blend"],
+        frame([("ann", ["s"])], "user_id string, item_ids array<string>"),
+        items,
+        None,
+        list(lists),
+    )
+
+    def faults(**listed):
+        listed = {"live": "c", "again": "m", "any": "dc"} | listed
+        rows = frame(
+            [
+                (name, None, "blend", "ann", rank, id_, 1.0, "model")
+                for name in listed
+                for rank, id_ in enumerate(listed[name], 1)
+            ],
+            "list string, category string, model string, user_id string, rank int, "
+            "item_id string, score double, source string",
+        )
+        main, named = (
+            rows.where("list = 'live'").drop("list", "category"),
+            rows.where("list != 'live'"),
+        )
+        found = check_lists(project.config, expected, main, named)
+        return {each.check.name: each.seen for each in found if each.status == "failed"}
+
+    assert faults(again="") == {}
+    assert faults(live="m", again="c", any="sme") == {
+        "lists with seen items": 1,
+        "lists with unseen items": 1,
+        "lists with repeats": 1,
+        "lists with unavailable items": 1,
+        "lists too long": 1,
+    }
 
 
 def day_file(day, count=60, rating=lambda n: 1 + n % 5):

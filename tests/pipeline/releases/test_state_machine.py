@@ -30,13 +30,13 @@ from pipeline.export.followers import behind, catch_up
 from pipeline.maintenance.erasure import erase
 from pipeline.maintenance.prune import prune
 from pipeline.maintenance.rollback import rollback
-from pipeline.releases import decisions, production
+from pipeline.releases import decisions, production, stages
 from pipeline.releases.entries import Ledger, Release, Serving, Verdict
 from pipeline.releases.ledger import read_ledger
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import CHAMPION, FULL, Night
 from pipeline.runs.results import EvaluateResult, SequencesResult
-from pipeline.scoring import similarity
+from pipeline.scoring import related, similarity
 from pipeline.steps import promote, publish
 from pipeline.tables.declarations import LIVE, RECOMMENDATIONS, SERVED
 from tests.projects import make_project
@@ -389,7 +389,7 @@ class OnDisk(Machine):
             row = {"date": day, "model": "ssept", "item_id": Lists(day, release, edition).item}
             rows = [row | {"user_id": user, "rank": 1} for user in set(USERS) - self.erased]
             lists = pa.Table.from_pylist(rows, RECOMMENDATIONS.schema)
-            return [], self.project.tables.write(RECOMMENDATIONS, lists, [day])
+            return [], self.project.tables.write(RECOMMENDATIONS, lists, [day]), None
 
         night = self.start(day, FULL if own else CHAMPION)
         night.save(SequencesResult(content=edition))
@@ -397,9 +397,10 @@ class OnDisk(Machine):
             models = {name: {"version": v, "metrics": {}} for name, v in own.versions.items()}
             night.save(EvaluateResult(models=models))
         with self.command("publish") as patch, suppress(GateError):
-            patch.setattr(publish, "served_stages", lambda *_: {})
+            patch.setattr(stages, "served_stages", lambda *_: {})
             patch.setattr(publish, "write_lists", write_lists)
             patch.setattr(similarity, "write_similar_tables", lambda *_: {})
+            patch.setattr(related, "write_bought_together", lambda *_: None)
             publish.Publish().run(night)
 
     def run_rollback(self, day):

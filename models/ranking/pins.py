@@ -1,0 +1,48 @@
+"""Pinned items, which lead a list. U: users, G: sections, N: pins."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from models.data.dataset import Dataset
+from models.data.vocabulary import UNKNOWN
+from models.ranking.carriers import Carrier
+from models.ranking.rules import Policy
+from models.ranking.top_k import Lists
+
+
+def with_pins(lists: Lists, data: Dataset, policy: Policy) -> Lists:
+    """A pin obeys the item rules and the list's choice of new or seen items.
+
+    It gets the best score of its list, so that scores never rise with the rank.
+    """
+    if not (pins := list(filter(policy.items.permit, policy.pins))):
+        return lists
+    vocabulary, rows = lists.vocabulary.extended(pins), np.arange(len(lists.items))[:, None]
+    in_data, wanted = data.items.vocabulary.indexes(pins), np.ones((len(rows), len(pins)), bool)
+    if policy.exclude_seen:
+        wanted = ~data.histories.has(rows, in_data)
+    elif policy.only_seen:
+        wanted = data.histories.clicks.has(rows, in_data)
+    belongs = np.ones((1, len(pins)), bool)  # [G, N]
+    if policy.per_category:
+        codes = policy.items.category_codes(pins)
+        belongs = (codes == 1 + np.arange(policy.sections)[:, None, None]).any(axis=2)
+    pinned = np.where(wanted[:, None] & belongs, vocabulary.indexes(pins), UNKNOWN)
+    shape = len(rows), policy.sections, policy.k
+    places = np.argsort(
+        np.dstack([pinned, lists.items.reshape(shape)]) == UNKNOWN, axis=2, kind="stable"
+    )[..., : policy.k]
+
+    def behind(first: np.ndarray | int, rest: np.ndarray) -> np.ndarray:
+        both = np.dstack([np.broadcast_to(first, pinned.shape), rest.reshape(shape)])
+        return np.take_along_axis(both, places, axis=2).reshape(rest.shape).astype(rest.dtype)
+
+    best = np.nan_to_num(lists.scores.reshape(shape)[..., :1], neginf=0)
+    return replace(
+        lists,
+        vocabulary=vocabulary,
+        items=behind(pinned, lists.items),
+        scores=behind(best, lists.scores),
+        carriers=behind(Carrier.PIN, lists.carriers),
+    )

@@ -1,0 +1,87 @@
+"""The commands `lift` and `audience`."""
+
+import json
+import logging
+from typing import Any
+
+import click
+
+from pipeline.cli.options import config_option, json_option, open_project
+from pipeline.cli.printing import as_columns
+
+log = logging.getLogger(__name__)
+
+METRICS = {"listed_clicks": "on listed items", "all_clicks": "in all"}
+LONGEST_WAIT_DAYS = 365
+
+
+@click.command()
+@config_option
+@json_option
+def lift(as_json: bool) -> None:
+    """Compare the experiment's treatment with its control, on the events that followed."""
+    from pipeline.experiments import lift as lifting
+
+    found = lifting.lift(open_project())
+    click.echo(json.dumps(found, indent=2) if as_json else _describe(found))
+
+
+def _describe(found: dict[str, Any]) -> str:
+    users, split = found["users"], found["split"]
+    rows = [["clicks a user", "treatment", "control", "difference", "lift", "verdict"]]
+    for name, label in METRICS.items():
+        each = found[name]
+        means = (
+            "-" if each[arm] is None else f"{each[arm]:.4f}" for arm in ("treatment", "control")
+        )
+        difference = _within("{:+.4f}", each["difference"], each["interval"])
+        rows.append(
+            [
+                label,
+                *means,
+                difference,
+                _within("{:+.1%}", each["lift"], each["lift_interval"]),
+                _verdict(each),
+            ]
+        )
+    standing = (
+        "which chance explains"
+        if split["ok"]
+        else "WHICH CHANCE DOES NOT EXPLAIN: trust no verdict"
+    )
+    return (
+        f"{found['treatment']} ({users['treatment']:,} users) against {found['control']} "
+        f"({users['control']:,}), {found['from']} to {found['to']}; 95% intervals\n\n"
+        f"{as_columns(rows)}\n\n"
+        f"The control has {split['observed']:.1%} of the users for a share of "
+        f"{split['expected']:.1%}, {standing} (p = {split['p_value']:.2g})."
+    )
+
+
+def _within(form: str, value: float | None, interval: list[float] | None) -> str:
+    return f"{form} ({form} to {form})".format(value, *interval) if interval else "-"
+
+
+def _verdict(figures: dict[str, Any]) -> str:
+    if not (days := figures["more_days"]):
+        return str(figures["verdict"])
+    wait = f"about {days} more days" if days <= LONGEST_WAIT_DAYS else "over a year more"
+    return f"{figures['verdict']}; needs {wait}"
+
+
+@click.command()
+@config_option
+@click.argument("item")
+@click.option("--top", type=click.IntRange(min=1), default=1000, show_default=True)
+@click.option("--to", "target", required=True, metavar="FILE", help="A .csv, .parquet or .jsonl.")
+@click.option("--spreadsheet-safe", is_flag=True, help="Have a spreadsheet show ids as text.")
+def audience(item: str, top: int, target: str, spreadsheet_safe: bool) -> None:
+    """Write the users who are most likely to take an item."""
+    import pyarrow.dataset as ds
+
+    from pipeline.experiments import audience as choosing
+    from pipeline.export.files import write_file, writer_of
+
+    writer_of(target, spreadsheet_safe)  # refuse a wrong name before the scoring
+    users = ds.dataset(choosing.audience(open_project(), item, top))
+    log.info("wrote %s users to %s", f"{write_file(users, target, spreadsheet_safe):,}", target)

@@ -1,0 +1,118 @@
+"""Compare an experiment's arms, on the events that followed the lists that were served."""
+
+from datetime import date, timedelta
+from itertools import takewhile
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from models.ranking.rules import MAIN
+from pipeline.errors import InputError
+from pipeline.experiments.lift_statistics import check_split, compare_arms
+from pipeline.night import run_undated_steps
+from pipeline.project import Project
+from pipeline.releases.arms import CONTROL, TREATMENT
+from pipeline.releases.entries import Ledger, Serving
+from pipeline.releases.ledger import read_ledger
+from pipeline.runtime.locks import IN_USE
+from pipeline.sources.clicks import update_clicks
+from pipeline.tables.declarations import CLICKS, EVENTS, ITEMS, SERVED
+
+DAY, DAYS_BEFORE = timedelta(days=1), 28
+METRICS = ("listed_clicks", "all_clicks")
+
+
+def lift(project: Project) -> dict[str, Any]:
+    """The latest experiment's figures. It ingests first, and changes nothing in production."""
+    if not any(each.experiment for each in read_ledger(project).servings):
+        raise InputError(
+            "No experiment has been live.\nSet experiment in the config, and run a night."
+        )
+    run_undated_steps(project)
+    with project.locks.hold(IN_USE, shared=True):
+        shown = _days_shown(read_ledger(project), project.latest_day())
+        kept = project.tables.files(SERVED).values("serving")
+        days = {day: serving for day, serving in shown.items() if serving.id in kept}
+        if not days:
+            raise InputError(
+                "The experiment's lists have been pruned.\nRaise retention.lists_days for the next."
+                if shown
+                else "No whole day of events has followed the experiment's first night.\n"
+                "Ask again once the next day's events are there."
+            )
+        users = _users(project, days, min(shown))
+    experiment, is_control = days[max(days)].experiment, users["is_control"].to_numpy()
+    assert experiment
+    before = users["before"].to_numpy()
+    return {
+        "treatment": days[max(days)].model,
+        "control": experiment.control,
+        "from": str(min(days)),
+        "to": str(max(days)),
+        "days": len(days),
+        "users": {TREATMENT: int((~is_control).sum()), CONTROL: int(is_control.sum())},
+        "split": check_split(is_control, experiment.share),
+    } | {
+        name: compare_arms(users[name].to_numpy(), before, is_control, len(days))
+        for name in METRICS
+    }
+
+
+def _days_shown(ledger: Ledger, last: date) -> dict[date, Serving]:
+    """The latest unbroken run of days under the newest experiment, each with the lists it had."""
+    first = ledger.servings[0].date
+    latest = next(each.experiment for each in reversed(ledger.servings) if each.experiment)
+    days = (last - back * DAY for back in range((last - first).days))
+    live = [(day, serving) for day in days if (serving := ledger.live_after(day - DAY))]
+    ended = next((n for n, (_, each) in enumerate(live) if each.experiment == latest), len(live))
+    return dict(takewhile(lambda pair: pair[1].experiment == latest, live[ended:]))
+
+
+def _users(project: Project, days: dict[date, Serving], start: date) -> pa.Table:
+    """A row for each user who was served: their arm, and their clicks before and since."""
+    spark, tables = project.spark, project.tables
+    with project.locks.hold("ingest"):
+        clicks = tables.files(CLICKS, update_clicks(project, tables.version(EVENTS))).frame(spark)
+    clicks = clicks.where("clicked").select(
+        "user_id", "item_id", F.to_date("event_time").alias("day")
+    )
+    clicks = _on_products(
+        project, clicks.where(F.col("day").between(start - DAYS_BEFORE * DAY, max(days)))
+    )
+    calendar = spark.createDataFrame(
+        pa.table({"day": list(days), "serving": [e.id for e in days.values()]})
+    )
+    served = tables.files(SERVED).only(list=MAIN).frame(spark)
+    served = served.where(F.col("serving").isin([each.id for each in days.values()]))
+    listed = served.join(F.broadcast(calendar), "serving", "inner")
+    arms = (
+        listed.where("rank = 1")
+        .groupBy("user_id")
+        .agg(
+            F.bool_or(F.col("arm") == CONTROL).alias("is_control"), F.min("day").alias("first_day")
+        )
+    )
+    listed = _on_products(project, listed.select("user_id", "item_id", "day")).distinct()
+    clicks = clicks.join(
+        listed.withColumn("is_listed", F.lit(True)), ["user_id", "item_id", "day"], "left"
+    )
+    counts = (
+        arms.join(clicks, "user_id", "left")
+        .groupBy("user_id", "is_control")
+        .agg(
+            F.count_if(F.col("day") < start).alias("before"),
+            F.count_if("is_listed").alias("listed_clicks"),
+            F.count_if(F.col("day") >= F.col("first_day")).alias("all_clicks"),
+        )
+    )
+    return counts.drop("user_id").toArrow()
+
+
+def _on_products(project: Project, rows: DataFrame) -> DataFrame:
+    """A click on another size of a listed shirt is a click on the list."""
+    items = project.tables.files(ITEMS).frame(project.spark)
+    parents = F.broadcast(items.where("parent_id is not null").select("item_id", "parent_id"))
+    product = F.coalesce("parent_id", "item_id").alias("item_id")
+    return rows.join(parents, "item_id", "left").select("user_id", product, "day")

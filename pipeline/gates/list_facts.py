@@ -1,0 +1,146 @@
+"""What is wrong with each staged list. It shares no code with the ranking."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from models.artifacts import ids_of
+from models.data.products import is_product
+from models.ranking.rules import MAIN, Policy
+from pipeline.config import Config
+from pipeline.config.lists import NamedList
+from pipeline.releases.ledger import is_live, read_ledger
+from pipeline.runs.context import Night
+from pipeline.scoring.policy import Policies
+from pipeline.scoring.training_data import sequence_files
+from pipeline.tables.declarations import LIVE, TEXT
+
+TEXTS = pa.list_(TEXT)
+
+
+@dataclass(frozen=True)
+class Expected:
+    models: list[str]
+    sequences: DataFrame
+    # item_id, siblings (its product's ids), categories, always_known (to every model), and the
+    # names of the lists that it is listable_in and pinned_in
+    items: DataFrame
+    last_night: DataFrame | None  # the rows in `live`, on a live night after the first
+    named: list[str] = field(default_factory=list)
+
+
+def expected_of(night: Night, folders: dict[str, Path], policies: Policies) -> Expected:
+    """Gather what the lists of the models in these folders are checked against."""
+    project, spark, products = night.project, night.project.spark, policies.products
+    lists = {MAIN: policies.main, **policies.named}
+    known = [set(ids_of(folder, "items")) for folder in folders.values()]
+    pins = {name: set(products.ids_for(policy.pins)) for name, policy in lists.items()}
+    shared, siblings = set.intersection(*known), dict[str, tuple[str, list[str]]]()
+    for id_ in set.union(*known, *pins.values()).difference(products.product_of):
+        variants = products.variants.get(id_, []) if is_product(id_) else [id_]
+        parent = [products.parents[variants[0]]] if id_ in products.variants else []
+        siblings |= dict.fromkeys(variants, (id_, parent + variants))
+    categories = policies.main.items.categories
+    items = {
+        "item_id": pa.array(siblings, TEXT),
+        "siblings": pa.array([own for _, own in siblings.values()], TEXTS),
+        "categories": pa.array([categories.get(id_, []) for id_ in siblings], TEXTS),
+        "always_known": pa.array([each in shared for each, _ in siblings.values()], pa.bool_()),
+        "listable_in": pa.array(
+            [[n for n in lists if _allows(lists[n], id_)] for id_ in siblings], TEXTS
+        ),
+        "pinned_in": pa.array(
+            [[n for n in pins if e in pins[n]] for e, _ in siblings.values()], TEXTS
+        ),
+    }
+    follows_live = is_live(night) and project.live_date() not in (None, night.date)
+    last_night = project.tables.files(LIVE)
+    if (live := read_ledger(project).live) and live.experiment:  # its control users had other lists
+        last_night = last_night.only(model=live.model)
+    return Expected(
+        list(folders),
+        sequence_files(night).frame(spark),
+        spark.createDataFrame(pa.table(items)),
+        last_night.frame(spark) if follows_live else None,
+        list(policies.named),
+    )
+
+
+def _allows(policy: Policy, id_: str) -> bool:
+    allowed = policy.items.allowed
+    return id_ not in policy.items.excluded and (allowed is None or id_ in allowed)
+
+
+def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
+    """One row for each list that should exist or does, with a 1 for each thing wrong with it."""
+    is_pinned = F.array_contains("pinned_in", F.col("list"))
+    found = (
+        lists.join(F.broadcast(expected.items), "item_id", "left")
+        .groupBy("user_id", "model", "list", "category")
+        .agg(
+            F.count("*").alias("size"),
+            F.collect_set(F.coalesce("siblings", F.array("item_id"))).alias("products"),
+            F.sort_array(F.collect_set("rank")).alias("ranks"),
+            F.bool_and(F.coalesce(F.abs("score") < float("inf"), F.lit(False))).alias("finite"),
+            F.bool_and(F.array_contains("listable_in", F.col("list"))).alias("listable"),
+            F.array_sort(F.flatten(F.collect_list(F.when(~is_pinned, F.col("categories"))))).alias(
+                "categories"
+            ),
+        )
+    )
+    known, rules = _rules(config, expected)
+    seen = F.when(F.col("new") | F.col("again"), F.col("seen")).otherwise(F.slice("seen", 1, 0))
+    due = (
+        expected.sequences.select("user_id", F.array_distinct("item_ids").alias("seen"))
+        .select("*", F.inline(F.array(*rules)))
+        .withColumn("seen", seen)
+    )
+    size, names, cap = F.coalesce("size", F.lit(0)), F.col("categories"), F.col("cap")
+    over_cap = F.transform(names, lambda name, index: F.get(names, index + cap) == name)
+    is_unseen = F.exists("products", lambda ids: ~F.arrays_overlap(ids, F.col("seen")))
+    facts = {
+        "lists too short": size < F.least("least", F.col("eligible") - F.size("seen")),
+        "lists too long": size > F.col("k"),
+        "lists with repeats": F.size("products") < size,
+        "lists with broken ranks": F.col("ranks") != F.sequence(F.lit(1), size.cast("int")),
+        "lists with seen items": F.col("new") & F.arrays_overlap(F.flatten("products"), "seen"),
+        "lists with unseen items": F.col("again") & is_unseen,
+        "lists with unavailable items": ~F.col("listable"),
+        "lists over the category cap": F.exists(over_cap, lambda same: same),
+        "lists with bad scores": ~F.col("finite"),
+        "lists for unknown users": F.col("seen").isNull(),
+    }
+    covered = F.coalesce((size > 0) | (F.size("seen") >= known), F.lit(False)).cast("int")
+    return due.join(found, ["user_id", "model", "list"], "full").select(
+        *(F.coalesce(fact, F.lit(False)).cast("int").alias(name) for name, fact in facts.items()),
+        F.when(F.col("list") == MAIN, covered).alias("covered"),  # a named list may well be empty
+    )
+
+
+def _rules(config: Config, expected: Expected) -> tuple[int, list[Column]]:
+    """How many products every model knows, and a struct of rules for each model's list."""
+    publish, product = config.publish, F.col("siblings")[0]
+    lists = {MAIN: NamedList()} | {name: config.lists[name] for name in expected.named}
+    counts = (F.count_distinct(F.when(F.array_contains("listable_in", n), product)) for n in lists)
+    always_known = expected.items.where("always_known")
+    known, *listable = always_known.agg(F.count_distinct(product), *counts).collect()[0]
+    rules = []
+    for (name, each), count in zip(lists.items(), listable, strict=True):
+        k, cap = each.k or publish.k, None if each.per else publish.max_per_category
+        values = {
+            "list": name,
+            "k": k,
+            "cap": cap or k,
+            # Under a cap, only the first `cap` ranks can always be filled.
+            "least": 0 if each.per or each.items == "seen" or each.rest_days else min(k, cap or k),
+            "eligible": count,
+            "new": each.excludes_seen(publish.exclude_seen),
+            "again": each.items == "seen",
+        }
+        for model in expected.models if name == MAIN else [publish.serve]:
+            fields = (F.lit(value).alias(key) for key, value in values.items())
+            rules.append(F.struct(F.lit(model).alias("model"), *fields))
+    return known, rules

@@ -1,0 +1,69 @@
+"""The tables of related ids, and `bought_together` among them."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from models.data.products import Products
+from models.data.vocabulary import UNKNOWN
+from models.device import prepare_process
+from models.ranking.rules import ItemFilter, Policy
+from models.ranking.together import bought_together
+from models.ranking.variants import for_products
+from pipeline.runs.context import Night
+from pipeline.runtime.spark import ship_code
+from pipeline.scoring.policy import Policies
+from pipeline.scoring.training_data import read_sequences, sequence_files
+from pipeline.tables.declarations import BOUGHT_TOGETHER, Table
+from pipeline.tables.files import Files
+
+Related = tuple[list[str], np.ndarray, np.ndarray]  # ids [N]; indexes into them and scores [N, K]
+
+
+def write_related(night: Night, table: Table, related: Related, policies: Policies | None) -> None:
+    """With `policies`, the ids are items'.
+
+    Each permitted variant then has its product's list, which names products by their most clicked
+    permitted variant.
+    """
+    ids, indexes, scores = related
+    variants = policies.products.variants if policies else {}
+    options = [
+        list(filter(policies.main.items.permit, variants[id_]))
+        if policies and id_ in variants
+        else [id_]
+        for id_ in ids
+    ]
+    owners = np.repeat(np.arange(len(ids)), list(map(len, options))) if ids else np.zeros(0, int)
+    rows, positions = np.nonzero(indexes[owners] != UNKNOWN)
+    at, (owner, _, other, _) = (owners[rows], positions), list(table.columns)[1:]
+    columns = {
+        owner: pa.array([id_ for each in options for id_ in each], pa.string()).take(rows),
+        "rank": positions + 1,
+        other: pa.array([next(iter(each), None) for each in options], pa.string()).take(
+            indexes[at]
+        ),
+        "score": scores[at],
+    }
+    night.project.tables.write_date(table, pa.table(columns), night.date)
+
+
+def write_bought_together(night: Night, policies: Policies) -> None:
+    """One executor counts the baskets, not the driver."""
+    tables, k = night.project.tables, night.config.publish.similar
+    if not k:
+        tables.write(BOUGHT_TOGETHER, [], [night.date])
+        return
+    ship_code(spark := night.project.spark)
+    policy = for_products(policies.main, policies.products)
+    task = partial(_together, products=policies.products, policy=policy, k=k)
+    (related,) = spark.sparkContext.parallelize([sequence_files(night)], 1).map(task).collect()
+    write_related(night, BOUGHT_TOGETHER, related, policies)
+
+
+def _together(sequences: Files, products: Products, policy: Policy, k: int) -> Related:
+    prepare_process(threads=1)
+    data = products.pooled(read_sequences(sequences)).continuing()
+    ids, cap = data.items.vocabulary.ids, policy.items.max_per_category
+    return ids, *bought_together(data.histories, ItemFilter(policy, ids), k, cap)

@@ -1,0 +1,72 @@
+import pytest
+
+from pipeline.errors import InputError
+from pipeline.scoring.named_lists import named_policies
+from pipeline.scoring.policy import todays_policy
+from tests.projects import HEADER, NO_NETWORK, make_project, nightrec
+
+FILES = {
+    "events/a.csv": HEADER + "ann,gone,2024-03-01,5\n",
+    "items.csv": (
+        "sku;Net Margin;code;brand;on_sale;note\n"
+        "a;0,5;007;O'Neil;yes;n/a\nb;0,25;7;acme;no;3\nc;;8;acme;;4\nd;-1;9;;yes;5\ne;1;1;x;no;6\n"
+    ),
+}
+ITEMS = {"path": "items.csv", "columns": {"item": "sku"}}
+
+
+@pytest.fixture(scope="module")
+def with_list(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lists")
+    assert nightrec(make_project(folder, FILES, items=ITEMS), "ingest") == 0
+    return lambda **settings: make_project(
+        folder, items=ITEMS, models=NO_NETWORK, lists={"mine": settings}
+    )
+
+
+def policy_of(project):
+    return named_policies(project, todays_policy(project))["mine"]
+
+
+@pytest.mark.parametrize(
+    ("where", "ids"),
+    [
+        ("net_margin > 0.3", "ae"),
+        ("`Net Margin` is null or code = '007'", "ac"),
+        ('brand = "O\'Neil"', "a"),
+        ("on_sale", "ad"),
+        ("brand in ('acme') and not on_sale", "b"),
+    ],
+)
+def test_where_reads_the_item_files_own_columns(with_list, where, ids):
+    assert policy_of(with_list(where=where)).items.allowed == set(ids)
+
+
+def test_a_boost_is_over_the_median_and_a_blank_counts_as_that(with_list):
+    assert policy_of(with_list(boost="Net Margin")).boosts == {"a": 1, "b": 0.5, "d": 0, "e": 2}
+
+
+@pytest.mark.parametrize(
+    ("settings", "problem"),
+    [
+        ({"where": "margni > 1"}, "`margni`"),
+        ({"where": "code >"}, "Syntax error"),
+        ({"where": "note > 3"}, "'n/a'"),
+        ({"where": "net_margin"}, "true or false"),
+        ({"where": "true; DROP TABLE x"}, "Syntax error"),
+        ({"boost": "brand"}, "cannot be cast"),
+        ({"boost": "net_margin - 5"}, "above 0 for no item"),
+    ],
+)
+def test_a_bad_expression_is_refused_by_name(with_list, settings, problem):
+    with pytest.raises(InputError, match=rf"lists.mine.{next(iter(settings))} .*{problem}"):
+        policy_of(with_list(**settings))
+
+
+def test_doctor_and_a_night_refuse_an_unknown_pin_before_any_training(tmp_path, capsys):
+    lists = {"mine": {"pins": ["a", "gone", "A"], "where": "code > 1"}}
+    project = make_project(tmp_path, FILES, items=ITEMS, lists=lists)
+    for command in ("doctor", "run"):
+        assert nightrec(project, command) != 0
+        assert 'lists.mine.pins: no item file or event names "A".' in "".join(capsys.readouterr())
+    assert not project.recorded_days()
