@@ -101,7 +101,7 @@ class SparseRows(Resizing):
         inside = (down >= 0) & (down < matrix.shape[0]) & (across >= 0)
         found = torch.zeros(inside.shape)
         if inside.any():
-            at = tuple(each.expand_as(inside)[inside].numpy() for each in (down, across))
+            at = tuple(each.expand_as(inside)[inside].numpy().copy() for each in (down, across))
             found[inside] = torch.from_numpy(matrix[at])
         return found
 

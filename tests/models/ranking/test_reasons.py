@@ -1,3 +1,4 @@
+from models.ranking.carriers import Carrier
 from models.ranking.reasons import REASONS, explain, interests_of
 from models.ranking.rules import ItemRules
 from tests.models.examples import dataset, fixed, listed, rank
@@ -22,3 +23,18 @@ def test_interests_follow_the_rings(ssept):
         {"r1"},
         {"r2"},
     ]
+
+
+def test_a_count_names_the_click_that_it_counted(models):
+    data = dataset({"ann": "r2i7 r1i2 r3i2"})
+    lists = rank(models["popular"], data, 1, rules=ItemRules(allowed=frozenset(["r1i3"])))
+    for carrier, reason in (
+        (Carrier.COOCCURRENCE, "bought_with"),
+        (Carrier.SUCCESSORS, "bought_with"),
+        (Carrier.EASE, "bought_with"),
+        (Carrier.NEIGHBOURS, "similar_customers"),
+    ):
+        lists.carriers[:] = carrier
+        found = explain("blend", models, data, lists, None)
+        named = found.vocabulary.ids[found.items[0, 0, 0]]
+        assert (REASONS[found.kinds[0, 0]], named) == (reason, "r1i2")

@@ -1,0 +1,54 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from models.data.products import Products
+from models.ranking.recommender import Recommender
+from models.ranking.rules import MAIN, ItemRules, Policy
+from tests.models.examples import dataset, fixed, listed, rings
+
+SCORES = {"a": 5, "b": 4, "c": 3, "d": 2, "e": 1}
+KINDS = ItemRules(categories={"a": ["tea"], "b": ["tea"], "c": ["tea", "mug"], "e": ["mug"]})
+
+
+def named(data, policy):
+    recommender = Recommender({"model": fixed(**SCORES)}, Policy(1, True), {"own": policy})
+    return listed(recommender.all_lists(data, {"model": [MAIN, "own"]})["model"]["own"])
+
+
+@pytest.mark.parametrize(
+    ("policy", "lists"),
+    [
+        (Policy(3, False, only_seen=True), ["d", "a e"]),
+        (Policy(2, True, boosts={"e": 1000, "a": 0}), ["e c", "b c"]),
+        (Policy(2, True, pins=("e", "new")), ["e new", "new b"]),
+        (Policy(2, True, ItemRules(frozenset("e")), pins=("e", "c")), ["c a", "c b"]),
+        (Policy(2, True, KINDS, per_category=True), ["c e a c", "c b c"]),
+    ],
+)
+def test_a_named_list_follows_its_own_policy(policy, lists):
+    assert named(dataset({"ann": "d -b", "bob": "e a"}), policy) == lists
+
+
+def test_an_item_rests_unless_it_was_taken_after_it_was_served():
+    data = dataset({"ann": "b e a"}, items="a b c d e")
+    served = dataset({"ann": "a b c"}, items="a b c d e").histories
+    data = replace(data, resting={"own": replace(served, times=np.ones(3, int))})
+    assert named(data.without_taken(), Policy(3, False)) == ["a d e"]
+
+
+def test_other_lists_leave_the_main_list_as_it_is(models):
+    data, main = rings(30, seed=1), Policy(5, True)
+    others = {"again": Policy(3, False, only_seen=True), "far": Policy(8, True, discovery=1)}
+    together = Recommender(models, main, others).all_lists(data, {"blend": [MAIN, *others]})
+    alone = Recommender(models, main).lists(data, ["blend"])["blend"]
+    assert listed(together["blend"][MAIN]) == listed(alone)
+
+
+def test_a_product_that_the_item_file_no_longer_has_is_not_listed():
+    sizes = Products({"s": "tee", "m": "tee"}, clicks={"m": 2})
+    model, data = fixed(**{sizes.product_of["s"]: 2, "a": 1}), dataset({"ann": "z"})
+    for products, expected in ((sizes, "m a"), (Products(), "a")):
+        recommender = Recommender({"model": model}, Policy(2, True), products=products)
+        assert listed(recommender.lists(data, ["model"])["model"]) == [expected]
