@@ -41,7 +41,6 @@ def with_cold_start_items(model: Model, catalogue: Entities, most: int) -> Model
         nearest = top_k(cosines, NEIGHBOURS)
         weights = (cosines.gather(1, nearest) / TEMPERATURE).softmax(dim=1)
         for tensor in by_item:
-            tensor[rows] = torch.einsum(
-                "bn,bn...->b...", weights, tensor[torch.from_numpy(searched)[nearest]]
-            )
+            neighbours = tensor[torch.from_numpy(searched)[nearest]].float()
+            tensor[rows] = torch.einsum("bn,bn...->b...", weights, neighbours).to(tensor.dtype)
     return grown.eval()

@@ -1,13 +1,11 @@
 """Register a trained model. Its weights move from the night's folder into its MLflow version."""
 
 import shutil
-import time
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import Any
 
 import mlflow
-from mlflow.entities import Metric
 from mlflow.models.model import ModelInfo
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
@@ -15,9 +13,10 @@ from models.registry import dependencies
 from pipeline.errors import DamageError
 from pipeline.releases.portable import write_portable_code
 from pipeline.releases.registry import Registry
+from pipeline.releases.run_details import log_training
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import code_version, fingerprint
-from pipeline.runs.results import ClicksResult, SequencesResult, TrainResult, ValidateResult
+from pipeline.runs.results import SequencesResult, TrainResult
 from pipeline.scoring.bundle import STAGES, damaged_weights, write_manifest, write_products
 from pipeline.scoring.products import products_of, with_clicks
 from pipeline.scoring.training_data import sequence_files
@@ -71,9 +70,9 @@ def register(
             needs = " ".join(map("/".join, manifest["dependencies"].items()))
             tags = {"date": str(night.date), "model": model, "code_version": code_version()}
             tags |= {"identity": identity, "dependencies": needs}
-            with registry.open_run(f"{night.date} {model}") as run:
+            with registry.open_run(f"{night.date} {model}"):
                 mlflow.set_tags(tags)
-                _log_training(night, model, registry, run.info.run_id)
+                log_training(night, model, registry, identity)
                 logged = _log_model(model, _write_bundle(night, scratch, weights, manifest))
             found = registry.create_version(model, logged, tags)
         elif not _moved_to(night, model):  # trained again, to equal weights
@@ -131,33 +130,3 @@ def _log_model(model: str, bundle: Path) -> ModelInfo:
         # A local suffix such as +cpu names a build that no index serves.
         pip_requirements=[f"{p}=={installed_version(p).partition('+')[0]}" for p in REQUIREMENTS],
     )
-
-
-def _log_training(night: Night, model: str, registry: Registry, run_id: str) -> None:
-    config, trained = night.config, night.result(TrainResult, model)
-    start = trained.lineage.get("start", "cold")
-    params = trained.settings | {"seed": config.seed, "device": trained.device, "start": start}
-    params |= {f"evaluation.{key}": value for key, value in config.evaluation}
-    for result in (
-        night.result(ValidateResult),
-        night.result(ClicksResult),
-        night.result(SequencesResult),
-    ):
-        params |= {f"table.{name}": version for name, version in result.tables.items()}
-    now, curves = int(time.time() * 1000), []
-    for stage, details in trained.stages.items():
-        params |= {f"{stage}.cutoff": details["cutoff"], f"{stage}.epochs": details["epochs"]}
-        for epoch, values in enumerate(details["curve"], start=1):
-            for key, value in values.items():
-                part = stage if key in ("loss", "seconds") else "validation"
-                curves.append(Metric(f"{part}_{key}", value, now, epoch))
-    mlflow.log_params(params)
-    registry.client.log_batch(run_id, curves)
-    fitted = trained.stages["fit"]
-    if worth := fitted.get("worth"):
-        mlflow.log_metrics({f"source_recall.{name}": v for name, v in fitted["recall"].items()})
-        names = sorted(worth, key=worth.get, reverse=True)
-        mlflow.log_table({"feature": names, "worth": [worth[n] for n in names]}, "features.json")
-    mlflow.log_dict(config.shareable(), "config.json")
-    if trained.notes:
-        mlflow.set_tag("mlflow.note.content", "\n".join(trained.notes))

@@ -119,7 +119,10 @@ class Registry:
         versions = {(v.tags["date"], v.tags["model"], str(v.version)): v for v in self.versions()}
         for key in versions.keys() & verdicts.keys():
             tags = {"verdict": verdicts[key].outcome, "verdict_reason": verdicts[key].reason}
-            for tag, value in tags.items() - versions[key].tags.items():
+            changed = tags.items() - versions[key].tags.items()
+            if changed and (run_id := versions[key].run_id):
+                self._show_verdict(run_id, f"{key[0]} {key[1]}: {verdicts[key].outcome}")
+            for tag, value in changed:
                 self.client.set_model_version_tag(versions[key].name, key[2], tag, value)
         for alias, release in ((CHAMPION, champion), (CHALLENGER, challenger)):
             held = versions.keys() & release.versions_not_in(None) if release else set()
@@ -130,6 +133,11 @@ class Registry:
                     self.client.set_registered_model_alias(name, alias, numbers[model])
                 else:
                     self.client.delete_registered_model_alias(name, alias)
+
+    def _show_verdict(self, run_id: str, name: str) -> None:
+        """MLflow's comparison of versions shows no tags, but it does show the runs' names."""
+        if self.client.search_runs([self.experiment_id], f"attributes.run_id = '{run_id}'"):
+            self.client.update_run(run_id, name=name)
 
     def find(self, model: str, reference: str) -> ModelVersion | None:
         """The version with this number or alias."""

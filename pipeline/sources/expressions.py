@@ -65,7 +65,7 @@ class ItemColumns:
                 raise InputError(f'{key} "{expression}" cannot be used: it must give {wanted}.')
             rows = found.select(ID, F.col("value").cast(cast)).dropna().toArrow()
         except PySparkException as error:
-            problem = str(error).splitlines()[0].partition(" Did you mean")[0]
+            problem = str(error).strip().splitlines()[0].partition(" Did you mean")[0]
             raise InputError(
                 f'{key} "{expression}" cannot be used: {problem}\n'
                 f"The item file's columns are {', '.join(self.kinds)[:500]}."

@@ -86,7 +86,9 @@ def blaming_settings(source: Source, section: str) -> Iterator[None]:
             key = f'where "{source.where}"'
         else:
             raise
-        raise InputError(f"{section}.{key} cannot be used: {str(error).splitlines()[0]}") from None
+        raise InputError(
+            f"{section}.{key} cannot be used: {str(error).strip().splitlines()[0]}"
+        ) from None
 
 
 def _read(

@@ -53,6 +53,7 @@ def _on_merit(night: Night, challenger: Release) -> Verdict:
     """The verdict that the challenger earns, before any rollback has its say."""
     from pipeline.releases.comparison import NotComparableError, compare, judge_challenger
     from pipeline.releases.registry import Registry
+    from pipeline.releases.run_details import log_comparison
 
     ledger, served = read_ledger(night.project), night.config.publish.serve
     if ledger.champion is None:
@@ -74,4 +75,6 @@ def _on_merit(night: Night, challenger: Release) -> Verdict:
     except NotComparableError as error:
         return Verdict(PROMOTED, f"Not compared: the {error}")
     wins, reason = judge_challenger(comparison, night.config.promotion)
-    return Verdict(PROMOTED if wins else REFUSED, reason, comparison.summary("champion"))
+    summary = comparison.summary("champion")
+    log_comparison(night, {label: versions[label] for label in ("challenger", "champion")}, summary)
+    return Verdict(PROMOTED if wins else REFUSED, reason, summary)

@@ -89,9 +89,17 @@ def test_runs_hold_metrics_curves_and_lineage(project):
     }
     assert all(0 < run.data.metrics["ndcg_at_10"] < 1 for run in runs.values())
     assert "auc" in runs["purs"].data.metrics
-    losses = mlflow.get_metric_history(runs["ssept"].info.run_id, "fit_loss")
+    assert runs["ssept"].info.run_name == "2025-03-31 ssept: promoted"
+    shown = runs["ssept"].data.params
+    assert (shown["data"], shown["data.test"]) == (
+        "2025-03-02 to 2025-03-31",
+        "2025-03-25 to 2025-03-31",
+    )
+    assert shown["epochs"] == "3"
+    training = training_of(mlflow, runs["ssept"])
+    losses = mlflow.get_metric_history(training.info.run_id, "fit_loss")
     assert [loss.step for loss in losses] == [1, 2, 3]
-    params = runs["ssept"].data.params
+    params = training.data.params
     assert [params[f"{stage}.cutoff"][:10] for stage in ("fit", "holdout", "served")] == [
         "2025-03-18",
         "2025-03-25",
@@ -100,9 +108,15 @@ def test_runs_hold_metrics_curves_and_lineage(project):
     assert params["table.events"] == "1"
 
 
+def training_of(mlflow, run):
+    query = f"tags.mlflow.parentRunId = '{run.info.run_id}'"
+    return mlflow.search_runs([run.info.experiment_id], query)[0]
+
+
 def test_the_blend_shows_each_sources_recall_and_each_features_worth(project):
     mlflow = client(project)
     run = mlflow.get_run(mlflow.get_model_version_by_alias("demo-blend", "champion").run_id)
+    run = training_of(mlflow, run)
     recall = {k: v for k, v in run.data.metrics.items() if k.startswith("source_recall.")}
     assert 0 < recall["source_recall.ssept"] <= recall["source_recall.all"] == max(recall.values())
     worth = pd.read_json(

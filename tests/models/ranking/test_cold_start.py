@@ -10,10 +10,10 @@ from models.evaluation.splits import leave_one_out
 from models.popular.config import PopularConfig
 from models.ranking.cold_start import with_cold_start_items
 from models.ranking.config import BlendConfig
-from models.ranking.rules import ItemRules
+from models.ranking.rules import ItemRules, Policy
 from models.training.stages import fit
 from models.training.trainer import TrainingOptions
-from tests.models.examples import dataset, listed, rank
+from tests.models.examples import blend_lists, dataset, listed, rank
 
 
 def test_a_new_item_goes_to_the_users_of_its_kind(ssept):
@@ -27,6 +27,15 @@ def test_a_new_item_goes_to_the_users_of_its_kind(ssept):
     )
     users = dataset({"ann": "r1i1 r1i2 r1i3", "bob": "r2i1 r2i2 r2i3"})
     assert listed(rank(model, users, 3, rules=rules)) == ["r1new r2new", "r2new r1new"]
+
+
+def test_all_the_default_models_take_new_items_together(models):
+    ids = [*models["ssept"].items.vocabulary.ids, "r1new"]
+    features = encode_features({"ring": [id_[:2] for id_ in ids]}, len(ids))
+    catalogue = Entities(Vocabulary(ids), features)
+    grown = {name: with_cold_start_items(each, catalogue, 10) for name, each in models.items()}
+    policy = Policy(3, True, ItemRules(allowed=frozenset(["r1new"])), discovery=0.5)
+    assert blend_lists(grown, dataset({"ann": "r1i1 r1i2"}), policy) == ["r1new"]
 
 
 def test_a_title_alone_earns_a_new_item_a_place_in_the_blend():

@@ -15,8 +15,8 @@ IS_CONTROL = np.arange(400) < 100
 
 
 def test_the_interval_covers_a_known_lift_and_finds_none_by_more_than_chance():
-    assert 93 <= trials(100, 2000, 0.1)[0] <= 97
-    assert trials(100, 2000, 0)[1] <= 9  # 5 are expected; 10 or more come once in 35 times
+    assert 930 <= trials(1000, 1000, 0.1)[0] <= 970
+    assert trials(1000, 1000, 0)[1] <= 65  # 50 are expected, give or take 7
 
 
 def test_with_no_earlier_clicks_it_is_welchs_interval_and_with_them_narrower():

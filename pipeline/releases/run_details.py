@@ -1,0 +1,83 @@
+"""What a version's MLflow run shows.
+
+MLflow's comparison of versions lists every param and metric of their runs. So these hold only what
+a choice between versions needs, and how the training went is in a nested run.
+"""
+
+import time
+from datetime import date, datetime
+from typing import Any
+
+import mlflow
+from mlflow.entities import Metric
+
+from pipeline.releases.comparison import METRICS
+from pipeline.releases.registry import Registry
+from pipeline.runs.context import Night
+from pipeline.runs.results import ClicksResult, SequencesResult, TrainResult, ValidateResult
+from pipeline.sources.days import Days
+
+
+def log_training(night: Night, model: str, registry: Registry, identity: str) -> None:
+    """Log to the open run."""
+    config, trained = night.config, night.result(TrainResult, model)
+    is_setting = type(config.model_settings[model]).model_fields.__contains__
+    params = {
+        "data": f"{min(Days.of(night.project).events, default=night.date)} to {night.date}",
+        "data.clicks": f"{night.result(ValidateResult).clicks:,}",
+        "data.test": _window(night, trained.stages["holdout"]["cutoff"]) or config.evaluation.split,
+        "seed": config.seed,
+        "start": trained.lineage.get("start", "cold"),
+    }
+    mlflow.log_params(params | {k: v for k, v in trained.settings.items() if is_setting(k)})
+    mlflow.log_dict(config.shareable(), "config.json")
+    if trained.notes:
+        mlflow.set_tag("mlflow.note.content", "\n".join(trained.notes))
+    name = f"{night.date} {model} training"
+    with mlflow.start_run(run_name=name, nested=True, tags={"identity": identity}) as run:
+        mlflow.log_params({k: v for k, v in trained.settings.items() if not is_setting(k)})
+        _log_course(night, trained, registry, run.info.run_id)
+
+
+def _log_course(night: Night, trained: TrainResult, registry: Registry, run_id: str) -> None:
+    params: dict[str, Any] = {"device": trained.device}
+    params |= {f"evaluation.{key}": value for key, value in night.config.evaluation}
+    for result in (
+        night.result(ValidateResult),
+        night.result(ClicksResult),
+        night.result(SequencesResult),
+    ):
+        params |= {f"table.{name}": version for name, version in result.tables.items()}
+    now, curves = int(time.time() * 1000), []
+    for stage, details in trained.stages.items():
+        params |= {f"{stage}.cutoff": details["cutoff"], f"{stage}.epochs": details["epochs"]}
+        for epoch, values in enumerate(details["curve"], start=1):
+            for key, value in values.items():
+                part = stage if key in ("loss", "seconds") else "validation"
+                curves.append(Metric(f"{part}_{key}", value, now, epoch))
+    mlflow.log_params(params)
+    registry.client.log_batch(run_id, curves)
+    fitted = trained.stages["fit"]
+    if worth := fitted.get("worth"):
+        mlflow.log_metrics({f"source_recall.{name}": v for name, v in fitted["recall"].items()})
+        names = sorted(worth, key=worth.get, reverse=True)
+        mlflow.log_table({"feature": names, "worth": [worth[n] for n in names]}, "features.json")
+
+
+def log_comparison(
+    night: Night, versions: dict[str, tuple[str, str]], summary: dict[str, Any]
+) -> None:
+    """Log each version's figures under the window's name, so that one row holds one window."""
+    registry, window = Registry(night.project), _window(night, summary["since"])
+    for label, (model, version) in versions.items():
+        row, found = summary["rows"].get(label, {}), registry.find(model, version)
+        for name in (name for name in METRICS if name in row):
+            key = f"{window}/{name}_at_{summary['k']}"
+            registry.client.log_metric(str(found and found.run_id), key, row[name][0])
+
+
+def _window(night: Night, start: str | None) -> str | None:
+    if start is None:
+        return None
+    first: date = datetime.fromisoformat(start).astimezone(night.config.zone).date()
+    return f"{first} to {night.date}"
