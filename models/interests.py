@@ -73,15 +73,21 @@ def _mode_weights(points: Tensor, mask: Tensor) -> Tensor:
     scaled = points / median.sqrt()[:, None, None]
     # Of -c|x - p|^2, the term in x alone cancels when the weights are normalised.
     offsets = (-SHARPNESS * scaled.square().sum(-1)).masked_fill(~mask, -1e30)[:, None]
-    shifted = scaled
+    shifted, weights = scaled.clone(), torch.empty_like(squared)
+    rows = torch.arange(len(points), device=points.device)
     for _ in range(MAX_SHIFTS):
-        weights = torch.baddbmm(offsets, shifted, scaled.mT, alpha=2 * SHARPNESS).softmax(-1)
-        moved = weights @ scaled
+        own, at = scaled[rows], shifted[rows]
+        weights[rows] = found = torch.baddbmm(
+            offsets[rows], at, own.mT, alpha=2 * SHARPNESS
+        ).softmax(-1)
+        moved = found @ own
         # Settling is decided for each point, so a result never depends on the rest of the batch.
-        moving = (moved - shifted).square().sum(-1, keepdim=True) > SETTLED**2
-        shifted = torch.where(moving, moved, shifted)
-        if not points.is_cuda and not moving.any():  # asking a GPU would wait for it
-            break
+        moving = (moved - at).square().sum(-1, keepdim=True) > SETTLED**2
+        shifted[rows] = torch.where(moving, moved, at)
+        if not points.is_cuda:  # asking a GPU would wait for it
+            rows = rows[(moving[..., 0] & mask[rows]).any(dim=1)]
+            if not len(rows):
+                break
     near = (_squared_distances(shifted, shifted) < SAME_MODE**2) & pairs
     leaders = near.byte().argmax(dim=2)  # the first point that reached the same mode
     return weights.gather(1, leaders[:, :, None].expand_as(weights))

@@ -19,16 +19,35 @@ def blended(
     blend: Blend, batch: Batch, members: Mapping[str, Member], policies: Mapping[str, Policy]
 ) -> Batch:
     """Each list's candidates with the log-odds of a click, as if that list were the only one."""
-    first, ranked = next(iter(batch.values())), {}
+    first, ranked = next(iter(batch.values())), dict[str, Candidates]()
     joint = first if len(batch) == 1 else _joined(batch)
     shared, activity = blend.features(joint, members), blend.activity(first.histories)
-    for key, candidates in batch.items():
-        features = shared if candidates is joint else _own(shared, joint, candidates)
-        scores = blend.scores(features, candidates.mask, policies[key].only_seen)
-        log_odds = blend.calibration.log_odds(scores, candidates.mask, activity)
-        carriers = carriers_of(blend, features, candidates.items, candidates.mask)
-        ranked[key] = blend.rescored(candidates, log_odds)._replace(carriers=carriers)
+    # The trees read only count features, which no list changes. The last column takes the padding.
+    by_trees = torch.full((len(shared), shared.shape[1] + 1), torch.nan)
+    for key, own in batch.items():
+        only_seen = policies[key].only_seen
+        twins = (
+            k for k in ranked if policies[k].only_seen == only_seen and _is_same(batch[k], own)
+        )
+        if twin := next(twins, None):
+            ranked[key] = ranked[twin]
+            continue
+        if own is joint:
+            scores = blend.scores(features := shared, own.mask, only_seen)
+        else:
+            places = torch.searchsorted(joint.items.where(joint.mask, -1), own.items.contiguous())
+            places = places.where(own.mask, shared.shape[1])
+            features, known = _own(shared, places, own.mask), by_trees.gather(1, places)
+            scores = blend.scores(features, own.mask, only_seen, known)
+            by_trees.scatter_(1, places, known)
+        log_odds = blend.calibration.log_odds(scores, own.mask, activity)
+        carriers = carriers_of(blend, features, own.items, own.mask)
+        ranked[key] = blend.rescored(own, log_odds)._replace(carriers=carriers)
     return ranked
+
+
+def _is_same(one: Candidates, other: Candidates) -> bool:
+    return one.items.equal(other.items) and one.mask.equal(other.mask)
 
 
 def _joined(batch: Batch) -> Candidates:
@@ -38,9 +57,8 @@ def _joined(batch: Batch) -> Candidates:
     return next(iter(batch.values()))._replace(items=items.clamp(min=0), scores=scores)
 
 
-def _own(shared: Tensor, joint: Candidates, candidates: Candidates) -> Tensor:
-    places = torch.searchsorted(joint.items.where(joint.mask, -1), candidates.items.contiguous())
+def _own(shared: Tensor, places: Tensor, mask: Tensor) -> Tensor:
     features = shared[torch.arange(len(places))[:, None], places.clamp(max=shared.shape[1] - 1)]
     for scores in features[..., : len(MEMBERS)].unbind(-1):
-        scores.copy_(centred(scores, candidates.mask & (scores != 0)))
+        scores.copy_(centred(scores, mask & (scores != 0)))
     return features

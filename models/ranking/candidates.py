@@ -3,7 +3,7 @@
 Several lists are served in one pass: each has candidates of its own, and they share the scoring.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +56,8 @@ class CandidateSelector:
         """How many candidates a list takes from each other model, for each of its sections."""
         policy = self.policies[key]
         counts = self.models[name].config.retrieval(self.models, bool(policy.discovery))
-        return {source: max(count // policy.sections, depth) for source, count in counts.items()}
+        least = depth if policy.per_category or policy.items.max_per_category else policy.k
+        return {source: max(count // policy.sections, least) for source, count in counts.items()}
 
     def retrieve(self, data: Dataset, wanted: Mapping[str, Depths]) -> Retrieved:
         """Rank the catalogue once for each model that gives candidates to any wanted list."""
@@ -105,7 +106,7 @@ class CandidateSelector:
             batch = rows[start : start + size]
             own = histories.take(batch)
             planes = model.planes(own) if isinstance(model, Blend) else None
-            pool = Pool(batch, own, {}, {}, planes)
+            pool, by_kind = Pool(batch, own, {}, {}, planes), {}
             for key in depths:
                 policy, sources = self.policies[key], {s: e[batch] for s, e in found[key].items()}
                 excluded = [own] * policy.exclude_seen
@@ -113,9 +114,19 @@ class CandidateSelector:
                 only = own.clicks if policy.only_seen else None
                 eligible = Eligibility(self.filter(name, key).permitted, excluded, only)
                 if isinstance(model, Blend) and isinstance(given, dict) and (sources or planes):
-                    sources |= own_sources(model.config, own, planes or {}, policy, eligible)
+                    kind = self._kind(name, key, key in resting)
+                    if kind not in by_kind:
+                        by_kind[kind] = own_sources(
+                            model.config, own, planes or {}, policy, eligible
+                        )
+                    sources |= by_kind[kind]
                 pool.eligible[key], pool.sources[key] = eligible, sources
             yield pool
+
+    def _kind(self, name: str, key: str, rests: bool) -> Hashable:
+        """Equal for the lists to which the same items are eligible."""
+        policy, permitted = self.policies[key], self.filter(name, key).permitted
+        return key if rests else (policy.exclude_seen, policy.only_seen, permitted.tobytes())
 
     def _found(
         self, name: str, key: str, data: Dataset, depth: int, given: Retrieved | np.ndarray

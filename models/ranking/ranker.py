@@ -124,12 +124,18 @@ class Blend(CountingModel):
     def activity(self, histories: Histories) -> Tensor:  # -> [B, Activity.names]
         return cast(Activity, self.counts["activity"]).of(histories, int(self.now))
 
-    def scores(self, features: Tensor, mask: Tensor, only_seen: bool = False) -> Tensor:
+    def scores(
+        self,
+        features: Tensor,
+        mask: Tensor,
+        only_seen: bool = False,
+        by_trees: Tensor | None = None,
+    ) -> Tensor:
         """[B, P]. A blend that has never been shown a repeat orders seen items by a fixed rule."""
         repeat = self.names.index("repeat")
         if only_seen and not (self.weights.vector() + self.ranker.linear.vector())[repeat]:
             return features @ torch.tensor([REPEAT_RULE.get(name, 0.0) for name in self.names])
-        return self.weights(features) + self.ranker(features, mask)
+        return self.weights(features) + self.ranker(features, mask, by_trees)
 
     def chances(self, ranked: Candidates) -> Tensor:
         return self.calibration.chances(ranked.scores, self.activity(ranked.histories))

@@ -5,12 +5,14 @@ a choice between versions needs, and how the training went is in a nested run.
 """
 
 import time
+from collections.abc import Collection
 from datetime import date, datetime
 from typing import Any
 
 import mlflow
 from mlflow.entities import Metric
 
+from models.registry import MODELS, dependencies
 from pipeline.releases.comparison import METRICS
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
@@ -21,7 +23,6 @@ from pipeline.sources.days import Days
 def log_training(night: Night, model: str, registry: Registry, identity: str) -> None:
     """Log to the open run."""
     config, trained = night.config, night.result(TrainResult, model)
-    is_setting = type(config.model_settings[model]).model_fields.__contains__
     params = {
         "data": f"{min(Days.of(night.project).events, default=night.date)} to {night.date}",
         "data.clicks": f"{night.result(ValidateResult).clicks:,}",
@@ -29,14 +30,22 @@ def log_training(night: Night, model: str, registry: Registry, identity: str) ->
         "seed": config.seed,
         "start": trained.lineage.get("start", "cold"),
     }
-    mlflow.log_params(params | {k: v for k, v in trained.settings.items() if is_setting(k)})
+    for each in dependencies(model, config.model_settings[model], config.model_settings):
+        prefix, settings = f"{each}." * (each != model), night.result(TrainResult, each).settings
+        params |= {prefix + key: settings[key] for key in settings.keys() & _keys(each)}
+    mlflow.log_params(params)
     mlflow.log_dict(config.shareable(), "config.json")
     if trained.notes:
         mlflow.set_tag("mlflow.note.content", "\n".join(trained.notes))
     name = f"{night.date} {model} training"
     with mlflow.start_run(run_name=name, nested=True, tags={"identity": identity}) as run:
-        mlflow.log_params({k: v for k, v in trained.settings.items() if not is_setting(k)})
+        mlflow.log_params({k: v for k, v in trained.settings.items() if k not in _keys(model)})
         _log_course(night, trained, registry, run.info.run_id)
+
+
+def _keys(model: str) -> Collection[str]:
+    """Of its settings. The rest of what it records, such as the blend's weights, was learned."""
+    return MODELS[model].config.model_fields.keys()
 
 
 def _log_course(night: Night, trained: TrainResult, registry: Registry, run_id: str) -> None:
