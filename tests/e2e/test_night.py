@@ -174,17 +174,18 @@ def test_status_doctor_and_report(project, capsys):
 
 def test_every_served_row_has_a_reason_and_show_prints_it(project, capsys):
     live, clicks = table(project, "live"), table(project, "clicks").query("clicked")
-    assert set(live.reason) == {"history", "trending"}
+    assert set(live.reason) == {"history", "trending", "bought_with", "similar_customers"}
     has_clicked = live.user_id.isin(clicks.user_id)
     assert set(live[~has_clicked].reason) == {"trending"}
     assert live[has_clicked].unexpectedness.between(0, 2).all()
     assert live.score.between(0, 1, inclusive="neither").all()
-    named = live.query("reason == 'history'").explode("reason_item_ids")
+    named = live.query("reason != 'trending'").explode("reason_item_ids")
     assert set(zip(named.user_id, named.reason_item_ids, strict=True)) <= set(
         zip(clicks.user_id, clicks.item_id, strict=True)
     )
 
-    row, titles = named.iloc[0], dict(rows(project, "items", "item_id", "title"))
+    row = named.query("reason == 'history'").iloc[0]
+    titles = dict(rows(project, "items", "item_id", "title"))
     shown = printed(project, capsys, "show", row.user_id)
     assert "blend, version 1, source model" in shown
     assert re.search(

@@ -227,3 +227,16 @@ def test_a_rating_that_is_no_number_does_not_hide_the_scale(tmp_path):
     )
     assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 0
     assert load_config(tmp_path / "nightrec.yaml").clicks.scale == (1, 5)
+
+
+def test_a_header_above_ids_with_no_digit_is_read_and_a_parent_is_proposed(tmp_path):
+    skus = ["TEE-S", "TEE-M", "MUG", "CAP"]
+    orders = [(f"c{n % 7}", skus[n % 4], f"2024-03-{1 + n % 28:02} 10:00") for n in range(40)]
+    products = [(sku, "TEE" * ("-" in sku), f"The {sku}") for sku in skus]
+    files = {
+        "orders.csv": lines(",", [("customer_id", "sku", "ordered_at"), *orders]),
+        "products.csv": lines(",", [("sku", "parent_sku", "title"), *products]),
+    }
+    assert init(tmp_path, files, tmp_path / "orders.csv", "--items", tmp_path / "products.csv") == 0
+    columns = load_config(tmp_path / "nightrec.yaml").items.columns
+    assert (columns.item, columns.parent, columns.title) == ("sku", "parent_sku", "title")
