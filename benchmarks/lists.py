@@ -62,7 +62,7 @@ def _project(lists: dict[str, Any]) -> Project:
 
 def table(_: list[str]) -> Iterator[list[object]]:
     _write_item_file()
-    for day in NIGHTS:
+    for day in NIGHTS if _project(LISTS).live_date() != NIGHTS[-1] else ():
         run_night(_project(LISTS), day)
     seconds: dict[int, list[float]] = {0: [], len(LISTS): []}
     for lists in [{}, LISTS] * ROUNDS:

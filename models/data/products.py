@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,7 @@ MARK = "\x1f"  # before a parent's id, which makes a product's id that no item h
 OWN_CLICK, SAME_LABEL = 1000.0, 3.0
 ROWS_AT_ONCE = 1 << 14
 
+T = TypeVar("T")
 # Users [N] and variants [N, any] -> [N, any]
 _Lookup = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -25,10 +27,14 @@ def is_product(id_: str) -> bool:
     return id_.startswith(MARK)
 
 
+def _words(text: str | None) -> frozenset[str]:
+    return frozenset(re.findall(r"[^\W_]+", (text or "").lower()))
+
+
 @dataclass(frozen=True)
 class Products:
     parents: Mapping[str, str] = field(default_factory=dict)  # by variant
-    titles: Mapping[str, str] = field(default_factory=dict)  # by variant
+    titles: Mapping[str, str] = field(default_factory=dict)  # by variant, and by parent
     clicks: Mapping[str, int] = field(default_factory=dict)  # by variant
 
     def __bool__(self) -> bool:
@@ -45,9 +51,32 @@ class Products:
     @cached_property
     def product_of(self) -> dict[str, str]:
         """For each variant, and for each parent's own id, which stands for the whole product."""
-        return {parent: MARK + parent for parent in self.parents.values()} | {
+        return {parent: MARK + parent for parent in self.wholes.values()} | {
             id_: MARK + parent for id_, parent in self.parents.items()
         }
+
+    @cached_property
+    def wholes(self) -> dict[str, str]:
+        """By variant, the id that stands for its whole product, if one does.
+
+        Where items and parents are numbered apart, a parent's id may be an unrelated item's. That
+        item has another parent, or a title that shares no word with any of the variants'.
+        """
+        found: dict[str, str] = {}
+        for ids in self.variants.values():
+            parent = self.parents[ids[0]]
+            own, *theirs = (_words(self.titles.get(id_)) for id_ in (parent, *ids))
+            is_unrelated = own and all(len(each) > 1 and not own & each for each in theirs)
+            if parent not in self.parents and not is_unrelated:
+                found |= dict.fromkeys(ids, parent)
+        return found
+
+    def inherited(self, values: Mapping[str, T]) -> dict[str, T]:
+        """With its parent's value for each variant that has none."""
+        return {id_: values[of] for id_, of in self.wholes.items() if of in values} | dict(values)
+
+    def with_variants(self, ids: Iterable[str]) -> frozenset[str]:
+        return frozenset(self.inherited(dict.fromkeys(ids)))
 
     def ids_for(self, ids: Iterable[str]) -> list[str]:
         """The ids by which models know these items."""
@@ -71,7 +100,7 @@ class Products:
         labels: dict[str, str] = {}
         for ids in self.variants.values():
             for texts in ([self.titles.get(id_) or "" for id_ in ids], ids):
-                words = [frozenset(re.findall(r"[^\W_]+", text.lower())) for text in texts]
+                words = list(map(_words, texts))
                 if len(set(words)) > 1:
                     shared = frozenset.intersection(*words)
                     own = (" ".join(sorted(each - shared)) for each in words)

@@ -63,9 +63,10 @@ class Recommender:
 
     def as_variants(self, key: str, lists: Lists, data: Dataset) -> Lists:
         """`data` is not pooled."""
-        return (
-            with_variants(lists, data, self.given[key], self.products) if self.products else lists
-        )
+        if not self.products:
+            return lists
+        categories = self.policies[key].items.category_names
+        return with_variants(lists, data, self.given[key], self.products, categories)
 
     @torch.inference_mode()
     def all_lists(
@@ -84,13 +85,15 @@ class Recommender:
 
     @torch.inference_mode()
     def chances_of(self, name: str, data: Dataset, item_id: str) -> np.ndarray:
-        """A blend's score of one item for each user; NaN where it is not eligible or not known."""
+        """A model's score of one item for each user; NaN where it is not eligible or not known."""
         model, depths = self.models[name], {MAIN: 1}
         (item,) = model.items.vocabulary.indexes([item_id])
         found = np.full(len(data.histories), np.nan)
         given = self.selector.retrieve(data, {name: depths})
         for pool in self.selector.pools(name, data, depths, given):
-            pool.sources[MAIN]["asked"] = np.full((len(pool.rows), 1), item)
+            # A blend's chance depends on the user's other candidates.
+            others = pool.sources[MAIN] if isinstance(model, Blend) else {}
+            pool.sources[MAIN] = others | {"asked": np.full((len(pool.rows), 1), item)}
             batch = self.selector.scored(name, model.scorer(), pool, depths)
             ranked = self._ranked(name, batch)[MAIN]
             rows, positions = (ranked.mask & (ranked.items == item)).nonzero(as_tuple=True)

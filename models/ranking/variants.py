@@ -1,7 +1,10 @@
 """From a policy on items to one on products, and from lists of products back to items."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
+
+import numpy as np
 
 from models.data.dataset import Dataset
 from models.data.products import Products
@@ -29,18 +32,32 @@ def for_products(policy: Policy, products: Products) -> Policy:
             boosts[product] = fmean(policy.boosts.get(id_, 1) for id_ in ids)
     excluded = rules.excluded.union(products.product_of)
     rules = replace(rules, excluded=excluded, categories=categories, products=frozenset(options))
-    pins = dict.fromkeys(products.ids_for(filter(policy.items.permit, policy.pins)))
-    return replace(policy, items=rules, boosts=boosts, pins=tuple(pins))
+    wholes = set(products.wholes.values())  # a parent's own stock says nothing of its variants'
+    pins = products.ids_for(pin for pin in policy.pins if pin in wholes or policy.items.permit(pin))
+    return replace(policy, items=rules, boosts=boosts, pins=tuple(dict.fromkeys(pins)))
 
 
-def with_variants(lists: Lists, data: Dataset, policy: Policy, products: Products) -> Lists:
-    """Each product as its pinned variant, or else the user's likeliest. `policy` is on items."""
-    permit, parents = policy.items.permit, products.parents
-    pinned = {parents[id_]: id_ for id_ in reversed(policy.pins) if id_ in parents and permit(id_)}
-    items, vocabulary = products.likeliest(
-        lists.items,
-        lists.vocabulary,
-        data,
-        lambda id_: permit(id_) and pinned.get(parents[id_], id_) == id_,
-    )
-    return replace(lists, items=items, vocabulary=vocabulary)
+def with_variants(
+    lists: Lists, data: Dataset, policy: Policy, products: Products, categories: Sequence[str]
+) -> Lists:
+    """Each product as its pinned variant, or else the user's likeliest. `policy` is on items.
+
+    In a list by category, the variant is one of its section's, of `categories`.
+    """
+    sections = (policy.per_category and list(categories)) or [""]
+    parts, vocabulary = [], lists.vocabulary
+    for category, items in zip(sections, np.hsplit(lists.items, len(sections)), strict=True):
+        permit = _permit(policy, products, category)
+        items, vocabulary = products.likeliest(items, vocabulary, data, permit)
+        parts.append(items)
+    return replace(lists, items=np.hstack(parts), vocabulary=vocabulary)
+
+
+def _permit(policy: Policy, products: Products, category: str) -> Callable[[str], bool]:
+    def fits(id_: str) -> bool:
+        rules = policy.items
+        return rules.permit(id_) and (not category or category in rules.categories.get(id_, ()))
+
+    parents = products.parents
+    pinned = {parents[id_]: id_ for id_ in reversed(policy.pins) if id_ in parents and fits(id_)}
+    return lambda id_: fits(id_) and pinned.get(parents[id_], id_) == id_

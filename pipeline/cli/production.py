@@ -10,7 +10,7 @@ from pipeline.config.secrets import with_secrets
 from pipeline.errors import InputError
 from pipeline.export.followers import behind, catch_up, export_live
 from pipeline.export.tables import export as export_table
-from pipeline.tables.declarations import LIVE, TABLES
+from pipeline.tables.declarations import LIVE, LIVE_LISTS, TABLES
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def export(
 ) -> None:
     """Write a table, such as live, to a file, to PostgreSQL or to Redis."""
     project = open_project()
-    if table == LIVE.name and {"live", "MLflow"} & set(behind(project)):
+    if table in (LIVE.name, LIVE_LISTS.name) and {"live", "MLflow"} & set(behind(project)):
         catch_up(project)
     if target is not None:
         target = with_secrets(target, "--to")

@@ -17,8 +17,9 @@ from pipeline.releases.arms import CONTROL, TREATMENT
 from pipeline.releases.entries import Ledger, Serving
 from pipeline.releases.ledger import read_ledger
 from pipeline.runtime.locks import IN_USE
+from pipeline.scoring.products import products_of
 from pipeline.sources.clicks import update_clicks
-from pipeline.tables.declarations import CLICKS, EVENTS, ITEMS, SERVED
+from pipeline.tables.declarations import CLICKS, EVENTS, SERVED
 
 DAY, DAYS_BEFORE = timedelta(days=1), 28
 METRICS = ("listed_clicks", "all_clicks")
@@ -112,7 +113,9 @@ def _users(project: Project, days: dict[date, Serving], start: date) -> pa.Table
 
 def _on_products(project: Project, rows: DataFrame) -> DataFrame:
     """A click on another size of a listed shirt is a click on the list."""
-    items = project.tables.files(ITEMS).frame(project.spark)
-    parents = F.broadcast(items.where("parent_id is not null").select("item_id", "parent_id"))
-    product = F.coalesce("parent_id", "item_id").alias("item_id")
-    return rows.join(parents, "item_id", "left").select("user_id", product, "day")
+    if not (product_of := products_of(project).product_of):
+        return rows
+    pairs = pa.table({"item_id": list(product_of), "product": list(product_of.values())})
+    products = F.broadcast(project.spark.createDataFrame(pairs))
+    product = F.coalesce("product", "item_id").alias("item_id")
+    return rows.join(products, "item_id", "left").select("user_id", product, "day")

@@ -42,6 +42,7 @@ def expected_of(night: Night, folders: dict[str, Path], policies: Policies) -> E
     for id_ in set.union(*known, *pins.values()).difference(products.product_of):
         variants = products.variants.get(id_, []) if is_product(id_) else [id_]
         parent = [products.parents[variants[0]]] if id_ in products.variants else []
+        parent = parent if products.ids_for(parent) == [id_] else []
         siblings |= dict.fromkeys(variants, (id_, parent + variants))
     categories = policies.main.items.categories
     items = {

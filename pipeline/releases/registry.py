@@ -80,9 +80,12 @@ class Registry:
     def open_run(self, name: str, earlier_id: str | None = None) -> mlflow.ActiveRun:
         """A new run, or the earlier one again if it still exists."""
         mlflow.set_experiment(experiment_id=self.experiment_id)
-        query = f"attributes.run_id = '{earlier_id}'"
-        exists = earlier_id and self.client.search_runs([self.experiment_id], query)
-        return mlflow.start_run(earlier_id if exists else None, run_name=name)
+        return mlflow.start_run(earlier_id if self.has_run(earlier_id) else None, run_name=name)
+
+    def has_run(self, run_id: str | None) -> bool:
+        """A user may have deleted it, and MLflow then refuses to change it."""
+        query = f"attributes.run_id = '{run_id}'"
+        return bool(run_id and self.client.search_runs([self.experiment_id], query))
 
     def find_by_identity(self, model: str, identity: str) -> ModelVersion | None:
         query = f"name = '{self.name_of(model)}' and tags.identity = '{identity}'"
@@ -120,8 +123,9 @@ class Registry:
         for key in versions.keys() & verdicts.keys():
             tags = {"verdict": verdicts[key].outcome, "verdict_reason": verdicts[key].reason}
             changed = tags.items() - versions[key].tags.items()
-            if changed and (run_id := versions[key].run_id):
-                self._show_verdict(run_id, f"{key[0]} {key[1]}: {verdicts[key].outcome}")
+            # MLflow's comparison of versions shows no tags, but it does show the runs' names.
+            if changed and self.has_run(run_id := str(versions[key].run_id)):
+                self.client.update_run(run_id, name=f"{key[0]} {key[1]}: {verdicts[key].outcome}")
             for tag, value in changed:
                 self.client.set_model_version_tag(versions[key].name, key[2], tag, value)
         for alias, release in ((CHAMPION, champion), (CHALLENGER, challenger)):
@@ -133,11 +137,6 @@ class Registry:
                     self.client.set_registered_model_alias(name, alias, numbers[model])
                 else:
                     self.client.delete_registered_model_alias(name, alias)
-
-    def _show_verdict(self, run_id: str, name: str) -> None:
-        """MLflow's comparison of versions shows no tags, but it does show the runs' names."""
-        if self.client.search_runs([self.experiment_id], f"attributes.run_id = '{run_id}'"):
-            self.client.update_run(run_id, name=name)
 
     def find(self, model: str, reference: str) -> ModelVersion | None:
         """The version with this number or alias."""

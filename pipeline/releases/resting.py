@@ -17,7 +17,7 @@ def lately_served(night: Night) -> DataFrame | None:
     project, frames = night.project, []
     ledger, served = read_ledger(project), project.tables.files(SERVED)
     for name, each in night.config.lists.items():
-        days = (night.date - timedelta(days=back) for back in range(each.rest_days, 0, -1))
+        days = (night.date - timedelta(days=back) for back in range(1, each.rest_days + 1))
         for serving, day in {ledger.live_after(day): day for day in days}.items():
             if serving and (files := served.only(serving=serving.id, list=name)).paths:
                 since = F.lit(Night(project, day).end_time).cast("long").alias("since")

@@ -80,9 +80,11 @@ def log_comparison(
     registry, window = Registry(night.project), _window(night, summary["since"])
     for label, (model, version) in versions.items():
         row, found = summary["rows"].get(label, {}), registry.find(model, version)
+        if not (found and registry.has_run(found.run_id)):
+            continue
         for name in (name for name in METRICS if name in row):
             key = f"{window}/{name}_at_{summary['k']}"
-            registry.client.log_metric(str(found and found.run_id), key, row[name][0])
+            registry.client.log_metric(str(found.run_id), key, row[name][0])
 
 
 def _window(night: Night, start: str | None) -> str | None:

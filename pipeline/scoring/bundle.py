@@ -42,6 +42,11 @@ def write_products(folder: Path, products: Products) -> None:
         (folder / PRODUCTS).write_text(json.dumps(asdict(products)))
 
 
+def read_products(folder: Path) -> Products:
+    file = folder / PRODUCTS
+    return Products(**json.loads(file.read_text())) if file.exists() else Products()
+
+
 def damaged_weights(stages: Path) -> Path | None:
     """The first damaged file among a model's stages."""
     return next(filter(None, (damaged_file(stages / stage) for stage in STAGES)), None)
@@ -70,10 +75,7 @@ class Bundle:
         bundles = {m: Path(download_artifacts(uri), "artifacts/bundle") for m, uri in uris.items()}
         models = load_stage(folder, "served", bundles)
         policy = Policy(manifest["k"], manifest["exclude_seen"], discovery=manifest["serendipity"])
-        variants = (
-            json.loads((folder / PRODUCTS).read_text()) if (folder / PRODUCTS).exists() else {}
-        )
-        return cls(manifest["model"], Recommender(models, policy, products=Products(**variants)))
+        return cls(manifest["model"], Recommender(models, policy, products=read_products(folder)))
 
     def recommend(self, histories: pa.RecordBatch) -> pa.RecordBatch:
         lists = self.recommender.lists(to_dataset([histories]), [self.model])

@@ -9,6 +9,7 @@ from statistics import median
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
+from models.data.products import Products
 from models.ranking.rules import Policy
 from pipeline.config import Config
 from pipeline.errors import InputError
@@ -27,24 +28,33 @@ def named_policies(
     """Each list's policy. `items` holds the item table's rows, where they are not yet ingested."""
     config, policies = project.config, {}
     items = items or project.tables.files(ITEMS).frame(project.spark)
-    ids, parents, names = (
-        items.select("item_id", "parent_id", "categories").toArrow().to_pydict().values()
+    rows = items.select("item_id", "parent_id", "title", "categories").toArrow().to_pydict()
+    parents, titles, names = (
+        {id_: value for id_, value in zip(rows["item_id"], rows[column], strict=True) if value}
+        for column in ("parent_id", "title", "categories")
     )
+    products = Products(parents, titles)
+    categories = products.inherited(names)
     expressions = [
         text for each in config.lists.values() for text in (each.where, each.boost) if text
     ]
     columns = ItemColumns(items, expressions) if expressions else None
     for name, each in config.lists.items():
-        key, rules, pins = f"lists.{name}", main.items, set(each.pins)
+        key, rules = f"lists.{name}", main.items
         if columns and each.where:
-            if not (wanted := columns.matching(each.where, f"{key}.where")):
+            truths = products.inherited(columns.truths(each.where, f"{key}.where"))
+            if not (wanted := frozenset(id_ for id_, is_true in truths.items() if is_true)):
                 log.warning('%s.where "%s" is true of no item today', key, each.where)
-            wanted |= pins | {id_ for id_, of in zip(ids, parents, strict=True) if of in pins}
+            wanted |= products.with_variants(each.pins)
             rules = replace(
                 rules, allowed=wanted if rules.allowed is None else wanted & rules.allowed
             )
         if each.per:
-            categories = dict(zip(ids, names, strict=True))
+            for pin in each.pins:
+                if categories.keys().isdisjoint(products.with_variants([pin])):
+                    raise InputError(
+                        f'{key}.pins: "{pin}" has no category, so no list by category can hold it.'
+                    )
             rules = replace(rules, max_per_category=None, categories=categories)
         boosts = _boosts(columns, each.boost, f"{key}.boost") if columns and each.boost else {}
         policies[name] = policy = Policy(
@@ -54,7 +64,7 @@ def named_policies(
             discovery=each.discovery,
             only_seen=each.items == "seen",
             per_category=bool(each.per),
-            boosts=boosts,
+            boosts=products.inherited(boosts),
             pins=tuple(dict.fromkeys(each.pins)),
         )
         if each.per and policy.sections * policy.k > MOST_ROWS_A_USER:

@@ -11,6 +11,7 @@ from pipeline.config.loading import decoded
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
+from pipeline.scoring.products import products_of
 from pipeline.tables.declarations import ITEMS
 
 
@@ -25,13 +26,17 @@ class Policies:
 
 def todays_policy(project: Project) -> Policy:
     config, items = project.config, project.tables.files(ITEMS).dataset()
-    publish, categories = config.publish, {}
+    publish, products = config.publish, products_of(project)
     unavailable = items.to_table(["item_id"], ~pc.field("available"))["item_id"].to_pylist()
+    categories: dict[str, list[str]] = {}
     if publish.max_per_category:
         ids, names = items.to_table(["item_id", "categories"]).to_pydict().values()
         categories = dict(zip(ids, names, strict=True))
-    excluded = _ids(config, "blocklist").union(unavailable)
-    allowed = None if publish.allowlist is None else _ids(config, "allowlist")
+        categories |= products.inherited({id_: own for id_, own in categories.items() if own})
+    excluded = products.with_variants(_ids(config, "blocklist")).union(unavailable)
+    allowed = (
+        None if publish.allowlist is None else products.with_variants(_ids(config, "allowlist"))
+    )
     rules = ItemRules(excluded, allowed, publish.max_per_category, categories)
     return Policy(publish.k, publish.exclude_seen, rules, publish.serendipity)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from models.data.products import Products
@@ -14,9 +15,14 @@ from pipeline.tables.files import Files
 def products_of(project: Project) -> Products:
     """Enough to pool events. Choosing a variant also takes `with_clicks`."""
     items = project.tables.files(ITEMS).dataset()
-    variants = items.to_table(["item_id", "parent_id", "title"], pc.field("parent_id").is_valid())
-    ids, parents, titles = variants.to_pydict().values()
-    return Products(dict(zip(ids, parents, strict=True)), dict(zip(ids, titles, strict=True)))
+    variants = items.to_table(["item_id", "parent_id"], pc.field("parent_id").is_valid())
+    if not len(variants):
+        return Products()
+    named = pa.concat_arrays([column.combine_chunks() for column in variants.columns])
+    titles = items.to_table(["item_id", "title"], pc.field("item_id").isin(named))
+    return Products(
+        *(dict(zip(*each.to_pydict().values(), strict=True)) for each in (variants, titles))
+    )
 
 
 def with_clicks(products: Products, sequences: Files) -> Products:

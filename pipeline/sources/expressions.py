@@ -1,5 +1,6 @@
 """A user's Spark SQL expression on the item file's columns."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pyspark.errors import PySparkException
@@ -9,9 +10,32 @@ from pyspark.sql import types as T
 
 from pipeline.errors import InputError
 from pipeline.sources.layout import folded, spellings_in
-from pipeline.sources.reading import as_number, is_blank
+from pipeline.sources.reading import is_blank
 
 ID = "_item_id"
+# A code such as 007 is no number.
+WHOLE = r"^[-+]?(0|[1-9]\d{0,17})$"
+WITH_POINT, WITH_COMMA = (
+    rf"^[-+]?(?=[.,]?\d)(0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}([{group}]\d{{3}})+)?"
+    rf"([{mark}]\d*)?([eE][-+]?\d+)?$"
+    for mark, group in ((".", ","), (",", "."))
+)
+NUMBER_OF: dict[str, Callable[[Column], Column]] = {
+    "whole": lambda text: text.cast("bigint"),
+    "point": lambda text: F.translate(text, ",", "").cast("double"),
+    "comma": lambda text: F.translate(text, ",.", ".").cast("double"),
+}
+
+
+def _kind(is_whole: bool | None, by_point: bool, by_comma: bool, has_comma: bool) -> str | None:
+    """How a column writes numbers; None if it is blank. Where 1,299 could be either, it is text."""
+    if is_whole is None:
+        return None
+    if is_whole:
+        return "whole"
+    if by_point and not (by_comma and has_comma):
+        return "point"
+    return "comma" if by_comma and not by_point else "text"
 
 
 class ItemColumns:
@@ -21,30 +45,29 @@ class ItemColumns:
         row = F.from_json("attributes", "map<string,string>")
         cells = items.select(F.col("item_id").alias(ID), F.explode(row).alias("name", "text"))
         text = F.when(~is_blank("text"), F.col("text"))
-        self.cells, number = cells.withColumn("text", text), as_number(F.col("text"))
-        # A code such as 007 is no number.
-        is_number = number.rlike(r"^[-+]?((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)([eE][-+]?\d+)?$")
+        self.cells, number = cells.withColumn("text", text), F.trim("text")
         kinds = self.cells.groupBy("name").agg(
-            F.bool_and(is_number), F.bool_and(number.rlike(r"^-?\d+$"))
+            *(F.bool_and(number.rlike(pattern)) for pattern in (WHOLE, WITH_POINT, WITH_COMMA)),
+            F.bool_or(number.contains(",")),
         )
-        self.kinds = {name: (numeric, whole) for name, numeric, whole in sorted(kinds.collect())}
+        self.kinds = {name: _kind(*flags) for name, *flags in sorted(kinds.collect())}
         words = {word for each in expressions for word in (folded(each), *spellings_in(each))}
         self.used = sorted(words & set(map(folded, self.kinds)))
         typed = (self._typed(word).alias(f"_{n}") for n, word in enumerate(self.used))
         self.frame = self.cells.groupBy(ID).agg(F.count("*"), *typed)
 
     def _typed(self, word: str) -> Column:
-        names = [name for name in self.kinds if folded(name) == word]
-        text = F.max(F.when(F.col("name").isin(names), F.col("text")))
-        numeric, whole = zip(*(self.kinds[name] for name in names), strict=True)
-        if False in numeric or True not in numeric:
-            return text
-        return as_number(text).cast("double" if False in whole else "bigint")
+        kinds = {name: kind for name, kind in self.kinds.items() if folded(name) == word}
+        is_numeric = "text" not in kinds.values() and any(kinds.values())
+        values = []
+        for name, kind in kinds.items():
+            text = F.max(F.when(F.col("name") == name, F.col("text")))
+            values.append(NUMBER_OF[kind or "whole"](F.trim(text)) if is_numeric else text)
+        return F.coalesce(*values)
 
-    def matching(self, expression: str, key: str) -> frozenset[str]:
-        """The items for which a condition is true."""
-        values = self._evaluate(expression, key, "boolean", T.BooleanType)
-        return frozenset(id_ for id_, value in values.items() if value)
+    def truths(self, expression: str, key: str) -> dict[str, bool]:
+        """By item, where a condition is not null."""
+        return self._evaluate(expression, key, "boolean", T.BooleanType)
 
     def numbers(self, expression: str, key: str) -> dict[str, float]:
         """By item, where the expression has a value."""

@@ -37,18 +37,8 @@ class Layout:
     @property
     def unambiguous(self) -> dict[str, int]:
         """The positions of the columns that an expression could name."""
-        counts, paths = Counter(map(folded, self.columns)), set(self.json_paths)
-        # A JSON field that is an object in some rows and a value in others is read as a value.
-        inside = {
-            position
-            for position, path in enumerate(self.json_paths)
-            if any(path[:depth] in paths for depth in range(1, len(path)))
-        }
-        return {
-            name: position
-            for position, name in enumerate(self.columns)
-            if counts[folded(name)] == 1 and position not in inside
-        }
+        counts = Counter(map(folded, self.columns))
+        return {name: n for n, name in enumerate(self.columns) if counts[folded(name)] == 1}
 
 
 class NoColumnError(InputError):
@@ -62,8 +52,8 @@ def folded(name: str) -> str:
 
 def spellings_in(expression: str) -> dict[str, str]:
     """By folded name, how an expression spells its words: a header's case and spaces may vary."""
-    words = re.findall(r"`([^`]+)`|(\w+)", re.sub(r"'[^']*'", "", expression))
-    return {folded(quoted or bare): quoted or bare for quoted, bare in words}
+    words = re.findall(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`([^`]+)`|(\w+)""", expression)
+    return {folded(quoted or bare): quoted or bare for quoted, bare in words if quoted or bare}
 
 
 def position_of(column: int | str, names: tuple[str, ...], file_name: str, key: str) -> int:

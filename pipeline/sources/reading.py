@@ -98,8 +98,7 @@ def _read(
     own, paths = fields[: len(layout.names)], [literal_path(file.path) for file in files]
     attributes = layout.unambiguous if isinstance(source, Items) else {}
     if layout.format == JSON_LINES:
-        used = {*attributes.values(), *(position for _, position in layout.positions)}
-        frame = _read_json(spark, layout, paths, own, used, source.where)
+        frame = _read_json(spark, layout, paths, own, source)
     else:
         frame = (_read_csv if layout.format == CSV else _read_parquet)(spark, layout, paths, own)
     # Rows name their file by its URI, which is spelled with one slash.
@@ -202,26 +201,28 @@ def _split_lines(
 
 
 def _read_json(
-    spark: SparkSession,
-    layout: Layout,
-    paths: list[str],
-    fields: list[str],
-    used: set[int],
-    where: str | None,
+    spark: SparkSession, layout: Layout, paths: list[str], fields: list[str], source: Source
 ) -> DataFrame:
-    """Read JSON Lines. Only fields that are used or filtered on are parsed, each as text."""
-    where = folded(where or "")
-    tree: dict[str, Any] = {MALFORMED: {}}
+    """Read JSON Lines. Fields that are mapped or filtered on are parsed, each as text.
+
+    An item file's other fields are parsed apart, as one of a changing shape spoils no row.
+    """
+    used, where = {position for _, position in layout.positions}, folded(source.where or "")
+    others = set(layout.unambiguous.values()) if isinstance(source, Items) else set()
+    trees: dict[str, dict[str, Any]] = {"record": {MALFORMED: {}}}
     columns = [F.lit(None).cast("string")] * len(fields)
     for position, path in enumerate(layout.json_paths):
-        if position in used or folded(layout.names[position]) in where:
-            reduce(lambda branch, key: branch.setdefault(key, {}), path, tree)
-            columns[position] = reduce(Column.getField, path, F.col("record"))
+        is_needed = position in used or folded(layout.names[position]) in where
+        if is_needed or position in others:
+            name = "record" if is_needed else "rest"
+            reduce(lambda branch, key: branch.setdefault(key, {}), (name, *path), trees)
+            columns[position] = reduce(Column.getField, path, F.col(name))
     lines = spark.read.text(paths, recursiveFileLookup=True).select(
         F.col("value").alias(RAW), _uri()
     )
-    record = F.from_json(RAW, _text_schema(tree), {"columnNameOfCorruptRecord": MALFORMED})
-    parsed = lines.where(~is_blank(RAW)).withColumn("record", record)
+    options = {"columnNameOfCorruptRecord": MALFORMED}
+    records = {name: F.from_json(RAW, _text_schema(tree), options) for name, tree in trees.items()}
+    parsed = lines.where(~is_blank(RAW)).withColumns(records)
     return parsed.select(*map(Column.alias, columns, fields), RAW, URI, f"record.{MALFORMED}")
 
 

@@ -87,10 +87,11 @@ def test_each_list_follows_its_own_settings(configured, postgres, redis_url):
 
     sections = lists["by_department"]
     assert list(sections.category) == list(items.department[sections.item_id])
-    assert set(sections.groupby(["user_id", "category"])["rank"].agg(frozenset)) == {
-        frozenset({1, 2})
-    }
-    assert sections.groupby("user_id").category.nunique().min() == items.department.nunique()
+    known = items.loc[past.item_id.unique()].department
+    seen = past.drop_duplicates(["user_id", "item_id"]).join(known, on="item_id")
+    left = known.value_counts() - pd.crosstab(seen.user_id, seen.department)
+    assert pd.crosstab(sections.user_id, sections.category).equals(left.clip(upper=2))
+    assert set(sections["rank"]) == {1, 2}
     assert lists["longer"].category.isna().all()
 
     pinned, rest = (lists["spring"].query(f"item_id {is_} @PIN") for is_ in ("==", "!="))

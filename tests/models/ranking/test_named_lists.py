@@ -52,3 +52,26 @@ def test_a_product_that_the_item_file_no_longer_has_is_not_listed():
     for products, expected in ((sizes, "m a"), (Products(), "a")):
         recommender = Recommender({"model": model}, Policy(2, True), products=products)
         assert listed(recommender.lists(data, ["model"])["model"]) == [expected]
+
+
+def test_an_item_that_only_shares_a_parents_number_is_not_that_product():
+    titles = {"8": "Blue mug", "9": "Logo tee", "5": "Wool coat, S", "6": "Logo tee, S"}
+    products = Products({"1": "7", "3": "1", "5": "8", "6": "9"}, titles)
+    alike = [products.product_of.get(a) == products.product_of[b] for a, b in ("13", "85", "96")]
+    assert alike == [False, False, True]
+
+
+def test_a_list_by_category_shows_that_categorys_variant_and_a_pin_needs_no_parent_in_stock():
+    sizes = Products({"s": "tee", "m": "tee"})
+    rules = ItemRules(frozenset(["tee"]), categories={"s": ["sale"], "m": ["new"], "a": ["new"]})
+    policy = Policy(2, True, rules, per_category=True, pins=("tee",))
+    recommender = Recommender({"model": fixed(a=1)}, policy, products=sizes)
+    assert listed(recommender.lists(dataset({"ann": "z"}), ["model"])["model"]) == ["m a s"]
+
+
+@pytest.mark.parametrize("name", ["blend", "purs", "ssept"])
+def test_every_user_who_has_not_seen_an_item_has_a_chance_of_it(models, name):
+    data = rings(30, seed=1)
+    chances = Recommender(models, Policy(1, True)).chances_of(name, data, "r2i3")
+    has_seen = data.histories.has(np.arange(30), data.items.vocabulary.indexes(["r2i3"]))
+    assert list(np.isnan(chances)) == list(has_seen)

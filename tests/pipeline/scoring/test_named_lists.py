@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from pipeline.errors import InputError
@@ -34,6 +36,7 @@ def policy_of(project):
         ("net_margin > 0.3", "ae"),
         ("`Net Margin` is null or code = '007'", "ac"),
         ('brand = "O\'Neil"', "a"),
+        ("brand = \"O'Neil\" and code = '007'", "a"),
         ("on_sale", "ad"),
         ("brand in ('acme') and not on_sale", "b"),
     ],
@@ -61,6 +64,26 @@ def test_a_boost_is_over_the_median_and_a_blank_counts_as_that(with_list):
 def test_a_bad_expression_is_refused_by_name(with_list, settings, problem):
     with pytest.raises(InputError, match=rf"lists.mine.{next(iter(settings))} .*{problem}"):
         policy_of(with_list(**settings))
+
+
+def test_numbers_are_read_by_the_column_and_variants_inherit_from_their_parent(tmp_path):
+    rows = [
+        {"sku": "tee", "kind": "tops", "us": "1,299", "de": "1.299", "more": {"a": 1}},
+        {"sku": "s", "of": "tee", "either": "1,299", "more": []},
+        {"sku": "m", "of": "tee", "us": "9.99", "de": "9,99", "either": "999", "more": "none"},
+    ]
+    items = {"path": "items.jsonl", "columns": {"item": "sku", "parent": "of", "category": "kind"}}
+    lists = {"mine": {"where": "us > 1000 and de > 1000", "per": "category"}}
+    files = FILES | {"items.jsonl": "\n".join(map(json.dumps, rows))}
+    project = make_project(
+        tmp_path, files, items=items, lists=lists, publish={"blocklist": ["tee"]}
+    )
+    assert nightrec(project, "ingest") == 0
+    rules = policy_of(project).items
+    assert (rules.allowed, rules.excluded) == ({"tee", "s"}, {"tee", "s", "m"})
+    assert rules.categories["m"] == ["tops"]
+    with pytest.raises(InputError, match="'1,299'"):
+        policy_of(make_project(tmp_path, items=items, lists={"mine": {"boost": "either"}}))
 
 
 def test_doctor_and_a_night_refuse_an_unknown_pin_before_any_training(tmp_path, capsys):
