@@ -1,20 +1,22 @@
 """The time of `publish` with five named lists beside the main one, against the main one alone."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from datetime import date
-from statistics import median
 from typing import Any
 
 import pandas as pd
+import yaml
 
 from benchmarks.datasets import KEPT, data_folder
-from pipeline.config.loading import config_from
+from pipeline.config import load_config
 from pipeline.night import run_night, run_step
 from pipeline.project import Project
 from pipeline.runs.context import Night
 
-FOLDER, NIGHTS, ROUNDS = KEPT / "lists", (date(2011, 11, 29), date(2011, 11, 30)), 3
+FOLDER, NIGHTS, ROUNDS = KEPT / "lists", (date(2011, 11, 29), date(2011, 11, 30)), 2
 CATEGORIES = 10
 LISTS = {
     "buy_again": {"items": "seen"},
@@ -57,22 +59,29 @@ def _project(lists: dict[str, Any]) -> Project:
         "models": {"ssept": {"epochs": 2}, "purs": {"epochs": 1}},  # scoring takes as long
         "lists": lists,
     }
-    return Project(config_from(config, FOLDER / "nightrec.yaml"))
+    (FOLDER / "nightrec.yaml").write_text(yaml.safe_dump(config))
+    return Project(load_config(FOLDER / "nightrec.yaml"))
+
+
+def _as_command(project: Project) -> None:
+    flags = "--config", str(project.config.file), "--date", str(NIGHTS[-1]), "--force"
+    subprocess.run([sys.executable, "-m", "pipeline", "publish", *flags], check=True)
+
+
+def _in_process(project: Project) -> None:
+    run_step(Night(project, NIGHTS[-1], force=True), "publish")
 
 
 def table(_: list[str]) -> Iterator[list[object]]:
     _write_item_file()
     for day in NIGHTS if _project(LISTS).live_date() != NIGHTS[-1] else ():
         run_night(_project(LISTS), day)
-    seconds: dict[int, list[float]] = {0: [], len(LISTS): []}
-    for lists in [{}, LISTS] * ROUNDS:
-        started = time.perf_counter()
-        run_step(Night(_project(lists), NIGHTS[-1], force=True), "publish")
-        seconds[len(lists)].append(time.perf_counter() - started)
-    yield ["named lists", "seconds, each round", "median over that of none"]
-    for count, rounds in seconds.items():
-        yield [
-            count,
-            ", ".join(f"{e:.1f}" for e in rounds),
-            f"{median(rounds) / median(seconds[0]):.2f}",
-        ]
+    yield ["publish", "main list alone, seconds", "with the five", "ratio"]
+    for label, publish in (("as a command", _as_command), ("in a warm process", _in_process)):
+        seconds = []
+        for lists in [{}, LISTS] * ROUNDS:
+            started = time.perf_counter()
+            publish(_project(lists))
+            seconds.append(time.perf_counter() - started)
+        one, five = min(seconds[::2]), min(seconds[1::2])
+        yield [label, f"{one:.1f}", f"{five:.1f}", f"{five / one:.2f}"]

@@ -119,7 +119,8 @@ class Blend(CountingModel):
         found = [members[n].scores(candidates) if n in members else absent for n in MEMBERS]
         for counts in self._counts():
             found += counts(candidates, int(self.now))
-        return torch.stack(torch.broadcast_tensors(*found), dim=-1)
+        # Stacking along the last dimension would write a cache line for each number.
+        return torch.stack(torch.broadcast_tensors(*found), dim=1).mT.contiguous()
 
     def activity(self, histories: Histories) -> Tensor:  # -> [B, Activity.names]
         return cast(Activity, self.counts["activity"]).of(histories, int(self.now))

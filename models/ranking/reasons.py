@@ -10,11 +10,12 @@ from torch import Tensor
 
 from models.base import Embedding, Model
 from models.data.dataset import Dataset
-from models.data.histories import Histories
+from models.data.histories import Histories, pair_keys
 from models.data.products import Products
 from models.data.vocabulary import UNKNOWN, Vocabulary
 from models.features.counts import Counts
 from models.interests import modes, unexpectedness
+from models.ranking.candidates import union
 from models.ranking.carriers import COUNTS, Carrier
 from models.ranking.ranker import Blend
 from models.ranking.top_k import Lists
@@ -99,7 +100,7 @@ def _by_embeddings(
         return named, surprise
     clicks = data.histories_in(model.users, model.items).clicks.tail(LATEST_CLICKS)
     listed, vectors = lists.items_in(model.items.vocabulary), F.normalize(model.embeddings(), dim=1)
-    for rows, some, items in _batches(clicks, listed, clicks.lengths > 0):
+    for rows, some, items in _batches(clicks, listed, listed.shape[1] * (clicks.lengths > 0)):
         named[rows] = _weightiest(model.influences(some, items), some)
         own, mask = map(torch.from_numpy, some.padded(LATEST_CLICKS))
         surprise[rows] = unexpectedness(vectors[items], modes(vectors[own], mask), mask)
@@ -114,20 +115,27 @@ def _by_counts(
     counts, vocabulary = cast(Counts, blend.counts[key]), blend.items.vocabulary
     clicks = data.histories_in(blend.users, blend.items).clicks
     clicks = clicks.tail(LATEST_CLICKS) if key == "likeness" else clicks.latest.tail(COUNTED_CLICKS)
-    ranks = np.argsort(~carried, axis=1, kind="stable")[:, : carried.sum(axis=1).max()]
-    listed = np.take_along_axis(lists.items_in(vocabulary), ranks, axis=1)
-    named = np.full((*carried.shape, NAMED_ITEMS), UNKNOWN, np.int32)
-    for rows, some, items in _batches(clicks, listed, carried.any(axis=1) & (clicks.lengths > 0)):
-        named[rows[:, None], ranks[rows]] = _weightiest(counts.influences(some, items), some)
-    return vocabulary.translate(named, data.items.vocabulary)
+    listed = np.where(carried, lists.items_in(vocabulary), UNKNOWN)
+    distinct = union([listed])  # lists that lie side by side share many items
+    named = np.full((*distinct.shape, NAMED_ITEMS), UNKNOWN, np.int32)
+    counted = (distinct != UNKNOWN).sum(axis=1) * (clicks.lengths > 0)
+    for rows, some, items in _batches(clicks, distinct, counted):
+        named[rows, -items.shape[1] :] = _weightiest(counts.influences(some, items), some)
+    rows = np.arange(len(listed))[:, None]
+    places = np.searchsorted(pair_keys(rows, distinct).ravel(), pair_keys(rows, listed))
+    found = named.reshape(-1, NAMED_ITEMS)[places.clip(max=distinct.size - 1)]
+    return vocabulary.translate(found, data.items.vocabulary)
 
 
 def _batches(
-    clicks: Histories, listed: np.ndarray, wanted: np.ndarray
+    clicks: Histories, listed: np.ndarray, counts: np.ndarray
 ) -> Iterator[tuple[np.ndarray, Histories, Tensor]]:
-    for start in range(0, len(every := np.flatnonzero(wanted)), USERS_AT_ONCE):
+    """The users whose count is above 0, with at least that many of their last `listed` items."""
+    every = np.argsort(counts, kind="stable")[(counts == 0).sum() :]
+    for start in range(0, len(every), USERS_AT_ONCE):
         rows = every[start : start + USERS_AT_ONCE]
-        yield rows, clicks.take(rows), torch.from_numpy(listed[rows].clip(min=0)).long()
+        items = listed[rows, -counts[rows].max() :].clip(min=0)
+        yield rows, clicks.take(rows), torch.from_numpy(items).long()
 
 
 def _weightiest(influences: Tensor, clicks: Histories) -> np.ndarray:
