@@ -56,7 +56,7 @@ def test_a_pulled_best_seller_is_in_no_list_and_the_lists_still_hold_k(configure
     assert "train ssept: unchanged, skipped" in capsys.readouterr().err
 
     lists = tonight(project).merge(table(project, "items").explode("categories"), on="item_id")
-    assert "fallback" in set(lists.source)
+    assert set(lists.query("user_id == 'grump'").source) == {"model"}  # from a non-click alone
     others = [
         *table(project, "default_list").astype({"date": str}).query("date == @DAYS[1]").item_id,
         *table(project, "similar_items").astype({"date": str}).query("date == @DAYS[1]").similar_id,
@@ -74,7 +74,7 @@ def test_new_items_are_listed_and_an_allowlist_leaves_short_lists_with_no_filler
     assert nightrec(project, "publish", "--date", DAYS[1]) == 0
     live = table(project, "live")
     assert set(live.item_id) == {"new000", "sku001", "sku002"}
-    assert list(live.query("user_id == 'grump'").item_id) == ["sku002"]
+    assert sorted(live.query("user_id == 'grump'").item_id) == ["new000", "sku002"]
 
 
 def traces(home, user):
