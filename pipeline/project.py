@@ -2,6 +2,7 @@
 
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.config import Config
@@ -17,9 +18,10 @@ if TYPE_CHECKING:
 
 
 class Project:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, home: Path | None = None) -> None:
+        """With `home`, a trial that leaves the config's own untouched."""
         self.config = config
-        self.storage: Storage = LocalStorage(config.home_path)
+        self.storage: Storage = LocalStorage(home or config.home_path)
         self.locks: Locks = FileLocks(self.storage.path("locks"))
         self.tables = Tables(self.storage, self.locks, config.retention.replaced_days)
 

@@ -1,5 +1,7 @@
 """Cold-start items have features or text, and no event. Each gets its neighbours' mean weights."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
@@ -16,10 +18,14 @@ ROWS_AT_ONCE = 512
 
 
 @torch.no_grad()
-def with_cold_start_items(model: Model, catalogue: Entities, most: int) -> Model:
-    """A copy that also scores up to `most` of the catalogue's unknown items."""
+def with_cold_start_items(
+    model: Model, catalogue: Entities, most: int, unavailable: Sequence[str] = ()
+) -> Model:
+    """A copy that also scores up to `most` unknown items, with the unavailable only if all fit."""
     known, features = model.items, catalogue.features.continuing(model.items.features.names)
     is_new = (catalogue.map_to(known.vocabulary) == UNKNOWN) & features.described
+    if is_new.sum() > most:
+        is_new &= ~np.isin(np.arange(len(is_new)), catalogue.vocabulary.indexes(unavailable))
     searched = np.flatnonzero(features.take(known.map_to(catalogue.vocabulary)).described)[
         :MAX_SEARCHED
     ]

@@ -1,5 +1,6 @@
 """The command `init`. Each flag stands for a config key, and overrides the guess at it."""
 
+import logging
 import os
 import shlex
 from collections.abc import Callable
@@ -24,7 +25,10 @@ FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "sheet": ("events.sheet", {}),
     "time-format": ("events.time_format", {"metavar": "PATTERN"}),
     "date-order": ("events.date_order", {"type": click.Choice(get_args(DATE_ORDERS))}),
-    "where": ("events.where", {"metavar": "SQL"}),
+    "where": ("events.where", {"metavar": "SQL", "multiple": True}),
+    "undo": ("events.undo", {"metavar": "SQL"}),
+    "items-where": ("items.where", {"metavar": "SQL", "multiple": True}),
+    "members": ("events.members", {"metavar": "GLOB"}),
     "table": ("events.database.table", {}),
     "threshold": ("clicks.threshold", {"type": float}),
     "scale": ("clicks.scale", {"type": (float, float), "metavar": "LOW HIGH"}),
@@ -64,6 +68,7 @@ def init(
     """Look at SOURCE (a file, folder, glob or jdbc: URL of events), and write a config that runs.
 
     `--rating none`, and likewise --type and --id, leaves a column unmapped.
+    --where may be given several times.
     """
     from pipeline.onboarding.init import init as write_config
 
@@ -75,7 +80,7 @@ def init(
         )
     given: dict[str, Any] = {}
     for flag, (key, _) in FLAGS.items():
-        if (value := flags[flag.replace("-", "_")]) is not None:
+        if (value := flags[flag.replace("-", "_")]) not in (None, ()):
             given[key] = _value(flag, value)
     if header is not None:
         given["events.header"] = header
@@ -83,7 +88,15 @@ def init(
         given["clicks.types"] = {name.strip().lower(): each for name, each in map(_pair, means)}
     given |= {key: _as_yaml(text) for key, text in map(_pair, others)}
     paths = {"events": source, "items": items, "users": users}
-    draft = write_config(file.absolute(), {key: path for key, path in paths.items() if path}, given)
+    logging.getLogger("pipeline").setLevel(logging.WARNING)  # its trial is no ingest
+    try:
+        draft = write_config(file.absolute(), {k: path for k, path in paths.items() if path}, given)
+    except InputError as error:
+        named_flags = [
+            f"--{flag}" for flag, (key, _) in FLAGS.items() if "." in key and key in str(error)
+        ]
+        hint = f" The flags for those keys: {', '.join(named_flags)}." * bool(named_flags)
+        raise InputError(f"{error}{hint}") from None
     notes = [f"  {warning}" for warning in draft.warnings]
     notes = ["", "Please check", *notes] if notes else []
     command = f"nightrec run -c {shlex.quote(str(file))}" if named else "nightrec run"
@@ -93,6 +106,8 @@ def init(
 def _value(flag: str, given: Any) -> Any:
     if flag in ROLES:
         return None if given == "none" else int(given) if given.isdecimal() else given
+    if flag.endswith("where"):
+        return given[0] if len(given) == 1 else " AND ".join(f"({each})" for each in given)
     return list(given) if isinstance(given, tuple) else given
 
 

@@ -1,12 +1,13 @@
 """Reading the config file, with errors that name the key."""
 
+import json
 import os
-from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
 import yaml
+from bs4.dammit import UnicodeDammit
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -15,6 +16,7 @@ from pipeline.errors import InputError
 
 CONFIG_VARIABLE = "NIGHTREC_CONFIG"
 DEFAULT_FILE = "nightrec.yaml"
+ENCODINGS = ["utf-8", "cp1252", "iso8859-1"]  # of text with no byte order mark, in turn
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -70,12 +72,7 @@ def config_from(content: Any, file: Path) -> Config:
 
 def decoded(raw: bytes) -> str:
     """Decode a small text file, in whichever common encoding it was saved."""
-    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return raw.decode("utf-16", "replace")
-    for encoding in ("utf-8-sig", "cp1252"):
-        with suppress(UnicodeDecodeError):
-            return raw.decode(encoding)
-    return raw.decode("iso8859-1")
+    return UnicodeDammit(raw, [json.detect_encoding(raw), *ENCODINGS]).unicode_markup or ""
 
 
 def _explain(error: ErrorDetails) -> str:

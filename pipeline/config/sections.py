@@ -15,7 +15,7 @@ Id = Annotated[str, BeforeValidator(_as_id)]
 
 
 def _is_unset(value: object) -> bool:
-    return value is None or value == {}
+    return value in (None, {}, [])
 
 
 # For a key that is newer than a release: unused, it must not change the digests in users' homes.

@@ -1,14 +1,16 @@
 """The sections that say where events, items and users come from."""
 
 import codecs
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from pipeline.config.sections import ADDED, Id, Section
 
 FORMATS = Literal["auto", "csv", "jsonl", "parquet", "xlsx"]
 DATE_ORDERS = Literal["auto", "day_first", "month_first"]
+QUOTES = Literal["doubled", "backslash", "none"]
+Normalisation = Literal["trim", "lower", "upper", "decimals", "leading_zeros"]
 
 
 def _not_negative(column: int | str) -> int | str:
@@ -47,6 +49,18 @@ class Source(Section):
     sheet: Id | list[Id] = []
     where: str | None = None
     database: Database | None = None
+    quotes: Annotated[QUOTES | None, ADDED] = None
+    members: Annotated[str | None, ADDED] = None
+    nulls: Annotated[list[Id], ADDED] = []
+    fill_within: Annotated[Column | None, ADDED] = None
+    normalise: Annotated[dict[str, list[Normalisation]], ADDED] = {}
+
+    @model_validator(mode="after")
+    def _ids_are_normalised(self) -> Self:
+        ids = {"user", "item", "id", "neighbour"} & set(type(self.columns).model_fields)
+        if unknown := sorted(self.normalise.keys() - ids):
+            raise ValueError(f'normalise: "{unknown[0]}" is none of {", ".join(sorted(ids))}')
+        return self
 
     @model_validator(mode="after")
     def _database_is_named(self) -> Self:
@@ -75,7 +89,12 @@ class Source(Section):
     def wanted_columns(self) -> dict[str, int | str]:
         """The columns to read, by their key in this section."""
         mapped = self.columns.model_dump(exclude_none=True)
-        return {f"columns.{role}": column for role, column in mapped.items()}
+        wanted = {f"columns.{role}": column for role, column in mapped.items()}
+        return wanted if self.fill_within is None else wanted | {"fill_within": self.fill_within}
+
+    def conditions(self) -> dict[str, str]:
+        """The Spark SQL conditions on a row, by their key in this section."""
+        return {key: text for key in ("where", "undo") if (text := getattr(self, key, None))}
 
 
 class EventColumns(Section):
@@ -88,10 +107,35 @@ class EventColumns(Section):
     order: Column | None = None
     type: Column | None = None
     basket: Annotated[Column | None, ADDED] = None
+    other_item: Annotated[Column | None, ADDED] = None
+
+
+class OrderColumns(Section):
+    basket: Column
+
+
+class Orders(Source):
+    columns: OrderColumns
 
 
 class Events(Source):
     columns: EventColumns
+    undo: Annotated[str | None, ADDED] = None
+    orders: Annotated[Orders | None, ADDED] = None
+    look_back_days: Annotated[NonNegativeInt | Literal["all"] | None, ADDED] = None
+
+    @model_validator(mode="after")
+    def _orders_can_be_joined(self) -> Self:
+        if self.orders and self.columns.basket is None:
+            raise ValueError("orders needs columns.basket, the column that names a line's order")
+        if self.orders and (self.database or self.orders.database):
+            raise ValueError("orders is for files; in a database, join with database.query")
+        return self
+
+    def reading(self, **options: Any) -> dict[str, Any]:
+        """The keys that say how rows are read, without those that say where they are."""
+        place: Any = {"path": True, "database": True, "look_back_days": True, "orders": {"path"}}
+        return self.model_dump(exclude=place, **options)
 
 
 class Snapshot(Source):
@@ -115,6 +159,7 @@ class ItemColumns(Section):
 class Items(Snapshot):
     columns: ItemColumns
     encoder: Annotated[str | None, ADDED] = None
+    unlisted: Annotated[Literal["available", "unavailable"] | None, ADDED] = None
 
 
 class UserColumns(Section):

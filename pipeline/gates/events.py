@@ -15,7 +15,7 @@ from pipeline.gates.runner import Check, Figure, Result, check_figures, own_chec
 from pipeline.releases.ledger import read_ledger
 from pipeline.runs.context import Night
 from pipeline.sources.days import Days
-from pipeline.sources.entries import last_time
+from pipeline.sources.entries import last_time, reject_share
 from pipeline.tables.declarations import EVENTS, ITEMS, SOURCE_FILES
 
 REQUIRED = ("user_id", "item_id", "event_time")
@@ -80,14 +80,12 @@ def _reject_shares(night: Night, files: list[dict[str, Any]]) -> list[Figure]:
     """Measure rejects in all files, and in the day's alone: years of good files hide a bad one."""
     gates, figures = night.config.gates, []
     for name, group in (("all files", files), ("files of the day", _of_day(night, files))):
-        rejected = sum(file["rejected"] for file in group)
-        rows = rejected + sum(file["kept"] + file["duplicates"] for file in group)
         worst = max(group, key=lambda file: file["rejected"])["source_file"] if group else ""
         advice = (
             f"Most are in {worst}: see `nightrec export rejects --to rejects.csv`, then mend "
             "the file or raise gates.max_reject_share."
         )
-        share, limit = rejected / rows if rows else None, gates.max_reject_share
+        share, limit = reject_share(group), gates.max_reject_share
         figures.append(
             Figure(f"reject share, {name}", gates.actions.rejects, share, advice, at_most=limit)
         )

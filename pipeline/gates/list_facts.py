@@ -16,7 +16,7 @@ from pipeline.releases.ledger import is_live, read_ledger
 from pipeline.runs.context import Night
 from pipeline.scoring.policy import Policies
 from pipeline.scoring.training_data import sequence_files
-from pipeline.tables.declarations import LIVE, TEXT
+from pipeline.tables.declarations import ITEMS, LIVE, TEXT
 
 TEXTS = pa.list_(TEXT)
 
@@ -30,6 +30,7 @@ class Expected:
     items: DataFrame
     last_night: DataFrame | None  # the rows in `live`, on a live night after the first
     named: list[str] = field(default_factory=list)
+    catalogue: DataFrame | None = None  # the item table, where the config names an item file
 
 
 def expected_of(night: Night, folders: dict[str, Path], policies: Policies) -> Expected:
@@ -67,6 +68,7 @@ def expected_of(night: Night, folders: dict[str, Path], policies: Policies) -> E
         spark.createDataFrame(pa.table(items)),
         last_night.frame(spark) if follows_live else None,
         list(policies.named),
+        project.tables.files(ITEMS).frame(spark) if night.config.items else None,
     )
 
 

@@ -64,6 +64,11 @@ def check_lists(
             at_most=gates.max_churn,
         ),
     ]
+    if expected.catalogue is not None:
+        on_offer = every.where(F.col("model") == config.publish.serve)
+        figures.append(
+            _unlisted(on_offer.unionByName(named) if named else on_offer, expected.catalogue)
+        )
     own = list(own_checks(gates, "lists"))
     results = check_figures(figures) + run_checks(served, own)
     if named is None:
@@ -72,6 +77,16 @@ def check_lists(
         checks = [replace(check, name=f"{check.name} on {name}") for check in own]
         results += run_checks(named.where(F.col("list") == name), checks)
     return results
+
+
+def _unlisted(served: DataFrame, catalogue: DataFrame) -> Figure:
+    lacking = served.select("item_id").distinct().join(catalogue, "item_id", "left_anti")
+    count, example = lacking.agg(F.count("*"), F.min("item_id")).collect()[0]
+    advice = (
+        f"The item file lacks them, such as {example}. If they have left the catalogue, set "
+        "items.unlisted to unavailable."
+    )
+    return Figure("unlisted items served", "warn", count, advice, at_most=0)
 
 
 def _collapse(config: Config, served: DataFrame) -> float | None:

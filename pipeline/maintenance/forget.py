@@ -10,7 +10,7 @@ from pipeline.export.followers import catch_up
 from pipeline.project import Project
 from pipeline.runtime.locks import IN_USE
 from pipeline.sources.compaction import update_views
-from pipeline.sources.discovery import SourceFile, stamp_files
+from pipeline.sources.discovery import find_files, stamp_files
 from pipeline.sources.entries import Entry
 from pipeline.sources.forgotten import FORGOTTEN
 from pipeline.sources.load import Load
@@ -60,6 +60,8 @@ def _stored_name(stored: Stored, given: str) -> str:
 def _record(project: Project, entry: Entry) -> Entry:
     """What keeps a file out: its content now, which may have changed since it was read."""
     name, stamp = entry["source_file"], entry["stamp"]
-    if (path := project.config.resolve(name)).is_file():
-        stamp = str(stamp_files(project.config, [SourceFile(path, name)], {name: entry})[name])
+    if (config := project.config).resolve(name).is_file():
+        alone = config.events.model_copy(update={"path": name})
+        for file in find_files(config, alone, "the file"):
+            stamp = str(stamp_files(config, [file], {name: entry})[name])
     return {"source_file": name, "load": entry["load"], "stamp": stamp}

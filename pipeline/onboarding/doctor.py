@@ -17,7 +17,7 @@ from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.spark import require_java
 from pipeline.scoring.policy import todays_policy
 from pipeline.sources.database import files_of
-from pipeline.sources.sniffing import group_by_layout
+from pipeline.sources.formats.sniffing import group_by_schema
 from pipeline.tables.declarations import EVENTS, ITEMS, SNAPSHOTS
 
 PACKAGES = ("apache-airflow", "pyspark", "deltalake", "great-expectations", "mlflow", "torch")
@@ -81,8 +81,8 @@ def _source(config: Config, section: str) -> str:
     source = getattr(config, section)
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
-        files = files_of(Project(config), source, section, scratch, 1)
-        group_by_layout(files, source, section, scratch)
+        files = files_of(Project(config), source, section, scratch, lambda rows: rows.limit(1))
+        group_by_schema(config, files, source, section, scratch)
     return f"every configured column is there (files: {len(files)})"
 
 

@@ -29,7 +29,7 @@ def has_arrived(project: Project, day: date) -> bool:
     if is_reached and any(day <= each <= project.today() for each in days.events):
         return True
     try:
-        files = find_files(config, "events")
+        files = find_files(config, config.events, "events")
     except InputError:
         return False
     recent = [file for file in files if file.path.stat().st_ctime >= start.timestamp()]

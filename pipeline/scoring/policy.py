@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import pyarrow.compute as pc
-
 from models.data.products import Products
 from models.ranking.rules import ItemRules, Policy
 from pipeline.config import Config
@@ -11,7 +9,7 @@ from pipeline.config.loading import decoded
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
-from pipeline.scoring.products import products_of
+from pipeline.scoring.products import products_of, unavailable_items
 from pipeline.tables.declarations import ITEMS
 
 
@@ -27,16 +25,18 @@ class Policies:
 def todays_policy(project: Project) -> Policy:
     config, items = project.config, project.tables.files(ITEMS).dataset()
     publish, products = config.publish, products_of(project)
-    unavailable = items.to_table(["item_id"], ~pc.field("available"))["item_id"].to_pylist()
     categories: dict[str, list[str]] = {}
     if publish.max_per_category:
         ids, names = items.to_table(["item_id", "categories"]).to_pydict().values()
         categories = dict(zip(ids, names, strict=True))
         categories |= products.inherited({id_: own for id_, own in categories.items() if own})
-    excluded = products.with_variants(_ids(config, "blocklist")).union(unavailable)
+    excluded = products.with_variants(_ids(config, "blocklist")).union(unavailable_items(project))
     allowed = (
         None if publish.allowlist is None else products.with_variants(_ids(config, "allowlist"))
     )
+    if config.items and config.items.unlisted == "unavailable":
+        listed = frozenset(items.to_table(["item_id"])["item_id"].to_pylist())
+        allowed = listed if allowed is None else allowed & listed
     rules = ItemRules(excluded, allowed, publish.max_per_category, categories)
     return Policy(publish.k, publish.exclude_seen, rules, publish.serendipity)
 

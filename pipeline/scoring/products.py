@@ -25,6 +25,11 @@ def products_of(project: Project) -> Products:
     )
 
 
+def unavailable_items(project: Project) -> list[str]:
+    items = project.tables.files(ITEMS).dataset()
+    return items.to_table(["item_id"], ~pc.field("available"))["item_id"].to_pylist()
+
+
 def with_clicks(products: Products, sequences: Files) -> Products:
     if not products:
         return products

@@ -16,7 +16,7 @@ from pipeline.config.sources import Items
 from pipeline.project import Project
 from pipeline.runs.context import Night
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
-from pipeline.scoring.products import products_of
+from pipeline.scoring.products import products_of, unavailable_items
 from pipeline.tables.declarations import (
     ITEM_EDGES,
     ITEMS,
@@ -117,7 +117,9 @@ def with_catalogue(project: Project, model: "Model") -> "Model":
     from models.ranking.cold_start import with_cold_start_items
 
     catalogue, most = load_catalogue(project, ITEMS), project.config.training.max_new_items
-    return with_cold_start_items(model, catalogue, most) if catalogue else model
+    if catalogue is None:
+        return model
+    return with_cold_start_items(model, catalogue, most, unavailable_items(project))
 
 
 def _described(project: Project, entities: Entities, table: Table, edge_table: Table) -> Entities:

@@ -7,29 +7,44 @@ from pathlib import Path
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pipeline.project import Project
-from pipeline.sources import database
-from pipeline.sources.discovery import stamp_files
+from pipeline.sources.database_days import read_days
+from pipeline.sources.discovery import find_files, stamp_files
 from pipeline.sources.entries import Entries, Stamp
 from pipeline.sources.reading import read_source
+from pipeline.sources.source_file import SourceFile
+from pipeline.sources.stored import Stored
 
 log = logging.getLogger(__name__)
 
 Reader = Callable[[list[str]], DataFrame]  # the text of the named files
+REMOVED = Stamp("removed", "removed")  # by a Delta table's log; such a file has no rows
+SAMPLE_FILES, SAMPLE_BYTES = 1000, 200_000_000
 
 
-def scan_source(project: Project, known: Entries, scratch: Path) -> tuple[dict[str, Stamp], Reader]:
+def scan_source(
+    stored: Stored, known: Entries, scratch: Path, limit: int | None
+) -> tuple[dict[str, Stamp], Reader]:
     """Return the stamp of each file that the source holds now, and a way to read some of them."""
-    source = project.config.events
-    files = database.files_of(project, source, "events", scratch)
+    project, source = stored.project, stored.project.config.events
     if source.database:
-        text = read_source(project, files, source, "events", scratch)
-        text, stamps = database.by_day(project, text, list(known))
+        text, stamps = read_days(stored, list(known), scratch, limit)
         return stamps, lambda names: text.where(F.col("source_file").isin(names))
+    files = find_files(project.config, source, "events")
+    by_name = {file.name: file for file in (spread(files) if limit else files)}
 
     def read(names: list[str]) -> DataFrame:
-        log.info("ingest: reading %d of %d event files", len(names), len(files))
-        by_name = {file.name: file for file in files}
-        return read_source(project, [by_name[name] for name in names], source, "events", scratch)
+        chosen = [by_name[name] for name in names if name in by_name]
+        log.info("ingest: reading %d of %d event files", len(chosen), len(files))
+        text = read_source(project, chosen, source, "events", scratch)
+        return text.limit(limit) if limit else text
 
-    return stamp_files(project.config, files, known), read
+    tables = {Path(file.table) for file in files if file.table}
+    in_tables = (name for name in known if any(map(Path(name).is_relative_to, tables)))
+    stamps = stamp_files(project.config, list(by_name.values()), known)
+    return dict.fromkeys(in_tables if tables else (), REMOVED) | stamps, read
+
+
+def spread(files: list[SourceFile]) -> list[SourceFile]:
+    """Files for a sample, evenly spaced back from the last."""
+    size = sum(file.path.stat().st_size for file in files)
+    return files[:: -max(len(files) // SAMPLE_FILES, size // SAMPLE_BYTES) - 1][::-1]

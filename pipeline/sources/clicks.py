@@ -9,7 +9,7 @@ from pipeline.config import Config
 from pipeline.config.schema import Clicks
 from pipeline.project import Project
 from pipeline.sources.incremental import View, update_view
-from pipeline.tables.declarations import CLICKS, DOUBLE, EVENTS, TEXT
+from pipeline.tables.declarations import CLICKS, DOUBLE, EVENTS, TEXT, UNDO
 
 VERSION = 1  # raise it when the same events would give other rows of `clicks`
 
@@ -18,7 +18,7 @@ def is_click(events: pa.Table, clicks: Clicks) -> pa.ChunkedArray:
     """Flag the clicks. An event with no rating is a click, unless its type says otherwise."""
     liked = pc.greater_equal(events["rating"], clicks.threshold).fill_null(True)
     return pc.and_not(
-        liked, pc.is_in(events["event_type"], pa.array(clicks.types_of("non_click"), TEXT))
+        liked, pc.is_in(events["event_type"], pa.array([*clicks.types_of("non_click"), UNDO], TEXT))
     )
 
 
@@ -32,6 +32,7 @@ def weight_of(events: pa.Table, clicks: Clicks) -> pa.ChunkedArray:
 
 def to_clicks(events: pa.Table, clicks: Clicks) -> pa.Table:
     events = events.append_column("clicked", is_click(events, clicks))
+    events = events.append_column("undoes", pc.equal(events["event_type"], UNDO).fill_null(False))
     return events.append_column("weight", weight_of(events, clicks)).select(CLICKS.schema.names)
 
 

@@ -1,34 +1,35 @@
 """Read a database table or query through Spark's JDBC reader."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from pipeline.config.secrets import with_secrets, without_secrets
 from pipeline.config.sources import Source
 from pipeline.errors import InputError, NightrecError
 from pipeline.project import Project
-from pipeline.runs.fingerprints import fingerprint
 from pipeline.runtime.spark import spark_path
-from pipeline.sources.discovery import READER_VERSION, SourceFile, event_settings, find_files
-from pipeline.sources.entries import Stamp
-from pipeline.sources.parsing import parse_time
+from pipeline.sources.discovery import find_files
+from pipeline.sources.source_file import SourceFile
 
 # The driver's class, and where Debian's package puts it.
 DRIVERS = {"postgresql": ("org.postgresql.Driver", "/usr/share/java/postgresql.jar")}
-UNDATED = "undated"
 
 
 def files_of(
-    project: Project, source: Source, section: str, scratch: Path, limit: int | None = None
+    project: Project,
+    source: Source,
+    section: str,
+    scratch: Path,
+    choose: Callable[[DataFrame], DataFrame] = lambda rows: rows,
 ) -> list[SourceFile]:
-    """Find the section's files, or dump up to `limit` rows of its database to Parquet."""
+    """Find the section's files, or dump the chosen rows of its database to Parquet."""
     if (database := source.database) is None:
-        return find_files(project.config, section)
+        return find_files(project.config, source, section)
     spark = project.spark
     url = with_secrets(source.path, f"{section}.path")
     driver, usual_jar = DRIVERS.get([*url.split(":"), ""][1], (None, ""))
@@ -54,7 +55,7 @@ def files_of(
     }
     try:
         rows = spark.read.format("jdbc").options(**options).load()
-        (rows.limit(limit) if limit else rows).write.parquet(spark_path(scratch / section))
+        choose(rows).write.parquet(spark_path(scratch / section), "overwrite")
     except (Py4JJavaError, PySparkException) as error:
         raise _explained(error, source, section) from None
     paths = sorted((scratch / section).glob("*.parquet"))
@@ -69,28 +70,3 @@ def _explained(error: Exception, source: Source, section: str) -> NightrecError:
         return InputError(f"{problem}\nSet {section}.database.jar and .driver to its JDBC driver.")
     kind = NightrecError if re.search("refused|timed out|attempt failed", text) else InputError
     return kind(f"{problem}\nCheck {section}.path and {section}.database.")
-
-
-def by_day(
-    project: Project, text: DataFrame, known: list[str]
-) -> tuple[DataFrame, dict[str, Stamp]]:
-    """Treat each day's rows as a file with a stamp, so that only changed days are loaded.
-
-    A known day with no rows counts as emptied if it lies between days that have rows. Any other
-    such day counts as a deleted file, and keeps its events.
-    """
-    events, settings = project.config.events, event_settings(project.config)
-    time = parse_time(F.col("time"), events.time_format)
-    day = F.coalesce(F.to_date(time).cast("string"), F.lit(UNDATED))
-    text = text.withColumn("source_file", F.concat(F.lit(f"{events.label}/"), day))
-    digest = F.sum(F.xxhash64("raw").cast("decimal(38,0)"))
-    sums = text.groupBy("source_file").agg(F.count("*"), digest)
-    rows = {name: tuple(figures) for name, *figures in sums.collect()}
-    undated = f"{events.label}/{UNDATED}"
-    dated = sorted(set(rows) - {undated})
-    emptied = [n for n in known if dated and (dated[0] < n < dated[-1] or n == undated)]
-    read_with, stamps = fingerprint(READER_VERSION, settings), {}
-    for name in (*rows, *emptied):
-        state = fingerprint(READER_VERSION, rows.get(name), settings)
-        stamps[name] = Stamp(state, fingerprint(rows.get(name, name)), read_with)
-    return text, stamps

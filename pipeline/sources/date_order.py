@@ -18,15 +18,16 @@ from pipeline.sources.parsing import parse_time
 DAY_FIRST, MONTH_FIRST = Readings._fields
 
 
-def _read_distinct(texts: pd.Series) -> pd.DataFrame:
-    codes, distinct = pd.factorize(texts.fillna(""))
-    return pd.DataFrame(map(readings, distinct), columns=Readings._fields).take(codes)
-
-
-def with_readings(text: DataFrame) -> DataFrame:
+def with_readings(text: DataFrame, zone: str) -> DataFrame:
     """Add the day-first and the month-first reading of each time that Spark cannot parse."""
+
+    def read_distinct(texts: pd.Series) -> pd.DataFrame:
+        codes, distinct = pd.factorize(texts.fillna(""))
+        found = (readings(each, zone) for each in distinct)
+        return pd.DataFrame(found, columns=Readings._fields).take(codes)
+
     ship_code(text.sparkSession)
-    read = pandas_udf(_read_distinct, f"{DAY_FIRST} string, {MONTH_FIRST} string")  # type: ignore[call-overload]
+    read = pandas_udf(read_distinct, f"{DAY_FIRST} string, {MONTH_FIRST} string")  # type: ignore[call-overload]
     unread = F.when(parse_time(F.col("time"), "auto").isNull(), F.col("time"))
     return text.withColumn("both", read(unread)).select(*text.columns, "both.*")
 

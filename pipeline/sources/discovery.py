@@ -1,57 +1,26 @@
 """Find a section's source files, and tell whether one has changed."""
 
 import glob
-import hashlib
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
-
-from xxhash import xxh3_128
 
 from pipeline.config import Config
 from pipeline.config.schema import SOURCES
+from pipeline.config.sources import Source
 from pipeline.errors import InputError
 from pipeline.runs.fingerprints import fingerprint
+from pipeline.sources.delta import live_files
 from pipeline.sources.entries import Entries, Stamp
+from pipeline.sources.source_file import READER_VERSION, SourceFile
 
-# Raise this when a change makes the same file give other rows, so that files are read again.
-READER_VERSION = 1
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # Hidden files, Hadoop's _SUCCESS, Office's locks, notes, and copies that are still under way.
 NO_DATA = re.compile(
     r"[._].*|~\$.*|(readme|licen[cs]e)(\..*)?|thumbs\.db|desktop\.ini|.*\.(tmp|part|partial|crdownload)",
     re.IGNORECASE,
 )
-
-
-@dataclass(frozen=True)
-class SourceFile:
-    path: Path
-    name: str  # relative to the config, as tables and messages show it
-
-    @property
-    def folder_values(self) -> list[tuple[str, str | None]]:
-        """Hive's partitions: each folder above the file that is called name=value."""
-        pairs = (unquote(part).partition("=") for part in Path(self.name).parts[:-1])
-        return [
-            (name, None if value == HIVE_NULL else value) for name, sign, value in pairs if sign
-        ]
-
-    def stamp(self, *settings: Any) -> str:
-        """A digest of the file's size and times, and of the settings that it is read with."""
-        stat = self.path.stat()
-        state = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-        return fingerprint(READER_VERSION, *state, settings)
-
-    def content(self) -> str:
-        """A digest of the bytes, and of the folders that add columns to them."""
-        with self.path.open("rb") as file:
-            digest = hashlib.file_digest(file, xxh3_128)
-        return fingerprint(digest.hexdigest(), self.folder_values)
 
 
 def stamp_files(config: Config, files: list[SourceFile], known: Entries) -> dict[str, Stamp]:
@@ -66,41 +35,49 @@ def stamp_files(config: Config, files: list[SourceFile], known: Entries) -> dict
 
 
 def event_settings(config: Config) -> Any:
-    """The settings that decide which rows an event file gives."""
-    clicks = config.clicks
+    """All that decides which rows an event file gives, beside the file."""
+    clicks, orders = config.clicks, config.events.orders
     types = clicks.types_of("click", "non_click"), clicks.types_of("ignored")
-    reading = config.events.model_dump(exclude={"path", "database"})
-    return reading, clicks.scale, types, config.timezone
+    joined = orders and [file.content() for file in find_files(config, orders, "events.orders")]
+    return config.events.reading(), clicks.scale, types, config.timezone, joined
 
 
-def find_files(config: Config, section: str) -> list[SourceFile]:
-    pattern: str = getattr(config, section).path
-    base, exact = config.file.parent, config.resolve(pattern)
-    if exact.exists():
-        matches = [exact]
-    else:
+def find_files(config: Config, source: Source, section: str) -> list[SourceFile]:
+    paths = _matches(config, source.path)
+    if section == "events":  # the other sections' files may lie in the same folder
+        for other in (config.events.orders, *(getattr(config, name) for name in SOURCES[1:])):
+            paths -= _matches(config, other.path) if other and other.path != source.path else set()
+    if not paths:
+        raise InputError(
+            f"{source.path}: no such file (looked for {config.resolve(source.path)}).\n"
+            f"Set {section}.path in {config.file.name}."
+        )
+    below = os.path.normpath(config.file.parent) + os.sep
+
+    def name_of(path: str) -> str:
+        return path.removeprefix(below) if path.startswith(below) else os.path.relpath(path, below)
+
+    # A Delta table's folder also holds files whose rows were deleted.
+    folders = {Path(each) for each in {path.rpartition(os.sep)[0] for path in paths}}
+    above = {each for folder in folders for each in (folder, *folder.parents)}
+    files = []
+    for root in (each for each in above if os.access(each / "_delta_log", os.F_OK)):
+        files += [f for f in live_files(root, name_of(str(root))) if str(f.path) in paths]
+        paths = {path for path in paths if not path.startswith(f"{root}{os.sep}")}
+    files += [SourceFile(Path(path), name_of(path)) for path in paths]
+    return sorted(files, key=lambda file: str(file.path))
+
+
+def _matches(config: Config, pattern: str) -> set[str]:
+    """Paths as text: with thousands of files, Path's methods would be most of a quiet ingest."""
+    base, matches = config.file.parent, [config.resolve(pattern)]
+    if not matches[0].exists():
         # Path.glob takes no absolute pattern.
         found = glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True)  # noqa: PTH207
         matches = [base / match for match in found if not NO_DATA.fullmatch(Path(match).name)]
-    # As text: with thousands of files, Path's methods would be most of a quiet night's ingest.
     home = os.path.normpath(config.home_path) + os.sep
     paths = {path for match in matches for path in _files_in(os.path.normpath(match))}
-    paths = {path for path in paths if not path.startswith(home)} - {str(config.file)}
-    if not paths:
-        raise InputError(
-            f"{pattern}: no such file (looked for {exact}).\n"
-            f"Set {section}.path in {config.file.name}."
-        )
-    if section == "events":  # the other sections' files may lie in the same folder
-        others = (getattr(config, name) for name in SOURCES[1:])
-        paths -= {os.path.normpath(config.resolve(other.path)) for other in others if other}
-    below = os.path.normpath(base) + os.sep
-    return [
-        SourceFile(
-            Path(p), p.removeprefix(below) if p.startswith(below) else os.path.relpath(p, base)
-        )
-        for p in sorted(paths)
-    ]
+    return {path for path in paths if not path.startswith(home)} - {str(config.file)}
 
 
 def _files_in(path: str) -> Iterator[str]:
@@ -108,5 +85,5 @@ def _files_in(path: str) -> Iterator[str]:
         yield path
         return
     for child in os.scandir(path):
-        if not NO_DATA.fullmatch(child.name):
+        if not NO_DATA.fullmatch(child.name) or (child.is_dir() and "=" in child.name):
             yield from _files_in(child.path) if child.is_dir() else [child.path]

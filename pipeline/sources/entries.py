@@ -48,6 +48,12 @@ def total(entries: Entries, count: str) -> int:
     return sum(entry[count] for entry in entries.values())
 
 
+def reject_share(entries: list[Entry]) -> float | None:
+    rejected = sum(entry["rejected"] for entry in entries)
+    rows = rejected + sum(entry["kept"] + entry["duplicates"] for entry in entries)
+    return rejected / rows if rows else None
+
+
 def instant(micros: int | None) -> datetime | None:
     return None if micros is None else EPOCH + timedelta(microseconds=micros)
 

@@ -6,71 +6,43 @@ dies half-way is done again by the next.
 """
 
 import logging
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import to_arrow_schema
 
-from pipeline.errors import InputError
 from pipeline.project import Project
-from pipeline.runtime.spark import spark_path
 from pipeline.sources.changes import scan_source
-from pipeline.sources.date_order import MONTH_FIRST, in_iso, infer_date_orders, with_readings
 from pipeline.sources.entries import (
-    EPOCH,
     MOVED,
     Entries,
     Stamp,
-    blank_entry,
-    instant,
     named,
     total,
 )
 from pipeline.sources.forgotten import without_forgotten
-from pipeline.sources.free_form_dates import DAY_NUMBERS
 from pipeline.sources.load import Load
 from pipeline.sources.meaning import settings_note
 from pipeline.sources.moves import find_moves
-from pipeline.sources.parsing import UNREADABLE_TIME, classify
+from pipeline.sources.parsed import parse_files
 from pipeline.sources.reading import blaming_settings
 from pipeline.sources.shrinkage import refuse_lost_files, refuse_shrinkage
 from pipeline.sources.stored import Stored
-from pipeline.tables.batches import ROW_GROUP_ROWS
-from pipeline.tables.declarations import EVENT_VALUES, EVENTS, ROW_STATUSES, Table
-from pipeline.tables.erased import erased_hashes
+from pipeline.tables.declarations import EVENT_VALUES, EVENTS, ROW_STATUSES
 from pipeline.tables.files import Files
 
 log = logging.getLogger(__name__)
 
-# Scratch files last only for one load, so they are written the quickest way.
-SCRATCH_OPTIONS = {
-    "compression": "none",
-    "parquet.enable.dictionary": "false",
-    "parquet.enable.dictionary#source_file": "true",
-    "parquet.enable.dictionary#status": "true",
-    "parquet.column.statistics.enabled": "false",
-    "parquet.size.statistics.enabled": "false",
-    "parquet.page.write-checksum.enabled": "false",
-    "parquet.block.row.count.limit": str(ROW_GROUP_ROWS),
-}
-LIKELY_SETTINGS = {
-    "time": "events.time_format (such as d/M/yyyy H:mm)",
-    "type": "clicks.types",
-    "scale": "clicks.scale",
-    "": "events.separator",
-}
 
-
-def ingest_events(project: Project, scratch: Path, force: bool, allow_shrink: bool) -> None:
+def ingest_events(
+    project: Project, scratch: Path, force: bool, allow_shrink: bool, limit: int | None = None
+) -> None:
+    """With `limit`, load only a sample of up to so many rows."""
     stored = Stored(project, repair=force)
     known = {name: e for name, e in stored.entries.items() if name not in stored.to_forget}
     seen = {each["source_file"]: each for each in stored.forgotten} | known
     with blaming_settings(project.config.events, "events"):
-        stamps, text_of = scan_source(project, seen, scratch)
+        stamps, text_of = scan_source(stored, seen, scratch, limit)
         stamps = without_forgotten(stamps, stored.forgotten, known)
         changed = [n for n, now in stamps.items() if not now.gives_rows_of(Stamp.of(known.get(n)))]
         names = list(stamps) if force or not stored.is_whole else changed
@@ -80,9 +52,8 @@ def ingest_events(project: Project, scratch: Path, force: bool, allow_shrink: bo
             if (entries, note) != (stored.entries, stored.note):  # the files have new times
                 stored.save(entries, note)
             return
-        orders = {known[name]["date_order"] for name in known.keys() - names} - {None}
-        parsed, read = _parse(project, scratch, text_of(names), names, orders)
-    _refuse_unusable(project, parsed, read)
+        others = {name: known[name] for name in known.keys() - names}
+        parsed, read = parse_files(project, scratch, text_of(names), names, others)
     gone = [name for name in known if name not in stamps]
     moves = find_moves(stored, gone, read, stamps, parsed)
     moved = [name for name in gone if name in moves or name in stored.moved]
@@ -155,87 +126,3 @@ def _report(read: Entries, moved: list[str]) -> None:
             "ingest: %s events are from the future, in %s. No night uses them before their date."
         )
         log.warning(message, f"{total(read, 'future'):,}", named(early))
-
-
-def _parse(
-    project: Project, scratch: Path, text: DataFrame, names: list[str], earlier_orders: set[str]
-) -> tuple[Files, Entries]:
-    """Parse and count the rows. Free-form dates are slow, so they are tried only where needed."""
-    spark, events, clicks = project.spark, project.config.events, project.config.clicks
-    erased = sorted(erased_hashes(project.tables))
-    parsed = _written(classify(text, events, clicks, erased), scratch)
-    read, unreadable = _count(project, parsed, names)
-    if not unreadable or events.time_format != "auto":
-        return parsed, read
-    text = _written(with_readings(text), scratch).frame(spark)
-    orders: dict[str, str] = dict.fromkeys(names, events.date_order)
-    if events.date_order == "auto":
-        orders = infer_date_orders(text, earlier_orders)
-    text = in_iso(text, [name for name, order in orders.items() if order == MONTH_FIRST])
-    parsed = _written(classify(text, events, clicks, erased), scratch)
-    read, _ = _count(project, parsed, names)
-    return parsed, {name: entry | {"date_order": orders.get(name)} for name, entry in read.items()}
-
-
-def _written(rows: DataFrame, scratch: Path) -> Files:
-    """Write rows to scratch Parquet, which is quicker than Spark's cache and takes no memory."""
-    folder = scratch / uuid4().hex
-    rows.write.options(**SCRATCH_OPTIONS).parquet(spark_path(folder))
-    columns = {each.name: each.type for each in to_arrow_schema(rows.schema)}
-    table = Table("scratch", "Rows between two jobs of a load.", columns)
-    return Files(table, folder, sorted(folder.glob("*.parquet")))
-
-
-def _count(project: Project, parsed: Files, names: list[str]) -> tuple[Entries, int]:
-    """Count each file's rows by status. Also returns the number of unreadable times.
-
-    Beside the stored columns, an entry has the count of `future` events and the `latest` time.
-    """
-    read = {name: blank_entry(name) | {"future": 0} for name in names}
-    micros, is_future = (
-        F.unix_micros("event_time"),
-        F.col("event_time") >= project.end_of(project.today()),
-    )
-    groups = (
-        parsed.frame(project.spark)
-        .groupBy("source_file", "status")
-        .agg(
-            F.count("*").alias("rows"),
-            F.count_if(F.col("reason") == UNREADABLE_TIME).alias("unreadable"),
-            F.count_if(is_future).alias("future"),
-            F.min(micros).alias("first_time"),
-            F.max(F.when(~is_future, micros)).alias("last_time"),
-            F.max(micros).alias("latest"),
-        )
-        .collect()
-    )
-    for group in groups:
-        entry, status = read[group.source_file], group.status
-        entry["read"] += group.rows
-        entry["kept" if status == "accepted" else status] = group.rows
-        if status == "accepted":
-            entry["future"] = group.future
-            entry |= {key: instant(group[key]) for key in ("first_time", "last_time", "latest")}
-    return read, sum(group.unreadable for group in groups if group.status == "rejected")
-
-
-def _refuse_unusable(project: Project, parsed: Files, read: Entries) -> None:
-    """Refuse a file that seems to be misread, so that it does not replace its stored rows."""
-    if project.config.events.database and total(read, "kept"):
-        return  # one day of a table cannot be misread alone
-    low, high = (EPOCH + timedelta(seconds=number) for number in DAY_NUMBERS)
-    for name, entry in read.items():
-        if entry["kept"] and low < entry["first_time"] <= entry["latest"] < high:
-            raise InputError(
-                f"{name}: its times look like a spreadsheet's day numbers, such as 45370.\n"
-                "Format the column as dates, and save the file again."
-            )
-        if entry["rejected"] and not entry["kept"]:
-            rows = parsed.frame(project.spark)
-            rejects = rows.where((F.col("source_file") == name) & (F.col("status") == "rejected"))
-            reason, raw = rejects.select("reason", "raw").head(1)[0]
-            setting = next(key for word, key in LIKELY_SETTINGS.items() if word in reason)
-            raise InputError(
-                f"{name}: none of its {entry['read']:,} rows can be used ({reason}: {raw[:200]}).\n"
-                f"Check events.columns and {setting}, or mend the file."
-            )

@@ -9,8 +9,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from pipeline.errors import InputError
-from pipeline.sources.layout import folded, spellings_in
-from pipeline.sources.reading import is_blank
+from pipeline.sources.formats.frames import is_blank, keys_of
+from pipeline.sources.formats.schema import folded, spellings_in
 
 ID = "_item_id"
 # A code such as 007 is no number.
@@ -42,7 +42,7 @@ class ItemColumns:
     """The item file's own columns. One that holds only numbers is numeric, and a blank is null."""
 
     def __init__(self, items: DataFrame, expressions: list[str]) -> None:
-        row = F.from_json("attributes", "map<string,string>")
+        row = keys_of(F.col("attributes"))
         cells = items.select(F.col("item_id").alias(ID), F.explode(row).alias("name", "text"))
         text = F.when(~is_blank("text"), F.col("text"))
         self.cells, number = cells.withColumn("text", text), F.trim("text")

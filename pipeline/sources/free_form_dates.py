@@ -2,7 +2,9 @@
 
 import re
 from datetime import datetime, timedelta, timezone
+from functools import cache
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 MONTHS = (
     "january januar janvier enero",
@@ -18,15 +20,23 @@ MONTHS = (
     "november novembre noviembre",
     "december dezember décembre diciembre",
 )
+# Whose abbreviations are known, beside those of the project's own zone, which come first.
+ZONES = (
+    "UTC America/Los_Angeles America/Denver America/Chicago America/New_York America/Halifax "
+    "America/Anchorage Pacific/Honolulu Europe/London Europe/Lisbon Europe/Paris Europe/Athens "
+    "Asia/Kolkata Asia/Tokyo Asia/Seoul Asia/Hong_Kong Australia/Sydney Pacific/Auckland"
+)
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
 _CLOCK = re.compile(
     r"""(?:^|[\s,]+|(?<=\d)t|(?<=\d{4}):)
     (?P<hour>\d\d?)
-    (?:(?:[:h]|\.(?=\d\d(?:\.\d\d)?\s*(?:[ap]\.?m\.?|uhr)?$)(?<=\s\d\.|\d\d\.)(?<!^\d\.)(?<!^\d\d\.))
+    (?:(?:[:h]|\.(?=\d\d(?:\.\d\d(?:[.,]\d+)?)?\s*(?:[ap]\.?m\b.*|uhr)?$)(?<=\s\d\.|\d\d\.)(?<!^\d\.)(?<!^\d\d\.))
        (?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?
       |(?=\s*[ap]\.?m\b))
     \s*(?:(?P<half>[ap])\.?m\b\.?|uhr)?
-    \s*(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?:\s*\(.*\))?)?
+    \s*(?P<zone>z|utc|(?!oct|okt|sept|aout)[a-z]{2,3}t)?
+    (?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?
+       (?:\s*\(.*\)|\s+(?:utc|(?!oct|okt|sept)[a-z]{2,3}t|[+-]\d+)(?:\sm=\S+)?)?)?
     (?=[\s,]|$)""",
     re.VERBOSE,
 )
@@ -50,13 +60,20 @@ def may_start_with_year(firsts: int, lasts: int) -> bool:
     return lasts > firsts + 1
 
 
-def readings(text: str | None) -> Readings:
+@cache
+def _offsets(own_zone: str) -> dict[str, timedelta | None]:
+    zones = map(ZoneInfo, reversed([own_zone, *ZONES.split()]))
+    times = (datetime(2024, month, 1, tzinfo=zone) for zone in zones for month in (1, 7))
+    return {"z": timedelta()} | {str(time.tzname()).lower(): time.utcoffset() for time in times}
+
+
+def readings(text: str | None, own_zone: str = "UTC") -> Readings:
     if not text or len(text) > LONGEST:
         return Readings(None, None)
     text = _WEEKDAY.sub("", " ".join(text.casefold().split()).lstrip("'"))
     clock = _CLOCK.search(text)
     orders = _orders(text[: clock.start()] + " " + text[clock.end() :] if clock else text)
-    return Readings(*(_iso(*order, clock) if order else None for order in orders))
+    return Readings(*(_iso(*order, clock, own_zone) if order else None for order in orders))
 
 
 _Order = tuple[str, str, str] | None  # year, month, day
@@ -83,7 +100,7 @@ def _orders(text: str) -> tuple[_Order, _Order]:
     return (last, second, first), (last, first, second)
 
 
-def _iso(year: str, month: str, day: str, clock: re.Match[str] | None) -> str | None:
+def _iso(year: str, month: str, day: str, clock: re.Match[str] | None, own_zone: str) -> str | None:
     if len(year) not in (2, 4) or len(month) > 2 or len(day) > 2:
         return None
     century = 0 if len(year) == 4 else 2000 if int(year) < CENTURY_TURNS_AT else 1900
@@ -98,8 +115,9 @@ def _iso(year: str, month: str, day: str, clock: re.Match[str] | None) -> str | 
     offset = timedelta(hours=hours, minutes=minutes) * (-1 if found.get("sign") == "-" else 1)
     micros = int(found.get("fraction", "").ljust(6, "0")[:6])
     try:
-        zone = timezone(offset) if found.get("utc") or found.get("sign") else None
+        offset += _offsets(own_zone)[found.get("zone") or "z"] or timedelta()
+        zone = timezone(offset) if found.get("zone") or found.get("sign") else None
         ymd = century + int(year), int(month), int(day)
         return datetime(*ymd, hour, minute, second, micros, tzinfo=zone).isoformat()
-    except ValueError:
+    except (ValueError, KeyError):
         return None

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -103,13 +103,20 @@ class Load:
         copies, events = map(self.stored.files, (COPIES, EVENTS))
         parts = [Part(JUST_READ, parsed, PARSED_COLUMNS, pc.field("status") == "accepted")]
         wanted, time = ~self.is_outdated, pc.field("event_time")
+        # A copy has its original's time, or under an id one near it. So Parquet's statistics skip
+        # the rest of the log.
+        margin = self.stored.look_back if self.by_id else timedelta()
         if (self.changed or self.stored.missing) and copies.paths:
+            old = [self.stored.entries[name] for name in self.changed]
+            starts = [*times, *(entry["first_time"] for entry in old if entry["first_time"])]
+            is_known = self.stored.is_whole and all(entry["stamp"] for entry in old)
+            if starts and is_known and not self.by_id:
+                wanted &= time >= min(starts)
             parts.append(Part(IN_COPIES, copies, COMPARED.names, wanted))
         elif not times:
             return parts
-        elif not self.by_id:
-            # A copy has its original's time, so Parquet's statistics skip the rest of the log.
-            wanted &= (time >= min(times)) & (time <= max(times))
+        elif margin is not None:
+            wanted &= (time >= min(times) - margin) & (time <= max(times) + margin)
         if events.may_hold(wanted):
             parts.append(Part(IN_EVENTS, events, identity.identity_columns(self.by_id), wanted))
         return parts

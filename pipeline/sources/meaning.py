@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from pipeline.config import Config
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.sources.entries import Stamp
@@ -13,15 +14,18 @@ from pipeline.tables.declarations import SOURCE_FILES
 MEANING = "meaning.json"  # in a night's folder: that of the events which passed its gate
 
 
+def settings_digest(config: Config) -> str:
+    reading, database = config.events.reading(exclude_defaults=True), config.events.database
+    return fingerprint(reading, database and database.query, config.timezone)
+
+
 def settings_note(stored: Stored, is_unchanged: Callable[[], bool]) -> dict[str, Any]:
     """The note for `source_files`: a digest of the settings that select and interpret events.
 
     The first release recorded none. For its homes, `is_unchanged` is asked once whether these are
     the settings that it read with.
     """
-    config, events = stored.project.config, stored.project.config.events
-    reading = events.model_dump(exclude={"path", "database"}, exclude_defaults=True)
-    settings = fingerprint(reading, events.database and events.database.query, config.timezone)
+    settings = settings_digest(stored.project.config)
     note, stamps = stored.note | {"settings": settings}, map(Stamp.of, stored.entries.values())
     is_released = "settings" not in stored.note and any(s.state and not s.settings for s in stamps)
     return note | {"released_settings": settings} if is_released and is_unchanged() else note

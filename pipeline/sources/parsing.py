@@ -7,12 +7,18 @@ from pyspark.sql import functions as F
 
 from pipeline.config.schema import Clicks
 from pipeline.config.sources import Events
-from pipeline.sources.reading import as_number, is_blank
+from pipeline.sources.formats.frames import is_blank
+from pipeline.sources.reading import as_number
+from pipeline.sources.reshaping import DROPPED_ORDER, EMPTY_LIST, NO_ORDER
+from pipeline.tables.declarations import UNDO
 from pipeline.tables.erased import FIELD_ENDS, MALFORMED_ROW
 
-UNREADABLE_TIME = "unreadable time"
+UNREADABLE_TIME, ZERO_TIME = "unreadable time", "time of zero"
+LIST_OR_RECORD = r"""^(\[\s*(["'{\]]|\d+\s*,).*|\{\s*["'].*\})$"""
+# In a spreadsheet's 1.71035E+09, the last digits are lost.
+COUNT = r"^(\d+(\.\d*)?|\d\.\d+[eE]\d+|\d\.\d{6,}[eE]\+\d+)$"
 ROUNDED_ID = r"^\d([.,]\d+)?E\+\d\d$"
-FIRST_YEAR, LAST_YEAR = 1900, 2200
+FIRST_YEAR, LAST_YEAR, DAY_SECONDS = 1900, 2200, 86_400
 # Digits that spell a date, not a count from 1970.
 PACKED_DATES = {
     r"^(19|20)\d{6}$": "yyyyMMdd",
@@ -38,21 +44,28 @@ def parse_time(text: Column, time_format: str) -> Column:
     # The two commonest forms come first, and need no regular expression.
     seconds = F.when(F.octet_length(text).isin(9, 10) & (text >= "1"), text.try_cast("long"))
     is_iso = (F.substring(text, 5, 1) == "-") & (F.substring(text, 8, 1) == "-")
+    # Java's names of zones are not people's: its BST is in Bangladesh.
+    cast = F.when(~text.endswith("T"), text.try_cast("timestamp"))
     return F.coalesce(
         F.timestamp_seconds(seconds),
-        F.when(is_iso, text.try_cast("timestamp")),
+        F.when(is_iso, cast),
         *(
             F.when(text.rlike(digits), F.try_to_timestamp(text, F.lit(pattern)))
             for digits, pattern in PACKED_DATES.items()
         ),
-        F.when(text.rlike(r"^\d+(\.\d*)?$"), F.timestamp_micros(micros.try_cast("long"))),
+        F.when(text.rlike(COUNT), F.timestamp_micros(micros.try_cast("long"))),
         # The pattern keeps out what Spark would complete from the clock, such as 12:30.
-        F.when(text.rlike(r"^\d{4}-\d\d?-\d\d?"), text.try_cast("timestamp")),
+        F.when(text.rlike(r"^\d{4}-\d\d?-\d\d?"), cast),
     )
 
 
-def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: list[str]) -> DataFrame:
-    """Parse each row and give it a status: filtered, anonymous, rejected or accepted."""
+def classify(
+    rows: DataFrame, events: Events, clicks: Clicks, erased: list[str], counts_steps: bool = False
+) -> DataFrame:
+    """Parse each row and give it a status: filtered, anonymous, rejected or accepted.
+
+    A time near zero stands for none, unless the log `counts_steps` from there.
+    """
     absent = {name for name, column in events.columns if column is None}
     rows = rows.withColumns({name: F.lit(None).cast("string") for name in absent})
     rating = F.col("rating")
@@ -60,21 +73,24 @@ def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: list[str])
         {
             "event_time": parse_time(F.col("time"), events.time_format),
             "stars": F.coalesce(rating.try_cast("double"), as_number(rating).try_cast("double")),
-            "event_type": F.lower(F.trim("type")),
+            "event_type": F.when(F.col("undo"), UNDO).otherwise(F.lower(F.trim("type"))),
         }
     )
     ignored = F.coalesce(F.col("event_type").isin(clicks.types_of("ignored")), F.lit(False))
+    has_no_item = F.col(EMPTY_LIST) & is_blank("item")
     status = (
         # In a malformed row, neither the filter nor the user column can be trusted.
         F.when(F.col("malformed"), "rejected")
-        .when(~F.col("wanted") | ignored, "filtered")
-        .when(is_blank("user"), "anonymous")
+        .when(~F.col("where") | F.col(DROPPED_ORDER) | ignored | has_no_item, "filtered")
+        .when(is_blank("user") & ~F.col(NO_ORDER), "anonymous")
         .when(F.col("reason").isNotNull(), "rejected")
         .otherwise("accepted")
     )
     if erased:
         status = F.when(_mentions_user(erased), "filtered").otherwise(status)
-    rows = rows.withColumn("reason", _reason(absent, clicks)).withColumn("status", status)
+    rows = rows.withColumn("reason", _reason(absent, clicks, counts_steps)).withColumn(
+        "status", status
+    )
     return rows.select(
         "source_file",
         "status",
@@ -83,7 +99,7 @@ def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: list[str])
         F.col("user").alias("user_id"),
         F.col("item").alias("item_id"),
         F.when(F.col("status") == "accepted", F.col("event_time")).alias("event_time"),
-        F.col("stars").alias("rating"),
+        F.when(~F.col("undo"), F.col("stars")).alias("rating"),
         "event_type",
         F.col("order").alias("event_order"),
         F.col("id").alias("event_id"),
@@ -91,22 +107,30 @@ def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: list[str])
     )
 
 
-def _reason(absent: set[str], clicks: Clicks) -> Column:
+def _reason(absent: set[str], clicks: Clicks, counts_steps: bool) -> Column:
     rounded = (
         F.col(name).contains("E+") & F.col(name).rlike(ROUNDED_ID) for name in ("user", "item")
     )
     first, past = (F.lit(f"{year}-01-01").cast("timestamp") for year in (FIRST_YEAR, LAST_YEAR + 1))
     is_possible = (F.col("event_time") >= first) & (F.col("event_time") < past)
+    is_zero = (F.abs(F.unix_seconds("event_time")) < DAY_SECONDS) | (F.col("event_time") == first)
     reason = (
         F.when(F.col("malformed"), MALFORMED_ROW)
+        .when(F.col(NO_ORDER), "line with no order")
         .when(is_blank("item"), "missing item id")
+        .when(
+            F.substring("item", 1, 1).isin("[", "{") & F.col("item").rlike(LIST_OR_RECORD),
+            "list or record as item id",
+        )
         .when(reduce(Column.__or__, rounded), "id rounded by a spreadsheet")
         .when(is_blank("time"), "missing time")
         .when(F.col("event_time").isNull(), UNREADABLE_TIME)
         .when(~is_possible, "impossible time")
+        .when(is_zero & F.lit(not counts_steps), ZERO_TIME)
     )
     if "id" not in absent:
         reason = reason.when(is_blank("id"), "missing event id")
+    reason = reason.when(F.col("undo"), None)
     if "type" not in absent:
         known = F.col("event_type").isin(clicks.types_of("click", "non_click"))
         reason = reason.when(~F.coalesce(known, F.lit(False)), "event type not under clicks.types")
@@ -125,4 +149,5 @@ def _mentions_user(hashes: list[str]) -> Column:
     """Whether a row is of one of the hashed users. In a malformed row, any field counts."""
     fields = F.concat(F.split("raw", FIELD_ENDS), F.split("raw", r"""\s*["']?[,;|\t]["']?\s*"""))
     in_text = F.exists(fields, lambda field: F.sha2(field, 256).isin(hashes))
-    return F.sha2("user", 256).isin(hashes) | (F.col("malformed") & in_text)
+    as_read, as_written = (F.sha2(name, 256).isin(hashes) for name in ("user", "written_user"))
+    return as_read | as_written | (F.col("malformed") & in_text)

@@ -10,11 +10,12 @@ from xxhash import xxh64_intdigest
 
 from models.data.histories import offsets_of
 from pipeline.project import Project
+from pipeline.sources.undoing import without_undone
 from pipeline.tables.batches import Batches, regroup
 from pipeline.tables.declarations import CLICKS
 from pipeline.tables.equality import row_hashes
 
-NEEDED = ("user_id", "item_id", "event_time", "clicked", "event_order", "weight", "basket_id")
+NEEDED = tuple(name for name in CLICKS.columns if name != "load")
 NUMBER = r"^\s*\+?(?P<number>-?(?:\d{1,40}\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)\s*$"
 TIE_SEED = 42
 
@@ -24,7 +25,7 @@ def sequences_of(project: Project, clicks_version: int, day: date) -> Batches:
     so_far = pc.field("event_time") < project.end_of(day).astimezone(UTC)
     clicks = project.tables.files(CLICKS, clicks_version).batches(project.spark, NEEDED, so_far)
     by_user = regroup(clicks, partial(row_hashes, columns=["user_id"]))
-    return by_user.map(partial(to_sequences, day=day))
+    return by_user.map(without_undone).map(partial(to_sequences, day=day))
 
 
 def to_sequences(clicks: pa.Table, day: date) -> pa.Table:

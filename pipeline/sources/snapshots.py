@@ -14,18 +14,81 @@ from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint, rows_fingerprint
 from pipeline.sources.database import files_of
-from pipeline.sources.discovery import SourceFile
-from pipeline.sources.reading import as_number, blaming_settings, is_blank, read_source
-from pipeline.tables.declarations import SNAPSHOTS, Table
+from pipeline.sources.formats.frames import is_blank
+from pipeline.sources.reading import as_number, blaming_settings, read_source
+from pipeline.sources.source_file import SourceFile
+from pipeline.tables.declarations import ITEMS, SNAPSHOTS, Table
 from pipeline.tables.erased import erased_hashes
 from pipeline.tables.files import Files
 
 log = logging.getLogger(__name__)
 
-IN_STOCK = ("in stock", "in_stock", "instock", "available")
-OUT_OF_STOCK = ("out of stock", "out_of_stock", "outofstock", "unavailable")
-YES = ("true", "t", "yes", "y", *IN_STOCK, "wahr", "ja", "vrai", "oui")
-NO = ("false", "f", "no", "n", *OUT_OF_STOCK, "falsch", "nein", "faux", "non")
+# As catalogues write them, without case, spaces, marks or schema.org's address.
+YES = [
+    "true",
+    "t",
+    "yes",
+    "y",
+    "wahr",
+    "ja",
+    "vrai",
+    "oui",
+    "si",
+    "available",
+    "instock",
+    "lowstock",
+    "limitedavailability",
+    "onlineonly",
+    "backorder",
+    "onbackorder",
+    "backordered",
+    "preorder",
+    "presale",
+    "availablefororder",
+    "madetoorder",
+    "active",
+    "enabled",
+    "published",
+    "publish",
+    "auflager",
+    "lieferbar",
+    "verfügbar",
+    "disponible",
+    "enstock",
+]
+NO = [
+    "false",
+    "f",
+    "no",
+    "n",
+    "falsch",
+    "nein",
+    "faux",
+    "non",
+    "unavailable",
+    "notavailable",
+    "outofstock",
+    "notinstock",
+    "soldout",
+    "discontinued",
+    "instoreonly",
+    "inactive",
+    "disabled",
+    "draft",
+    "archived",
+    "deleted",
+    "unpublished",
+    "private",
+    "ausverkauft",
+    "nichtauflager",
+    "nichtlieferbar",
+    "nichtverfügbar",
+    "agotado",
+    "épuisé",
+    "rupturedestock",
+]
+AROUND_WORD = r"^https?://schema.org/|[\s_?!.-]"
+AROUND_COUNT = r"(?i)^\s*(>=?|only)|(\+|in stock|left|available|pcs|units?)\s*$"
 # The config's name for each table column.
 ROLES = {"item_id": "item", "user_id": "user", "id": "id", "neighbour_id": "neighbour"}
 READ_NIGHTLY = ("title", "description", "available", "categories", "attributes")
@@ -91,7 +154,8 @@ def read_snapshot(
     source: Source = getattr(project.config, table.name)
     text = read_source(project, files, source, table.name, scratch)
     _refuse_any(text, F.col("malformed") & ~F.col("short"), "has too many fields, or is no JSON")
-    text = text.where("wanted")
+    if table is not ITEMS:  # an item that the filter drops stays, as unavailable
+        text = text.where(F.col("where"))
     for key in table.key:
         text = text.where(~is_blank(ROLES[key]))
     columns = {key: F.col(ROLES[key]) for key in table.key}
@@ -103,15 +167,19 @@ def read_snapshot(
         text = text.withColumns(dict.fromkeys(absent, F.lit(None).cast("string")))
         names = F.split(F.trim(F.coalesce(_cell("category", source), F.lit(""))), r"\s*\|\s*")
         columns["categories"] = F.array_remove(F.array_distinct(names), "")
-        columns["title"], columns["available"] = F.col("title"), _available()
+        columns["title"], columns["available"] = F.col("title"), F.col("where") & _available()
         columns["description"], columns["attributes"] = F.col("description"), F.col("attributes")
         columns["parent_id"] = F.when(~is_blank("parent"), F.col("parent"))
         if "available" not in absent:
-            _refuse_any(text, _available().isNull(), "is neither available nor unavailable")
-    rows = text.select("source_file", *(column.alias(name) for name, column in columns.items()))
+            is_unclear = F.col("where") & _available().isNull()
+            _refuse_any(text, is_unclear, "is neither available nor unavailable")
+    rows = text.select(
+        "where", "source_file", *(column.alias(name) for name, column in columns.items())
+    )
     rest = [name for name in table.columns if name not in table.key]
-    # Where an id is listed twice the last file wins, and within a file the greater row.
-    last = F.max(F.struct("source_file", *rest)).alias("last")
+    # Where an id is listed twice a row that passes the filter wins, then the last file's, and then
+    # the greater.
+    last = F.max(F.struct("where", "source_file", *rest)).alias("last")
     return rows.groupBy(*table.key).agg(last).select(*table.key, *(f"last.{name}" for name in rest))
 
 
@@ -127,11 +195,13 @@ def _cell(name: str, source: Snapshot) -> Column:
 
 def _available() -> Column:
     """Parse yes, no or a stock count. A blank is available, and anything else is null."""
-    word = F.lower(F.trim("available"))
+    word = F.regexp_replace(F.lower("available"), AROUND_WORD, "")
     return (
         F.when(is_blank("available") | word.isin(*YES), True)
         .when(word.isin(*NO), False)
-        .otherwise(as_number(word).try_cast("double") > 0)
+        .otherwise(
+            as_number(F.regexp_replace("available", AROUND_COUNT, "")).try_cast("double") > 0
+        )
     )
 
 

@@ -2,19 +2,22 @@
 
 from collections import Counter
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import pyarrow as pa
 
 from pipeline.errors import DamageError
 from pipeline.project import Project
-from pipeline.sources.entries import MOVED, Entries, Stamp, blank_entry, instant
+from pipeline.sources.entries import MOVED, Entries, Stamp, blank_entry, instant, total
 from pipeline.sources.forgotten import forgotten_files
 from pipeline.tables.declarations import COPIES, EVENTS, REJECTS, SOURCE_FILES, Table
 from pipeline.tables.files import Files
 
 # In the order of their commits, and with the count in `source_files` that each one holds.
 LOADED = (REJECTS, "rejected"), (COPIES, "duplicates"), (EVENTS, "kept")
+LOOK_BACK_DAYS = 3
+SMALL_LOG = 250_000  # events; to look at all of them costs next to nothing
 
 
 class Stored:
@@ -35,6 +38,15 @@ class Stored:
         # Files whose rows are still stored, as `forget` has only begun or was killed.
         self.to_forget = [name for name, e in self.entries.items() if (name, e["load"]) in marked]
         self.moved = [name for name, entry in self.entries.items() if entry["stamp"] == MOVED]
+
+    @property
+    def look_back(self) -> timedelta | None:
+        """How late a row, or a copy under the same id, may come. None: it may come at any time."""
+        days = self.project.config.events.look_back_days
+        is_small = days is None and total(self.entries, "kept") <= SMALL_LOG
+        if days == "all" or is_small or self.repair or not self.is_whole:
+            return None
+        return timedelta(LOOK_BACK_DAYS if days is None else days)
 
     def files(self, table: Table) -> Files:
         return self._intact[table.name]

@@ -45,6 +45,7 @@ _EVENT = {
     "load": INT,
     "basket_id": TEXT,
 }
+UNDO = "(undo)"  # the `event_type` of a row that `events.undo` is true of
 # What happened, apart from where it was read.
 EVENT_VALUES = ("user_id", "item_id", "event_time", "rating", "event_type", "event_order")
 _LIST = {
@@ -157,9 +158,10 @@ CLICKS = Table(
         "load": INT,
         "weight": DOUBLE,
         "basket_id": TEXT,
+        "undoes": FLAG,
     },
     format=2,
-    added=("weight", "basket_id"),
+    added=("weight", "basket_id", "undoes"),
     partition=("load",),
     user_columns=("user_id",),
     rebuild=BY_ITSELF,

@@ -8,32 +8,38 @@ from typing import Any
 
 from pipeline.config.loading import config_from
 from pipeline.errors import InputError
+from pipeline.onboarding.init.doubts import doubt_events
 from pipeline.onboarding.init.draft import Draft
-from pipeline.onboarding.init.events import describe_events
-from pipeline.onboarding.init.known import files_of_known_set
-from pipeline.onboarding.init.sample import take_sample
+from pipeline.onboarding.init.events import Roles, find_orders, find_roles
+from pipeline.onboarding.init.layout import Layout, files_in_folder, load_layouts
+from pipeline.onboarding.init.sample import Sample, take_sample
+from pipeline.onboarding.init.shop import describe_shop, describe_stock
 from pipeline.onboarding.init.snapshots import describe_items, describe_users
+from pipeline.onboarding.init.trial import try_out
+from pipeline.onboarding.init.values import describe_scale, describe_types, describe_zone
 from pipeline.project import Project
+
+REQUIRED = {"events": ("user", "item", "time"), "items": ("item",), "users": ("user",)}
 
 
 def init(file: Path, paths: dict[str, str], given: dict[str, Any]) -> Draft:
     """Write a config for each section's source in `paths`. `given` holds the flags, by key."""
-    paths = files_of_known_set(paths["events"]) | {k: v for k, v in paths.items() if k != "events"}
-    draft = Draft(given)
+    layouts, draft = load_layouts(file), Draft(given)
+    paths = (
+        paths
+        | files_in_folder(layouts, paths["events"])
+        | {k: v for k, v in paths.items() if k != "events"}
+    )
     draft.set("name", _name(paths["events"]), "of the MLflow experiment and the models")
     draft.set("home", "warehouse", "where tables, reports and models are kept")
     draft.set("timezone", "UTC", "where a day ends, and the zone of times that have no offset")
     for section, path in paths.items():
         draft.set(f"{section}.path", _config_path(file, path))
-    project = Project(config_from(_unmapped(draft.content(), paths), file))
-    with TemporaryDirectory() as scratch:
-        ids = describe_events(draft, take_sample(project, "events", Path(scratch)))
-        for section, describe, role in (
-            ("items", describe_items, "item"),
-            ("users", describe_users, "user"),
-        ):
-            if section in paths:
-                describe(draft, take_sample(project, section, Path(scratch)), ids.get(role, set()))
+    with TemporaryDirectory() as folder:
+        try:
+            _describe(draft, file, layouts, Path(folder))
+        except InputError as error:
+            draft.errors.append(str(error))
     if draft.errors:
         raise InputError("\n".join([*draft.found, *draft.errors, "Nothing was written."]))
     config_from(draft.content(), file)
@@ -42,11 +48,79 @@ def init(file: Path, paths: dict[str, str], given: dict[str, Any]) -> Draft:
     return draft
 
 
-def _unmapped(content: dict[str, Any], paths: dict[str, str]) -> dict[str, Any]:
+def _describe(draft: Draft, file: Path, layouts: list[Layout], scratch: Path) -> None:
+    def sample_of(section: str) -> Sample:
+        project = Project(config_from(_unmapped(draft.content()), file), home=scratch / "home")
+        return take_sample(project, section, layouts, scratch)
+
+    sample = sample_of("events")
+    if "events.orders.path" not in draft.given and find_orders(draft, sample):
+        sample = sample_of("events")
+    roles = _describe_events(draft, _opened(draft, sample, "events"))
+    for section, describe in (("items", describe_items), ("users", describe_users)):
+        if draft.get(f"{section}.path") and not draft.errors:
+            ids = set(roles[section.removesuffix("s")].values)
+            describe(draft, _opened(draft, sample_of(section), section), ids)
+    if not draft.errors:
+        clicks, items = try_out(draft, file, scratch)
+    if not draft.errors:
+        describe_shop(draft, clicks, bool(sample.named("quantity")))
+        if draft.get("items.path"):
+            describe_stock(draft, clicks, items)
+
+
+def _opened(draft: Draft, sample: Sample, section: str) -> Sample:
+    """Add the settings that any section's file may need."""
+    draft.found.append(sample.about)
+    for key, value in sample.layout.settings.items():
+        draft.set(key, value, f"from the layout {sample.layout.name}")
+    if not sample.has_header:
+        draft.set(f"{section}.header", False)
+    if len(sample.sheets) > 1 and f"{section}.sheet" not in draft.given:
+        draft.set(f"{section}.sheet", sample.sheets, "they have the same columns")
+        draft.warnings.append(
+            f"All of these sheets are read: {sample.sheets}. Choose with --sheet."
+        )
+    if sample.nulls and f"{section}.nulls" not in draft.given:
+        draft.set(f"{section}.nulls", sorted(sample.nulls), "these count as blank")
+        draft.warnings.append(
+            f"{' and '.join(sorted(sample.nulls))} in {sample.nulls.total():,} cells of "
+            f"{sample.label} count as blank. If they are values: --set '{section}.nulls=[]'."
+        )
+    return sample
+
+
+def _describe_events(draft: Draft, sample: Sample) -> Roles:
+    roles, types = find_roles(draft, sample), {}
+    if draft.errors:
+        return roles
+    describe_zone(draft, sample, roles["time"])
+    if (
+        "basket" in roles
+        and len(roles["basket"].beside(roles["time"])) < 0.9 * roles["basket"].filled
+    ):
+        draft.set(
+            "events.fill_within", roles["basket"].reference, "an order's lines share blank fields"
+        )
+    if "type" in roles:
+        items = [roles[role] for role in ("item", "other_item") if role in roles]
+        types = describe_types(draft, sample, roles["type"], items)
+    if "rating" in roles:
+        describe_scale(draft, roles["rating"], sample.is_whole)
+    elif "type" not in roles:
+        draft.found.append("  no rating and no event type: every event is a click")
+    doubt_events(draft, sample, roles, types)
+    return roles
+
+
+def _unmapped(content: dict[str, Any]) -> dict[str, Any]:
     """Cut a config down to what is needed to find and open the sources."""
-    roles = {"events": ("user", "item", "time"), "items": ("item",), "users": ("user",)}
-    sections = {name: content[name] | {"columns": dict.fromkeys(roles[name], 0)} for name in paths}
-    return {key: content[key] for key in ("name", "home", "timezone")} | sections
+    kept = {key: content[key] for key in content if key in ("name", "home", "timezone", "spark")}
+    for section in REQUIRED.keys() & content.keys():
+        own = {k: v for k, v in content[section].items() if k not in ("features", "encoder")}
+        basket = {"basket": own.get("columns", {}).get("basket")} if "orders" in own else {}
+        kept[section] = own | {"columns": dict.fromkeys(REQUIRED[section], 0) | basket}
+    return kept
 
 
 def _name(path: str) -> str:

@@ -1,6 +1,7 @@
 """A draft config: guessed values with comments, which the user's flags override."""
 
 import json
+import shlex
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -29,6 +30,27 @@ class Draft:
         """Record a guess. Returns the user's own value if there is one, else the guess."""
         self.lines[key] = Line(value, comment, active)
         return self.given.get(key, value)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        line = self.lines.get(key)
+        return self.given.get(key, line.value if line and line.active else default)
+
+    def require(self, condition: str) -> None:
+        """Add to the events' filter, whatever else it holds."""
+        before = self.get("events.where")
+        self.given["events.where"] = f"({before}) AND ({condition})" if before else condition
+
+    def offer(self, doubt: str, condition: str, section: str = "events") -> None:
+        """Name a filter that only the user can decide on."""
+        if condition not in self.get(f"{section}.where", ""):
+            flag = "--where" if section == "events" else "--items-where"
+            self.warnings.append(f"{doubt}: {flag} {self.quoted(condition)}")
+
+    @staticmethod
+    def quoted(condition: str) -> str:
+        """For a shell, which would run what is between backticks in double quotes."""
+        is_plain = not set('`$"\\!') & set(condition)
+        return f'"{condition}"' if is_plain else shlex.quote(condition.replace("'", '"'))
 
     def _tree(self) -> dict[str, Any]:
         tree: dict[str, Any] = {}

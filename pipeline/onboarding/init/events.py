@@ -1,104 +1,122 @@
-"""Guess the role of each column of an event log."""
+"""Guess the role of each column of an event log, by its name and by its values."""
 
+import os
 import re
 
 from pipeline.onboarding.init.draft import Draft
+from pipeline.onboarding.init.layout import says
 from pipeline.onboarding.init.sample import Column, Sample
-from pipeline.onboarding.init.values import (
-    describe_returns,
-    describe_scale,
-    describe_times,
-    describe_types,
-    is_time,
-    meaning_of,
-    top_of,
-)
+from pipeline.onboarding.init.values import is_time, meaning_of, top_of
+from pipeline.sources.formats.schema import folded
 
-# Folded, the likeliest first.
-NAMES = {
-    "user": "userid user customerid reviewerid visitorid clientid memberid accountid shopperid "
-    "buyerid uid customer customerno customernumber visitor client member username kunde "
-    "kundennummer email",
-    "item": "itemid item productid movieid businessid parentasin asin sku stockcode articleid "
-    "bookid isbn productcode itemcode product article movie variantid contentid trackid iid "
-    "artikel artikelnummer",
-    "time": "timestamp eventtime time unixreviewtime datetime ts invoicedate orderdate createdat "
-    "occurredat eventdate date day datum zeit",
-    "rating": "rating stars overall score bewertung clicked click liked label",
-    "type": "eventtype event action eventname behaviortype behavior interaction interactiontype "
-    "type",
-    "id": "eventid reviewid",
-}
+Roles = dict[str, Column]
+GUESSED = ("user", "item", "time", "type", "rating", "id", "basket")
+ROLES = (*GUESSED, "clock", "order", "other_item")
 CLOCK = r"(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?"
 AMAZON_USER, AMAZON_ITEM = r"A[0-9A-Z]{9,27}", r"[0-9B][0-9A-Z]{9}"
 
 
-def describe_events(draft: Draft, sample: Sample) -> dict[str, set[str]]:
-    """Add the events' settings to the draft. Returns the ids of the users and of the items."""
-    draft.found.append(sample.describe())
+def find_orders(draft: Draft, sample: Sample) -> bool:
+    """Where some files have the user and others the item, set the first up as the orders."""
+
+    def files_with(columns: list[Column]) -> set[str]:
+        names = {folded(column.name.partition(".")[0]) for column in columns}
+        having = (
+            s for s in sample.schemas if names & {folded(c.partition(".")[0]) for c in s.columns}
+        )
+        return {name for schema in having for name in sample.schemas[schema]}
+
+    orders, lines = (files_with(sample.named(role)) for role in ("user", "item"))
+    keys = [key for key in sample.named("basket") if files_with([key]) >= orders | lines]
+    if not (orders and lines and keys) or orders & lines:
+        return False
+    path = min(orders) if len(orders) == 1 else os.path.commonprefix(list(orders)) + "*"  # noqa: RUF071
+    draft.set("events.orders.path", path, "each line takes its order's columns from here")
+    for key in ("events.columns.basket", "events.orders.columns.basket"):
+        draft.set(key, keys[0].reference)
+    draft.found.append(f"The orders in {path} are joined to their lines on {keys[0].name}.")
+    return True
+
+
+def find_roles(draft: Draft, sample: Sample) -> Roles:
+    """Add the columns to the draft."""
     roles = _roles(draft, sample)
     for role, column in roles.items():
-        example, distinct = next(iter(column.values), "")[:40], len(column.values)
-        draft.set(f"events.columns.{role}", column.reference, f"such as {example}")
-        draft.found.append(f"  {role:7}{column.reference!s:16}{distinct:,} distinct values")
-    names = ", ".join(sample.layout.columns)[:500]
-    if not sample.layout.header:
-        names = f"0 to {len(sample.columns) - 1}"
-        draft.set("events.header", False)
-    for role in ("user", "item", "time"):
-        if role not in roles:
-            draft.errors.append(
-                f"Cannot tell which column holds the {role} (found: {names}). "
-                f"Name it with --{role}."
-            )
-    if len(sample.sheets) > 1:
-        sheets = draft.set("events.sheet", sample.sheets, "they have the same columns")
-        draft.warnings.append(f"All of these sheets are read: {sheets}. Choose with --sheet.")
-    if "time" in roles:
-        describe_times(draft, roles["time"])
-    if "user" in roles and (anonymous := sample.rows - roles["user"].values.total()):
-        draft.found.append(f"  {anonymous:,} rows have no user; they are counted apart")
-    if "type" in roles:
-        describe_types(draft, roles["type"])
-    if "rating" in roles:
-        describe_scale(draft, roles["rating"], sample.is_whole)
-    elif "type" not in roles:
-        draft.found.append("  no rating and no event type: every event is a click")
-    describe_returns(draft, sample)
-    draft.set("publish.k", 10, "items in each list")
-    draft.set("publish.exclude_seen", True, "false where people buy the same things again")
-    return {role: set(roles[role].values) for role in ("user", "item") if role in roles}
+        if isinstance(draft.given.get(key := f"events.columns.{role}"), str):
+            del draft.given[key]  # its name may have been a list's
+        draft.set(key, column.reference, f"such as {next(iter(column.values), '')[:40]}")
+        draft.found.append(
+            f"  {role:7} {column.reference!s:15} {len(column.values):,} distinct values"
+        )
+    names = ", ".join(column.name for column in sample.columns)[:500]
+    for role in (each for each in ("user", "item", "time") if each not in roles):
+        found = names if sample.has_header else f"0 to {len(sample.columns) - 1}"
+        draft.errors.append(
+            f"Cannot tell which column holds the {role} (found: {found}). Name it with --{role}."
+        )
+    return roles
 
 
-def _roles(draft: Draft, sample: Sample) -> dict[str, Column]:
-    roles: dict[str, Column] = {}
-    for role in (*NAMES, "clock", "order"):
-        given = draft.given.get(f"events.columns.{role}", "")
-        if given not in ("", None):
-            roles[role] = sample.referred_to(given, f"--{role}")
-    for role, names in NAMES.items():
-        if f"events.columns.{role}" not in draft.given:
-            named = (c for name in names.split() for c in sample.columns if c.is_called(name))
-            taken = roles.values()
-            fitting = [c for c in named if c not in taken and _may_be(role, c, sample.rows)]
-            roles |= {role: fitting[0]} if fitting else {}
-    free = [column for column in sample.columns if column not in roles.values() and column.values]
+def _roles(draft: Draft, sample: Sample) -> Roles:
+    given = {r: draft.given[key] for r in ROLES if (key := f"events.columns.{r}") in draft.given}
+    roles = {r: sample.referred_to(c, f"--{r}") for r, c in given.items() if c is not None}
+    for role in (each for each in GUESSED if each not in given):
+        named = sample.named(role) + (_ratings_by_type(sample, roles) if role == "rating" else [])
+        fitting = [c for c in named if c not in roles.values() and _may_be(role, c, roles, sample)]
+        roles |= {role: _best(role, fitting)} if fitting else {}
+    free = [column for column in sample.columns if column not in roles.values() and column.filled]
     times = [] if "time" in roles else [column for column in free if is_time(column)]
-    if times and (len(times) == 1 or not sample.layout.header):
-        roles["time"] = times[-1]
-        free.remove(times[-1])
-    if "time" not in roles and (named_time := sample.named(NAMES["time"].split())):
-        roles["time"] = named_time
-    if "time" in roles and not any(":" in value for value in roles["time"].examples):
+    if times and (len(times) == 1 or not sample.has_header):
+        roles["time"] = free.pop(free.index(times[-1]))
+    if "time" not in roles and sample.named("time"):  # ingest says what is wrong with it
+        roles["time"] = sample.named("time")[0]
+    if "time" in roles and "clock" not in given and not _has_clock(roles["time"]):
         for clock in [column for column in free if _all_match(column, CLOCK)][:1]:
-            roles.setdefault("clock", clock)
-            free.remove(clock)
-    if not sample.layout.header:
+            roles["clock"] = free.pop(free.index(clock))
+    if item := roles.get("item"):  # such as a view's product, beside an order's list of them
+        for twin in (c for c in free if c.is_called(item.name.rpartition(".")[2] or "?")):
+            if "other_item" not in given and 2 * len(twin.beside(item)) < twin.filled:
+                pair = sorted((item, twin), key=lambda column: -column.name.count("."))
+                roles["item"], roles["other_item"] = pair
+                break
+    if not sample.has_header:
         _by_position(draft, roles, free)
-    return {role: roles[role] for role in (*NAMES, "clock", "order") if role in roles}
+    return {role: roles[role] for role in ROLES if role in roles}
 
 
-def _by_position(draft: Draft, roles: dict[str, Column], free: list[Column]) -> None:
+def _best(role: str, fitting: list[Column]) -> Column:
+    """The likeliest by name, unless it is mostly blank, never varies, or has no time of day."""
+    least = max(column.filled for column in fitting) * (0.95 if role == "time" else 0.5)
+    full = [column for column in fitting if column.filled > least]
+    return min(full, key=lambda c: (len(c.values) == 1, role == "time" and not _has_clock(c)))
+
+
+def _may_be(role: str, column: Column, roles: Roles, sample: Sample) -> bool:
+    if role == "id":
+        return len(column.values) == len(column.cells) == sample.rows
+    if role == "type":
+        return len(column.values) <= 200 and any(map(meaning_of, column.values))
+    if role == "rating":
+        return 2 * column.numbers.total() > len(column.cells)
+    if role == "basket":  # an order is one user's
+        users = roles["user"].cells if "user" in roles else column.cells
+        counts = users.to_frame("user").join(column.cells.rename("basket")).groupby("basket")
+        return bool((counts["user"].nunique() == 1).mean() > 0.9)
+    return role != "time" or is_time(column)
+
+
+def _ratings_by_type(sample: Sample, roles: Roles) -> list[Column]:
+    values = sample.named("value") if "type" in roles else []
+    return [c for c in values if all(says("rated", t) for t in roles["type"].beside(c).unique())]
+
+
+def _has_clock(column: Column) -> bool:
+    if column.is_numeric:
+        return any(number > 10**8 and number % 86_400 for number in column.numbers)
+    return any(re.search(r"(?<![\d:+-])(?!00:00)\d\d?:\d\d", each) for each in column.examples)
+
+
+def _by_position(draft: Draft, roles: Roles, free: list[Column]) -> None:
     if not {"user", "item"} & set(roles) and len(free) >= 2:
         first, second, *free = free
         swapped = _all_match(first, AMAZON_ITEM) and _all_match(second, AMAZON_USER)
@@ -116,13 +134,3 @@ def _by_position(draft: Draft, roles: dict[str, Column], free: list[Column]) -> 
 
 def _all_match(column: Column, pattern: str) -> bool:
     return all(re.fullmatch(pattern, value) for value in column.examples)
-
-
-def _may_be(role: str, column: Column, rows: int) -> bool:
-    if role == "id":
-        return len(column.values) == rows
-    if role == "type":
-        return len(column.values) <= 50 and any(map(meaning_of, column.values))
-    if role == "rating":
-        return 2 * column.numbers.total() > column.values.total()
-    return is_time(column) if role == "time" else bool(column.values)

@@ -2,34 +2,13 @@
 
 import re
 
+from pipeline.onboarding.init.doubts import doubt_spellings, doubt_status
 from pipeline.onboarding.init.draft import Draft
-from pipeline.onboarding.init.events import NAMES
+from pipeline.onboarding.init.layout import says
 from pipeline.onboarding.init.sample import Column, Sample
 from pipeline.sources.free_form_dates import readings
-from pipeline.sources.snapshots import NO, YES
+from pipeline.sources.snapshots import AROUND_COUNT, AROUND_WORD, NO, YES
 
-TITLES = ("title", "name", "productname", "itemname", "description")
-AVAILABLE = (
-    "available",
-    "isavailable",
-    "instock",
-    "availability",
-    "isopen",
-    "active",
-    "isactive",
-    "stock",
-)
-CATEGORIES = (
-    "category",
-    "categories",
-    "genres",
-    "genre",
-    "maincategory",
-    "department",
-    "producttype",
-    "tags",
-)
-PARENTS = ("parent", "parentsku", "parentid", "parentasin", "itemgroupid", "mastersku", "styleid")
 # Numbers that measure nothing, and what a model should not store of a person.
 NO_FEATURE = re.compile(
     r"(?i)(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))(id|zip|postal|postcode|phone|ean|upc|isbn|url|name|email|address)"
@@ -39,28 +18,43 @@ MAX_FEATURES = 32
 
 def describe_items(draft: Draft, sample: Sample, ids: set[str]) -> None:
     key = _id_column(draft, sample, "items", "item", ids)
-    rest = [column for column in sample.columns if column is not key and column.values]
-    wordy = (column for column in rest if _is_distinct(column) and _is_wordy(column))
-    piped = (column for column in rest if any("|" in value for value in column.examples))
-    available = sample.named(AVAILABLE)
-    roles = {
-        "title": sample.named(TITLES) or next(wordy, None),
-        "available": available if available and _says_yes_or_no(available) else None,
-        "category": sample.named(CATEGORIES) or next(piped, None),
-        "parent": sample.named(PARENTS),
+    rest = [column for column in sample.columns if column is not key and column.filled]
+    wordy = [column for column in rest if _is_distinct(column) and _is_wordy(column)]
+    piped = [column for column in rest if any("|" in value for value in column.examples)]
+    stock = sample.named("available")
+    candidates = {
+        "title": sample.named("title") + wordy,
+        "description": sample.named("description"),
+        "available": list(filter(_says_yes_or_no, stock)),
+        "category": sample.named("category") + piped,
+        # Where 0 stands for no parent, all such items would be one product.
+        "parent": [
+            c for c in sample.named("parent") if not says("nobody", c.values.most_common(1)[0][0])
+        ],
     }
-    for role, column in roles.items():
-        if column and column is not key:
-            chosen = draft.set(f"items.columns.{role}", column.reference)
-            draft.found.append(f"  {role:10}{chosen}")
-    category = roles["category"]
+    roles: dict[str, Column] = {}
+    for role, columns in candidates.items():
+        for column in [
+            c for c in columns if c not in roles.values() and (c is not key or role == "title")
+        ][:1]:
+            roles[role] = column
+            draft.found.append(f"  {role:12}{draft.set(f'items.columns.{role}', column.reference)}")
+    if stock and draft.get("items.columns.available") is None:
+        draft.warnings.append(
+            f"Cannot read {stock[0].name} as stock, so all items are available: items.where."
+        )
+    if {"parent", "title"} <= roles.keys() and len(key.beside(roles["title"])) < key.filled:
+        draft.set("items.fill_within", roles["parent"].reference, "variants share blank fields")
+    doubt_status(draft, sample, "items", "withdrawn", "hidden")
+    category = roles.get("category")
     listed = [v for v in category.examples if not v.startswith("[")] if category else []
     with_commas = sum("," in value for value in listed)
     if 4 * with_commas > len(listed) and not any("|" in value for value in listed):
         draft.set("items.list_separator", ",", "between the categories in one cell")
-    others = [c for c in rest if all(c is not taken for taken in roles.values())]
-    features = [category] if category else []
-    _features(draft, "items", features + [column for column in others if _is_feature(column)])
+    # What changes each night would call for a new training each time.
+    taken = [*roles.values(), *stock, *sample.named("status"), *sample.named("shown")]
+    others = [column for column in rest if column not in taken and _is_feature(column)]
+    _features(draft, "items", [category, *others] if category else others)
 
 
 def describe_users(draft: Draft, sample: Sample, ids: set[str]) -> None:
@@ -70,8 +64,8 @@ def describe_users(draft: Draft, sample: Sample, ids: set[str]) -> None:
 
 def _id_column(draft: Draft, sample: Sample, section: str, role: str, ids: set[str]) -> Column:
     """Choose as the id the column that shares most values with the events."""
-    draft.found.append(sample.describe())
-    key, named = f"{section}.columns.{role}", sample.named([*NAMES[role].split(), "id"])
+    key = f"{section}.columns.{role}"
+    named = next(iter(sample.named(role) + [c for c in sample.columns if c.is_called("id")]), None)
     column = max(sample.columns, key=lambda c: (len(ids.intersection(c.values)), c is named))
     if key in draft.given:
         column = sample.referred_to(draft.given[key], key)
@@ -81,16 +75,12 @@ def _id_column(draft: Draft, sample: Sample, section: str, role: str, ids: set[s
             f"Name it with --set {key}=NAME."
         )
     draft.set(key, column.reference)
-    if not sample.layout.header:
-        draft.set(f"{section}.header", False)
     shared = len(ids.intersection(column.values))
     draft.found.append(
-        f"  {role:10}{column.reference!s:13}has {shared:,} of the events' {len(ids):,} {role}s"
+        f"  {role:12}{column.reference!s:12} has {shared:,} of the events' {len(ids):,} {role}s"
     )
-    if sample.is_whole and 2 * shared < len(ids):
-        draft.warnings.append(
-            f"Most {role}s of the events are not in {sample.label}. Ids are matched byte for byte."
-        )
+    if shared < len(ids):
+        doubt_spellings(draft, ["events", section], role, ids.symmetric_difference(column.values))
     return column
 
 
@@ -101,7 +91,7 @@ def _features(draft: Draft, section: str, columns: list[Column]) -> None:
 
 
 def _is_distinct(column: Column) -> bool:
-    return 2 * len(column.values) > column.values.total()
+    return 2 * len(column.values) > len(column.cells)
 
 
 def _is_wordy(column: Column) -> bool:
@@ -109,7 +99,11 @@ def _is_wordy(column: Column) -> bool:
 
 
 def _says_yes_or_no(column: Column) -> bool:
-    return column.is_numeric or all(v.strip().lower() in YES + NO for v in column.values)
+    counts = (re.sub(AROUND_COUNT, "", value).strip("' ") for value in column.values)
+    words = (re.sub(AROUND_WORD, "", value.lower()) for value in column.values)
+    return all(
+        w in YES + NO or re.fullmatch(r"-?[\d.,]+", c) for w, c in zip(words, counts, strict=True)
+    )
 
 
 def _is_feature(column: Column) -> bool:

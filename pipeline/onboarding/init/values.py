@@ -1,100 +1,39 @@
-"""Guess what an event log's times, ratings, types and quantities mean."""
+"""Guess what an event log's times, ratings and types mean."""
 
 import re
-from collections import Counter
+from zoneinfo import available_timezones
 
 from pipeline.onboarding.init.draft import Draft
+from pipeline.onboarding.init.layout import WORDS, plain
 from pipeline.onboarding.init.sample import Column, Sample
-from pipeline.sources.free_form_dates import (
-    ALL_IN_TWO_DIGITS,
-    DAY_NUMBERS,
-    may_start_with_year,
-    readings,
-)
-from pipeline.sources.layout import folded
+from pipeline.sources.free_form_dates import readings
 
-# The first that matches a type's folded name.
-TYPES = {
-    "ignored": "remove|delete|refund|return|cancel|fail|abandon|search|scroll|^un",
-    "non_click": "^not?[cl]|^non|(?<!re)view|impression|show|display|dislike|skip|^pv$",
-    "click": "purchase|buy|bought|order|transaction|checkout|cart|basket|click|like|fav|wish|"
-    "^play|^rat(e|ing)|review",
-}
 THRESHOLDS = {1: 0.5, 5: 3.5, 10: 7, 100: 70}  # by the top of the scale
-EARLIEST_EPOCH = 100_000_000
-# What a time that is a number stands for, by its digits.
-NUMERIC_TIMES = {
-    8: "yyyyMMdd",
-    12: "yyyyMMddHHmm",
-    13: "milliseconds since 1970",
-    14: "yyyyMMddHHmmss",
-    16: "microseconds since 1970",
-    19: "nanoseconds since 1970",
-}
 
 
 def is_time(column: Column) -> bool:
     examples = column.examples
-    if column.is_numeric:
-        spelled = all(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", value) for value in examples)
-        epochs = sum(n for value, n in column.numbers.items() if value >= EARLIEST_EPOCH)
-        return spelled or epochs > 0.9 * column.values.total()
-    times = sum(any(readings(v)) or (v.strip().isdigit() and len(v) > 8) for v in examples)
-    return 2 * times > len(examples)
+    spelled = all(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", value) for value in examples)
+    epochs = (re.fullmatch(r"\d{9,}(\.\d*)?|\d\.\d+[eE]\+?\d+", v.strip()) for v in examples)
+    times = (bool(epoch) or any(readings(v)) for v, epoch in zip(examples, epochs, strict=True))
+    return spelled or 2 * sum(times) > len(examples)
 
 
-def describe_times(draft: Draft, column: Column) -> None:
-    example = next(iter(column.values), "")
-    if "events.time_format" in draft.given:
+def describe_zone(draft: Draft, sample: Sample, time: Column) -> None:
+    local = [
+        iso for v in time.examples if (iso := max(readings(v), key=bool)) and iso[-6] not in "+-"
+    ]
+    if not local or "timezone" in draft.given:
         return
-    if column.numbers and all(DAY_NUMBERS[0] < each < DAY_NUMBERS[1] for each in column.numbers):
-        draft.errors.append(
-            f"The times, such as {example}, are a spreadsheet's day numbers. Format them as dates."
+    names = [name for column in sample.named("zone")[:1] for name in column.values]
+    zones = {WORDS["zones"].get(name, name) for name in names}
+    if len(zones) == 1 and zones <= available_timezones():
+        draft.found.append(
+            f"  times are in {draft.set('timezone', zones.pop(), 'as the log says')}"
         )
-        return
-    short = [found.groups() for v in column.values if (found := re.match(ALL_IN_TWO_DIGITS, v))]
-    firsts, lasts = {first for first, _ in short}, {last for _, last in short}
-    if may_start_with_year(len(firsts), len(lasts)) and "events.date_order" not in draft.given:
-        draft.errors.append(
-            f'"{example}" may start with its year. Give --time-format, or --date-order.'
-        )
-        return
-    if column.is_numeric:
-        unit = NUMERIC_TIMES.get(len(example.partition(".")[0]), "seconds since 1970")
-        draft.found.append(f"  times are {unit}")
-        return
-    if not is_time(column):
-        draft.errors.append(
-            f'Cannot tell the form of the time "{example}". Give its pattern with --time-format, '
-            "such as yy-MM-dd."
-        )
-        return
-    is_iso = all(re.match(r"\d{4}-", value) for value in column.examples)
-    draft.found.append(f"  times are {'ISO 8601' if is_iso else 'typed'}, such as {example}")
-    has_offset = re.search(r"(?i)(z|utc|gmt|:\d\d\S*\s?[+-]\d\d:?\d*)$", example)
-    if not has_offset and "timezone" not in draft.given:
-        draft.warnings.append("The times have no offset, and are taken for UTC: --timezone.")
-    if not is_iso and "events.date_order" not in draft.given:
-        _describe_date_order(draft, column)
-
-
-def _describe_date_order(draft: Draft, column: Column) -> None:
-    differing = {v: r for v in column.values if (r := readings(v)).day_first != r.month_first}
-    if not differing:
-        return
-    proofs = {
-        ("day_first" if r.day_first else "month_first"): v
-        for v, r in differing.items()
-        if not all(r)
-    }
-    if len(proofs) == 1:
-        ((order, proof),) = proofs.items()
-        draft.set("events.date_order", order, f"as {proof} shows")
     else:
-        draft.errors.append(
-            f'Cannot tell day from month in "{next(iter(differing))}". Set events.date_order with '
-            "--date-order day_first or month_first."
-        )
+        seen = f" The log names {', '.join(names[:3])}." * bool(names)
+        draft.warnings.append(f"The times have no offset, and are taken for UTC: --timezone.{seen}")
 
 
 def top_of(column: Column) -> int | None:
@@ -124,22 +63,35 @@ def describe_scale(draft: Draft, column: Column, is_whole: bool) -> None:
         return
     usual = THRESHOLDS.get(scale[1], scale[0] + 0.7 * (scale[1] - scale[0])) if scale else None
     threshold = draft.set("clicks.threshold", usual, "at or above it a rating is a click")
-    clicks = sum(n for value, n in column.numbers.items() if value >= threshold)
-    share = clicks / (column.numbers.total() or 1)
     span = f" from {scale[0]:g} to {scale[1]:g}" if scale else ""
-    draft.found.append(f"  ratings{span}; {share:.0%} reach the threshold of {threshold:g}")
+    draft.found.append(f"  ratings{span}; a click is {threshold:g} or more")
+    if (zeros := column.numbers[0]) and numbers[0] == 0 and numbers[-1] > 1:
+        rated = column.numbers.total() - zeros
+        clicks = sum(n for value, n in column.numbers.items() if value >= threshold)
+        blanks = f" OR {column.in_sql} IS NULL" * ("events.columns.type" in draft.lines)
+        draft.offer(
+            f"{zeros:,} of {zeros + rated:,} ratings are 0, and count as non-clicks. Of the "
+            f"{rated:,} others, {clicks:,} are clicks and {rated - clicks:,} non-clicks. If 0 "
+            "means not rated",
+            f"{column.in_sql} > 0{blanks}",
+        )
 
 
 def meaning_of(name: str) -> str | None:
-    return next((each for each, words in TYPES.items() if re.search(words, folded(name))), None)
+    return next((k for k, words in WORDS["types"].items() if re.search(words, plain(name))), None)
 
 
-def describe_types(draft: Draft, column: Column) -> None:
-    names = Counter(name.strip().lower() for name in column.values.elements())
-    meanings = {name: meaning_of(name) for name, _ in names.most_common()}
-    if "click" not in meanings.values():
-        meanings = {name: each and each.removeprefix("non_") for name, each in meanings.items()}
+def describe_types(
+    draft: Draft, sample: Sample, column: Column, items: list[Column]
+) -> dict[str, str]:
+    names = dict.fromkeys(name.strip().lower() for name, _ in column.values.most_common())
+    with_item = {name.strip().lower() for item in items for name in column.beside(item).unique()}
+    own = {plain(name): each for name, each in sample.layout.types.items()}
+    meanings = {name: own.get(plain(name)) or meaning_of(name) for name in names}
+    meanings |= {name: "ignored" for name in names if name not in with_item}
     given = draft.given.pop("clicks.types", {})
+    if "click" not in (meanings | given).values():
+        meanings = {name: each and each.removeprefix("non_") for name, each in meanings.items()}
     if doubtful := [name for name, each in meanings.items() if not each and name not in given]:
         draft.warnings.append(
             "Cannot tell what these event types mean, so they are ignored: "
@@ -149,15 +101,4 @@ def describe_types(draft: Draft, column: Column) -> None:
     draft.set("clicks.types", types, "click, non_click or ignored; any other type is rejected")
     listed = ", ".join(f"{name} is {each}" for name, each in types.items())
     draft.found.append(f"  event types: {listed}")
-
-
-def describe_returns(draft: Draft, sample: Sample) -> None:
-    quantity = sample.named(["quantity", "qty"])
-    count = sum(n for value, n in quantity.numbers.items() if value <= 0) if quantity else 0
-    if quantity and count and "events.where" not in draft.given:
-        where = f"{quantity.name if quantity.name.isidentifier() else f'`{quantity.name}`'} > 0"
-        draft.set("events.where", where, "leaves out returns", active=False)
-        draft.warnings.append(
-            f"{count:,} rows have a {quantity.name} under 1, and count as events. If they are "
-            f'returns: --where "{where}".'
-        )
+    return types

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import functions as F
 
-from pipeline.sources import limits
+from pipeline.sources.formats import limits
 from pipeline.sources.parsing import parse_time
 from tests.projects import (
     COLUMNS,
@@ -180,7 +180,7 @@ def test_times(tmp_path):
             "two columns",
         ),
         (CLEAN, {"columns": {"user": 0, "item": 1, "time": 9}}, "no column 9"),
-        (CLEAN.encode("latin-1"), {"encoding": "utf-8"}, "events/a.csv: not utf-8 text"),
+        (CLEAN.encode("latin-1"), {"encoding": "utf-8"}, "events/a.csv: it is not utf-8 text"),
         (b"PK\x03\x04", {}, "xlsx"),
         (CLEAN.replace("007", "0\0"), {}, "NUL bytes"),
         (b"PAR1 cut short", {}, "not a whole Parquet file"),

@@ -9,10 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.config.sources import Events
-from pipeline.sources.delimited import split_lines
-from pipeline.sources.discovery import SourceFile
+from pipeline.sources.source_file import SourceFile
+from pipeline.sources.formats.sniffing import group_by_schema
 from pipeline.sources.free_form_dates import readings
-from pipeline.sources.sniffing import sniff
 
 MOMENTS = st.datetimes(datetime.fromisoformat("1970-01-01"), datetime.fromisoformat("2069-12-31"))
 DAYS = {
@@ -50,7 +49,14 @@ def test_any_text_gives_a_time_or_none(text):
         ("Sat Mar 09 2024 10:00:00 GMT-0500 (Eastern Time)", "2024-03-09T10:00:00-05:00"),
         ("2024-03-09T10:00Z", "2024-03-09T10:00:00+00:00"),
         ("9. März 2024 12:15 a.m.", "2024-03-09T00:15:00"),
-        ("Mar 9 2024 10:00 PST", None),
+        ("Mar 9 2024 10:00 PST", "2024-03-09T10:00:00-08:00"),
+        ("2024-06-09 10:00:00 BST", "2024-06-09T10:00:00+01:00"),
+        ("Sat Oct 12 10:00:00 CEST 2024", "2024-10-12T10:00:00+02:00"),
+        ("10:00 Oct 12 2024", "2024-10-12T10:00:00"),
+        ("2024-03-09 10:00:00.5 +0100 CET m=+0.01", "2024-03-09T10:00:00.500000+01:00"),
+        ("09-MAR-24 04.00.00.000000 PM", "2024-03-09T16:00:00"),
+        ("09-MAR-24 04.00.00.000000 PM -08:00", "2024-03-09T16:00:00-08:00"),
+        ("Mar 9 2024 10:00 XYT", None),
         ("24-03-09", None),
         ("31/02/2024", None),
         ("12:30", None),
@@ -58,6 +64,11 @@ def test_any_text_gives_a_time_or_none(text):
 )
 def test_free_form_dates(text, expected):
     assert readings(text) == (expected, expected)
+
+
+def test_the_projects_own_zone_decides_an_ambiguous_abbreviation():
+    zones = {"UTC": "-06:00", "Asia/Shanghai": "+08:00"}
+    assert {zone: readings("2024-03-09 10:00 CST", zone)[0][-6:] for zone in zones} == zones
 
 
 CELLS = st.text(' ,;|\t"\nabé€ß0', min_size=1, max_size=8).map(lambda text: f"x{text}x")
@@ -81,8 +92,9 @@ def test_any_saved_table_is_found_again(
     writer.writerows([*title, ["Item ID", "USER_ID", "time"], *rows])
     (folder / "a").write_bytes(text.getvalue().encode(encoding))
     source = Events(path="a", columns={"user": "user_id", "item": "item_id", "time": "time"})
-    ((file, layout),) = sniff(SourceFile(folder / "a", "a"), source, "events", folder)
-    assert [position for _, position in layout.positions] == [1, 0, 2]
-    assert layout.quoted_newlines == any("\n" in cell for row in rows for cell in row)
+    files = [SourceFile(folder / "a", "a")]
+    ((schema, (file,)),) = group_by_schema(None, files, source, "events", folder).items()
+    assert [position for _, position in schema.positions] == [1, 0, 2]
+    assert schema.quoted_newlines == any("\n" in cell for row in rows for cell in row)
     with file.path.open(encoding="utf-8", newline="") as lines:
-        assert [tuple(row.cells) for row in split_lines(lines, layout.separator)][1:] == rows
+        assert list(map(tuple, csv.reader(lines, delimiter=schema.separator)))[1:] == rows

@@ -1,25 +1,24 @@
-"""Detect the separator, header, title lines and quoting of delimited text."""
+"""Detect the separator, header and title lines of delimited text."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.config.sources import Source
-from pipeline.errors import InputError
-from pipeline.sources import limits
-from pipeline.sources.discovery import SourceFile
+from pipeline.sources.formats import limits
+from pipeline.sources.formats.quoting import quoting_of
+from pipeline.sources.formats.schema import CSV, FileSchema, folded
+from pipeline.sources.formats.text import check_line_length, copied
 from pipeline.sources.free_form_dates import readings
-from pipeline.sources.layout import CSV, Layout, folded
-from pipeline.sources.unpacking import as_utf8, check_line_length, chunks_of
+from pipeline.sources.source_file import SourceFile
 
 SEPARATORS = ("::", "\t", ",", ";", "|", " ")
 SAMPLE_LINES, TITLE_ROWS = 300, 30
-PLAIN_BYTES = bytes(set(range(256)) - set(b'"\r\n'))
 ID_NAME = re.compile(r"(parent|variant|item|product|article|user|customer)?(id|sku)")
 NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
 
@@ -34,9 +33,10 @@ class Row(NamedTuple):
 
 
 def sniff_delimited(
-    file: SourceFile, source: Source, scratch: Path
-) -> tuple[SourceFile, Layout] | None:
-    """Detect the layout of a UTF-8 file. Returns None if it has no row, not even a header."""
+    file: SourceFile, source: Source, section: str, scratch: Path
+) -> Iterator[tuple[SourceFile, FileSchema]]:
+    """Detect the schema of a UTF-8 file. It has none if it has no row, not even a header."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
     check_line_length(file)
     with file.path.open(encoding="utf-8", newline="") as text:
         lines = list(islice(text, SAMPLE_LINES))
@@ -47,7 +47,7 @@ def sniff_delimited(
         separator = _separator(lines, list(wanted.values()))
     rows = _rows(lines, separator)
     if not rows:
-        return None
+        return
     rows = rows[_first_row(rows, list(wanted.values())) :]
     header = source.header if source.header != "auto" else _has_header(rows, wanted)
     body = rows[1:] if header else rows
@@ -57,39 +57,32 @@ def sniff_delimited(
         names.pop()
     limits.check_columns(file.name, len(names))
     header_line = lines[rows[0].line].rstrip("\r\n") if header else ""
-    quotes = accumulate(chunk.count(b'"') for chunk in chunks_of(file))
-    quoted = len(separator) == 1 and any(count > header_line.count('"') for count in quotes)
-    spaced = all(cell.startswith(" ") for cell in rows[0].cells[1:])
+    quotes, spans = quoting_of(file, separator, rows[0].line, header_line, source, section)
     last_is_blank = not any(row.cells[-1].strip() for row in body if len(row.cells) == width)
-    layout = Layout(
+    schema = FileSchema(
         CSV,
         tuple(names),
         separator=separator,
         header=header,
         header_line=header_line,
-        spaced=spaced,
+        spaced=all(cell.startswith(" ") for cell in rows[0].cells[1:]),
         ends_in_separator=width == len(names) + 1 and last_is_blank,
-        quoted=quoted,
-        quoted_newlines=quoted and _has_quoted_newlines(file, separator, rows[0].line),
-        remarks=(f"{rows[0].line} lines above the table",) if rows[0].line else (),
+        quotes=quotes,
+        quoted_newlines=spans,
     )
-    return as_utf8(file, scratch, "utf-8", rows[0].line), layout
-
-
-def split_lines(lines: Iterable[str], separator: str, spaced: bool = False) -> Iterator[Row]:
-    if len(separator) > 1:
-        yield from (Row(n, line.rstrip("\r\n").split(separator)) for n, line in enumerate(lines))
-        return
-    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
-    reader, before = csv.reader(lines, delimiter=separator, skipinitialspace=spaced), 0
-    with suppress(csv.Error):  # a quote that is never closed; it is refused later
-        for cells in reader:
-            yield Row(before, cells)
-            before = reader.line_num
+    yield copied(file, scratch, "utf-8", rows[0].line) if rows[0].line else file, schema
 
 
 def _rows(lines: list[str], separator: str) -> list[Row]:
-    return [row for row in split_lines(lines, separator) if row.filled]
+    if len(separator) > 1:
+        rows = [Row(n, line.rstrip("\r\n").split(separator)) for n, line in enumerate(lines)]
+    else:
+        reader, rows, before = csv.reader(lines, delimiter=separator), [], 0
+        with suppress(csv.Error):  # a quote that is never closed; it is refused later
+            for cells in reader:
+                rows.append(Row(before, cells))
+                before = reader.line_num
+    return [row for row in rows if row.filled]
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -164,46 +157,3 @@ def _has_header(rows: list[Row], wanted: dict[str, int | str]) -> bool:
         cell = rows[0].cells[position]
         return bool(cell.strip()) and not any(map(str.isdigit, cell))
     return _looks_like_header(rows)
-
-
-def _has_odd_quotes(file: SourceFile) -> bool:
-    """Whether any line holds an odd number of quotes."""
-    unpaired = b""
-    for chunk in chunks_of(file):
-        marks = (unpaired + chunk.translate(None, PLAIN_BYTES)).replace(b'""', b"")
-        if b'"' in marks[:-1]:
-            return True
-        unpaired = marks[-1:]
-    return unpaired == b'"'
-
-
-def _has_quoted_newlines(file: SourceFile, separator: str, skipped_lines: int) -> bool:
-    """Whether a quoted field spans lines. Refuse an unclosed quote, which would swallow rows."""
-    if not _has_odd_quotes(file):
-        return False
-    with file.path.open(encoding="utf-8", newline="") as text:
-        reader = csv.reader(islice(text, skipped_lines, None), delimiter=separator, strict=True)
-        found = False
-        while True:
-            line = reader.line_num + 1
-            try:
-                if (cells := next(reader, None)) is None:
-                    return found
-                is_swallowing = reader.line_num > line + 1 and _holds_rows(cells, separator)
-            except csv.Error:
-                is_swallowing = reader.line_num > line
-            if is_swallowing:
-                raise InputError(
-                    f"{file.name}, line {line + skipped_lines}: a quote opens a field and does "
-                    "not close it on that row.\nClose the quote, or remove it."
-                )
-            found |= reader.line_num > line
-
-
-def _holds_rows(cells: list[str], separator: str) -> bool:
-    """Whether a field's inner lines are all as wide as the table, and have digits, as rows do."""
-    inner = [line for cell in cells for line in cell.splitlines()[1:-1]]
-    are_rows = (
-        line.count(separator) == len(cells) - 1 and re.search(r"\d{2}", line) for line in inner
-    )
-    return len(cells) > 2 and bool(inner) and all(are_rows)

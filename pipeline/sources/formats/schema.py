@@ -1,8 +1,8 @@
-"""How a file is laid out, and where the configured columns are in it."""
+"""A file's format and columns, and where the configured columns are among them."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import get_close_matches
 
 from pipeline.errors import InputError
@@ -11,28 +11,29 @@ CSV, JSON_LINES, PARQUET = "csv", "jsonl", "parquet"
 
 
 @dataclass(frozen=True)
-class Layout:
-    """A file's format and columns. Spark reads files of one layout together, by position."""
+class FileSchema:
+    """Spark reads files of one schema together, by position."""
 
     format: str
     names: tuple[str, ...]
-    folder_names: tuple[str, ...] = ()  # columns from folders called name=value; they come last
-    positions: tuple[tuple[str, int], ...] = ()  # each wanted column's key and position
-    parquet_types: tuple[str, ...] = ()
+    parquet_schema: tuple[str, ...] = ()  # each column's type, and then each one's stored name
     json_paths: tuple[tuple[str, ...], ...] = ()
     separator: str = ""
     header: bool = True
     header_line: str = ""
     spaced: bool = False  # a space follows each separator
     ends_in_separator: bool = False
-    quoted: bool = False  # below the header
+    quotes: str = "none"  # below the header
     quoted_newlines: bool = False
-    remarks: tuple[str, ...] = field(default=(), compare=False)  # how the file was saved
-    sheet: str = field(default="", compare=False)
+    folder_names: tuple[str, ...] = ()  # columns from folders called name=value
+    order_names: tuple[str, ...] = ()  # columns from the file of orders
+    inner: tuple[tuple[str, int, str], ...] = ()  # a name, the column that holds it, and its path
+    positions: tuple[tuple[str, int], ...] = ()  # each wanted column's key and position
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self.names + self.folder_names
+        inner = (name for name, *_ in self.inner)
+        return (*self.names, *self.folder_names, *self.order_names, *inner)
 
     @property
     def unambiguous(self) -> dict[str, int]:

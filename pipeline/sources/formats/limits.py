@@ -8,8 +8,9 @@ COLUMNS = 2000
 NESTING = 32
 # Read into memory whole: a workbook, unpacked, or a JSON file that is one document.
 DOCUMENT_BYTES = 1024 * MIB
-# A gzip file may always unpack to the first, and beyond that to so many times its size.
+# A packed file may always unpack to the first, and beyond that to so many times its size.
 UNPACKED_BYTES, UNPACKED_RATIO = 256 * MIB, 200
+ARCHIVE_MEMBERS, PACKINGS = 10_000, 3
 
 
 def past_limit(name: str, what: str, advice: str) -> InputError:

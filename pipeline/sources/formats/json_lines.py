@@ -10,10 +10,10 @@ from typing import Any
 
 from pipeline.config.sources import Source
 from pipeline.errors import InputError
-from pipeline.sources import limits
-from pipeline.sources.discovery import SourceFile
-from pipeline.sources.layout import JSON_LINES, Layout, folded
-from pipeline.sources.unpacking import check_line_length, head_of, scratch_copy
+from pipeline.sources.formats import limits
+from pipeline.sources.formats.schema import JSON_LINES, FileSchema, folded
+from pipeline.sources.formats.text import check_line_length, head_of, scratch_copy
+from pipeline.sources.source_file import SourceFile
 
 SAMPLE_LINES = 1000
 STRINGS = re.compile(r'"(?:[^"\\]++|\\.)*+"')
@@ -21,17 +21,22 @@ STRINGS = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 FieldPath = tuple[str, ...]
 
 
-def sniff_json(file: SourceFile, source: Source, scratch: Path) -> tuple[SourceFile, Layout] | None:
+def sniff_json(
+    file: SourceFile, source: Source, scratch: Path
+) -> Iterator[tuple[SourceFile, FileSchema]]:
     if _is_one_document(file):
         file = _as_lines(file, scratch)
     check_line_length(file)
     wanted = {folded(c) for c in source.wanted_columns().values() if isinstance(c, str)}
     paths: dict[FieldPath, None] = {}
-    for number, record in enumerate(records_of(file)):
+    for number, record in enumerate(_records(file)):
         paths |= dict.fromkeys(record)
-        may_stop = number >= SAMPLE_LINES and number % 100 == 0
-        if may_stop and wanted <= {folded(".".join(path)) for path in paths}:
-            break  # else a field that few records have is looked for to the end
+        if number >= (SAMPLE_LINES if wanted else 50 * SAMPLE_LINES) and number % 100 == 0:
+            found = {folded(".".join(path)) for path in paths}
+            if all(
+                name in found or re.sub(r"\[\].*|\.[^.]*$", "", name) in found for name in wanted
+            ):
+                break  # else a field that few records have is looked for to the end
         limits.check_columns(file.name, len(paths))
     # A field that is null in one record and an object in another is the object.
     parents = {path[:depth] for path in paths for depth in range(len(path))}
@@ -41,13 +46,13 @@ def sniff_json(file: SourceFile, source: Source, scratch: Path) -> tuple[SourceF
             raise InputError(
                 f"{file.name}: no line of it is a JSON object.\nMend it, or set its format."
             )
-        return None
+        return
     if wanted:
         leaves = tuple(sorted(leaves))  # so that files that differ in order are read together
-    return file, Layout(JSON_LINES, tuple(map(".".join, leaves)), json_paths=leaves)
+    yield file, FileSchema(JSON_LINES, tuple(map(".".join, leaves)), json_paths=leaves)
 
 
-def records_of(file: SourceFile) -> Iterator[dict[FieldPath, Any]]:
+def _records(file: SourceFile) -> Iterator[dict[FieldPath, Any]]:
     """Yield each line that holds an object, flattened. Spark rejects the other lines."""
     with file.path.open(encoding="utf-8") as lines:
         for line in lines:

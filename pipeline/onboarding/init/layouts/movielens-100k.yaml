@@ -1,0 +1,2 @@
+# The folder of MovieLens 100K.
+files: {events: u.data, items: u.item, users: u.user}

@@ -1,0 +1,2 @@
+# The folder of MovieLens 20M or a later one.
+files: {events: ratings.csv, items: movies.csv}

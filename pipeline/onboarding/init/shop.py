@@ -1,0 +1,67 @@
+"""Set a shop up as a shop, from the clicks and items that the trial has read."""
+
+import pandas as pd
+
+from pipeline.onboarding.init.draft import Draft
+from pipeline.onboarding.init.layout import says
+
+FREQUENT_REPEATS, MIN_BASKETS = 0.1, 10
+GIANT_TIMES, GIANT_SHARE = 25, 0.01  # a user's clicks, against the median user's and against all
+WELL_LISTED = 0.8
+
+
+def describe_shop(draft: Draft, clicks: pd.DataFrame, has_quantities: bool) -> None:
+    days = clicks.assign(day=clicks.event_time.dt.floor("D")).drop_duplicates(
+        ["user_id", "item_id", "day"]
+    )
+    repeats = days.duplicated(["user_id", "item_id"]).mean()
+    is_repeated = bool(repeats >= FREQUENT_REPEATS)
+    draft.set("publish.k", 10, "items in each list")
+    draft.set(
+        "publish.exclude_seen", not is_repeated, "false where people buy the same things again"
+    )
+    if is_repeated or has_quantities or draft.get("events.columns.basket") is not None:
+        if "lists" not in draft.given:
+            draft.set("lists.buy_again.items", "seen")
+            draft.set("lists.new_to_you.items", "new")
+        draft.found.append(
+            f"  {repeats:.0%} of the clicks repeat an earlier day's, so the main list "
+            f"{'allows' if is_repeated else 'has no'} repeats; beside it are buy_again and new_to_you"
+        )
+    baskets = days.groupby([days.user_id, days.basket_id.fillna(days.day.astype(str))]).ngroup()
+    shares = baskets.groupby(days.item_id).nunique() / baskets.nunique()
+    is_common = (shares > 0.5) & (baskets.nunique() >= MIN_BASKETS)
+    for item in shares.index[is_common | shares.index.map(lambda id_: says("no_product", id_))][
+        :10
+    ]:
+        draft.warnings.append(
+            f"{item} is in {shares[item]:.0%} of the baskets. If it is postage or the like, add it "
+            "to publish.blocklist."
+        )
+    sizes = clicks.user_id.value_counts()
+    giants = sizes[(sizes > GIANT_TIMES * sizes.median()) & (sizes > GIANT_SHARE * len(clicks))]
+    for user, size in giants.head(3).items():
+        draft.warnings.append(
+            f"The user {user} has {size:,} clicks, and most have about {sizes.median():,.0f}. If "
+            "it is no person, but a till or a test, leave it out with --where."
+        )
+
+
+def describe_stock(draft: Draft, clicks: pd.DataFrame, items: pd.DataFrame) -> None:
+    available = int(items.available.sum())
+    draft.found.append(
+        f"  {len(items):,} items in the item file, {len(items) - available:,} of them unavailable"
+    )
+    if not available:
+        draft.errors.append(
+            "No item would be available. Check items.columns.available and items.where."
+        )
+    is_listed = clicks.item_id.isin(items.item_id)
+    is_recent = clicks.event_time >= clicks.event_time.max() - pd.Timedelta(days=28)
+    guess = "unavailable" if is_listed[is_recent].mean() >= WELL_LISTED else "available"
+    chosen = draft.set("items.unlisted", guess, "what an item is that the file lacks")
+    if lacking := sorted(set(clicks.item_id[~is_listed])):
+        draft.warnings.append(
+            f"The item file lacks {len(lacking):,} of the clicked items, such as {lacking[0]}. "
+            f"They count as {chosen}: items.unlisted. Ids are matched byte for byte."
+        )

@@ -1,0 +1,1 @@
+"""From a file's bytes to its columns: containers, encodings, dialects, and the Spark readers."""

@@ -1,0 +1,48 @@
+"""A Parquet file's columns. One that Spark would refuse or misread is first written again."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.errors import InputError
+from pipeline.sources.formats.schema import PARQUET, FileSchema
+from pipeline.sources.formats.text import scratch_copy
+from pipeline.sources.source_file import SourceFile
+
+NOT_FOR_SPARK = re.compile(r"arrow\.uuid|time(32|64)\[|halffloat|<.*timestamp\[ns")
+
+
+def sniff_parquet(file: SourceFile, scratch: Path) -> tuple[SourceFile, FileSchema]:
+    try:
+        parquet = pq.ParquetFile(file.path, arrow_extensions_enabled=True)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise InputError(f"{file.name}: not a whole Parquet file ({error}).") from None
+    own = parquet.schema_arrow
+    schema = pa.schema(
+        f.with_type(pa.string()) if NOT_FOR_SPARK.search(str(f.type)) else f for f in own
+    )
+    if schema != own or file.kept_rows is not None:
+        file, start = scratch_copy(file, scratch), 0
+        with pq.ParquetWriter(file.path, schema) as writer:
+            for batch in parquet.iter_batches():
+                columns = [
+                    old if old.type == new.type else pa.array(map(_text, old.to_pylist()), new.type)
+                    for old, new in zip(batch.columns, schema, strict=True)
+                ]
+                # A deletion vector may end before its file does.
+                kept = file.kept_rows[start : start + len(batch)].tolist() if file.kept_rows else []
+                kept += [True] * (len(batch) - len(kept))
+                writer.write(pa.record_batch(columns, schema=schema).filter(kept))
+                start += len(batch)
+    names = tuple(file.column_names.get(name, name) for name in schema.names)
+    return file, FileSchema(PARQUET, names, (*map(str, schema.types), *schema.names))
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, list | dict):
+        return json.dumps(value, default=str)
+    return None if value is None else str(value)

@@ -1,0 +1,123 @@
+"""Detect each source file's format and columns, and make it readable for Spark."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from pipeline.config import Config
+from pipeline.config.sources import Source
+from pipeline.errors import InputError
+from pipeline.sources.discovery import find_files
+from pipeline.sources.formats import limits
+from pipeline.sources.formats.delimited import sniff_delimited
+from pipeline.sources.formats.json_lines import sniff_json
+from pipeline.sources.formats.parquet import sniff_parquet
+from pipeline.sources.formats.schema import (
+    PARQUET,
+    FileSchema,
+    NoColumnError,
+    folded,
+    position_of,
+    spellings_in,
+)
+from pipeline.sources.formats.text import as_utf8, head_of
+from pipeline.sources.formats.unpacking import sheets_of, unpacked
+from pipeline.sources.source_file import SourceFile
+
+WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+JSON_START = re.compile(rb"""(\s*(#|//|```).*\n)*\s*((\[\s*)?\{\s*["'}]|\[\s*\]\s*$)""")
+
+Readable = tuple[SourceFile, FileSchema]
+
+
+def group_by_schema(
+    config: Config, files: list[SourceFile], source: Source, section: str, scratch: Path
+) -> dict[FileSchema, list[SourceFile]]:
+    """Group files by schema. This needs no Spark, so a wrong column is reported at once."""
+    groups: dict[FileSchema, list[SourceFile]] = {}
+    joined: dict[str, str] = {}
+    if orders := getattr(source, "orders", None):
+        found = find_files(config, orders, "events.orders")
+        schemas = group_by_schema(config, found, orders, "events.orders", scratch)
+        joined = {folded(name): name for schema in schemas for name in schema.unambiguous}
+    for file in (each for packed in files for each in unpacked(packed, source.members, scratch)):
+        try:
+            for readable, schema in _located(file, source, section, scratch, list(joined.values())):
+                groups.setdefault(schema, []).append(readable)
+        except InputError as error:
+            inside = f"\nThat is {file.member}; {section}.members chooses among an archive's files."
+            raise InputError(f"{error}{inside if file.member else ''}") from None
+    return groups
+
+
+def _sniff(file: SourceFile, source: Source, section: str, scratch: Path) -> Iterator[Readable]:
+    """Detect a file's schema: none for an empty file, and one for each sheet of a workbook."""
+    head, format_ = head_of(file), source.format
+    if not head:
+        return
+    if format_ == "xlsx" or (format_ == "auto" and head.startswith(WORKBOOKS)):
+        chosen = [source.sheet] if isinstance(source.sheet, str) else source.sheet
+        as_csv = source.model_copy(update={"separator": ",", "quotes": "doubled"})
+        for sheet in sheets_of(file, scratch, chosen, section):
+            yield from sniff_delimited(sheet, as_csv, section, scratch)
+    elif format_ == PARQUET or (format_ == "auto" and head.startswith(b"PAR1")):
+        yield sniff_parquet(file, scratch)
+    else:
+        file = as_utf8(file, source.encoding, section, scratch)
+        is_json = format_ == "jsonl" or (format_ == "auto" and JSON_START.match(head_of(file)))
+        yield from (
+            sniff_json(file, source, scratch)
+            if is_json
+            else sniff_delimited(file, source, section, scratch)
+        )
+
+
+def _located(
+    file: SourceFile, source: Source, section: str, scratch: Path, joined: list[str]
+) -> list[Readable]:
+    """Find the wanted columns. Sheets without them, such as notes, are left out."""
+    found, errors = [], []
+    for readable, schema in _sniff(file, source, section, scratch):
+        limits.check_columns(file.name, len(schema.names))
+        schema = replace(schema, folder_names=_new(schema, list(dict(file.folder_values))))
+        schema = replace(schema, order_names=_new(schema, joined))
+        try:
+            found.append((readable, _with_positions(schema, source, file.name, section)))
+        except NoColumnError as error:
+            errors.append(error)
+    if errors and (source.sheet or not found):
+        raise errors[0]
+    if len(found) > 1 and not source.sheet and source.wanted_columns():
+        raise InputError(
+            f"{file.name}: the sheets {', '.join(each.sheet for each, _ in found)} all have the "
+            f"columns.\nSet {section}.sheet to one of them, or to a list."
+        )
+    return found
+
+
+def _new(schema: FileSchema, names: list[str]) -> tuple[str, ...]:
+    known = set(map(folded, schema.columns))
+    return tuple({folded(name): name for name in names if folded(name) not in known}.values())
+
+
+def _with_positions(schema: FileSchema, source: Source, name: str, section: str) -> FileSchema:
+    """A name such as `items.sku` or `skus[]` that is no column is looked for inside one."""
+    wanted = source.wanted_columns()
+    words = [w for text in source.conditions().values() for w in spellings_in(text).values()]
+    inner = []
+    for each in _new(schema, [*(c for c in wanted.values() if isinstance(c, str)), *words]):
+        for position, holder in enumerate(schema.columns):
+            if found := re.fullmatch(rf"{re.escape(holder)}(?:\[\])?(?:\.(.+))?", each, re.I):
+                inner.append((each, position, found[1] or ""))
+                break
+    schema = replace(schema, inner=tuple(inner))
+    pair = [key for key in ("columns.item", "columns.other_item") if key in wanted]
+    there = [key for key in pair if not _new(schema, [str(wanted[key])])]
+    if schema.json_paths and len(pair) > len(there) == 1:  # a day may have no event of one kind
+        wanted |= dict.fromkeys(pair, wanted[there[0]])
+    positions = (
+        (key, position_of(column, schema.columns, name, f"{section}.{key.partition('[')[0]}"))
+        for key, column in wanted.items()
+    )
+    return replace(schema, positions=tuple(positions))

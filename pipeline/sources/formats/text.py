@@ -1,0 +1,83 @@
+"""Give Spark plain UTF-8. It would turn a wrong byte into U+FFFD without a word."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from uuid import uuid4
+
+from bs4.dammit import UnicodeDammit
+
+from pipeline.config.loading import ENCODINGS
+from pipeline.errors import InputError
+from pipeline.sources.formats import limits
+from pipeline.sources.source_file import SourceFile
+
+HEAD_BYTES, CHUNK_BYTES = 1 << 16, 1 << 22
+
+
+def scratch_copy(file: SourceFile, scratch: Path, *saved_as: str) -> SourceFile:
+    return replace(file, path=scratch / uuid4().hex, saved_as=file.saved_as + saved_as)
+
+
+def head_of(file: SourceFile) -> bytes:
+    try:
+        with file.path.open("rb") as stream:
+            return stream.read(HEAD_BYTES)
+    except OSError as error:
+        raise InputError(f"{file.name}: cannot be read ({error.strerror}).") from None
+
+
+def chunks_of(file: SourceFile) -> Iterator[bytes]:
+    """A few MiB at a time, up to a line's end."""
+    with file.path.open("rb") as stream:
+        while chunk := stream.read(CHUNK_BYTES) + stream.readline(limits.LINE_BYTES):
+            yield chunk
+
+
+def check_line_length(file: SourceFile) -> None:
+    for chunk in chunks_of(file):
+        if len(chunk) - max(chunk.rfind(end, 0, -2) for end in b"\r\n") > limits.LINE_BYTES:
+            what = f"a line is longer than {limits.LINE_BYTES // limits.MIB} MiB"
+            raise limits.past_limit(file.name, what, "Save it with one row on each line.")
+
+
+def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> SourceFile:
+    advice = f"Set {section}.encoding to the file's own, or save all of it as UTF-8."
+    encoding: str = json.detect_encoding(head_of(file))  # by its byte order mark
+    if configured != "auto" and not configured.startswith(encoding.removesuffix("-sig")):
+        encoding = configured
+    elif encoding == "utf-8":
+        found = (UnicodeDammit(c, ENCODINGS).original_encoding for c in chunks_of(file))
+        encoding = max(map(str, found), key=ENCODINGS.index)
+        # Read as Windows-1252, each accented id of UTF-8 with a few stray bytes would change.
+        if encoding != "utf-8" and (configured != "auto" or _is_mostly_utf8(file)):
+            kind = "mostly UTF-8, but not all" if configured == "auto" else "not utf-8 text"
+            raise InputError(f"{file.name}: it is {kind}.\n{advice}")
+    try:
+        file = file if encoding == "utf-8" else copied(file, scratch, encoding)
+    except UnicodeError:
+        raise InputError(f"{file.name}: it is not {encoding} text.\n{advice}") from None
+    if b"\0" in head_of(file):
+        raise InputError(f"{file.name}: it is no text, as it holds NUL bytes.\n{advice}")
+    return replace(file, saved_as=(*file.saved_as, encoding))
+
+
+def _is_mostly_utf8(file: SourceFile) -> bool:
+    texts = (chunk.decode(errors="replace") for chunk in chunks_of(file))
+    return (
+        sum(len(t) - len(t.encode("ascii", "ignore")) - 2 * t.count("\ufffd") for t in texts) >= 0
+    )
+
+
+def copied(file: SourceFile, scratch: Path, encoding: str, skipped_lines: int = 0) -> SourceFile:
+    copy = scratch_copy(file, scratch)
+    with (
+        file.path.open(encoding=encoding, newline="") as text,
+        copy.path.open("w", encoding="utf-8", newline="") as plain,
+    ):
+        list(islice(text, skipped_lines))
+        shutil.copyfileobj(text, plain, CHUNK_BYTES)
+    return copy

@@ -1,0 +1,87 @@
+"""Make one row of each event or item, where a file has several in a row, or one over several."""
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from pipeline.config.sources import Source
+from pipeline.errors import InputError
+from pipeline.sources.formats.frames import URI, as_text, field, inside, is_blank, keys_of
+from pipeline.sources.formats.schema import FileSchema
+
+ELEMENT = "_element"  # tells a row's elements apart
+NO_ORDER, DROPPED_ORDER, EMPTY_LIST = FLAGS = "no_order", "dropped_order", "empty_list"
+# What each line of an order or variant of a product says for itself, even with a blank.
+NEVER_FILLED = {
+    f"columns.{r}" for r in ("item", "other_item", "rating", "id", "order", "available")
+}
+
+
+def reshaped(
+    frame: DataFrame, schema: FileSchema, source: Source, orders: DataFrame | None, name: str
+) -> DataFrame:
+    frame, at = frame.withColumns(dict.fromkeys(FLAGS, F.lit(False))), dict(schema.positions)
+    if orders is not None:
+        frame = _joined(frame, schema, orders, at["columns.basket"])
+    frame = _unnested(frame, schema, at.get("columns.item"), name)
+    fields = list(map(field, range(len(schema.columns))))
+    if source.nulls or "fill_within" in at:
+        texts = (each for each in fields if frame.schema[each].dataType == T.StringType())
+        frame = frame.withColumns(
+            {each: F.when(~F.trim(each).isin("", *source.nulls), F.col(each)) for each in texts}
+        )
+    if "fill_within" in at:
+        key, own = F.col(field(at["fill_within"])), {field(at[k]) for k in NEVER_FILLED & set(at)}
+        group = Window.partitionBy(URI, key)
+        filled = {
+            each: F.coalesce(each, F.when(key.isNotNull(), F.first(each, True).over(group)))
+            for each in fields
+            if each not in own
+        }
+        frame = frame.withColumns(filled)
+    return frame
+
+
+def _joined(lines: DataFrame, schema: FileSchema, orders: DataFrame, key: int) -> DataFrame:
+    """Give each line its order's columns. Of an order listed twice, the last file's row counts."""
+    last = F.max(F.struct("source_file", "attributes", "where")).alias("_order")
+    orders = orders.where(~F.col("malformed")).groupBy(F.col("basket").alias("_key")).agg(last)
+    cells, first = keys_of(F.col("_order.attributes")), len(schema.names + schema.folder_names)
+    return lines.join(orders, as_text(lines, field(key)) == F.col("_key"), "left").withColumns(
+        {field(n): cells[name] for n, name in enumerate(schema.order_names, first)}
+        | {NO_ORDER: F.isnull("_order"), DROPPED_ORDER: F.col("_order.where").eqNullSafe(False)}
+    )
+
+
+def _unnested(frame: DataFrame, schema: FileSchema, item: int | None, name: str) -> DataFrame:
+    """Add the columns that lie inside others. The item's holder gives a row for each element."""
+    inner = dict(enumerate(schema.inner, len(schema.columns) - len(schema.inner)))
+    if item is not None and item not in inner:
+        if not isinstance(frame.schema[field(item)].dataType, T.ArrayType):
+            item = None
+        else:
+            inner[item] = schema.columns[item], item, ""
+    holders = {n: as_text(frame, field(n), as_json=True) for _, n, _ in inner.values()}
+    if item is not None:
+        elements = _elements(holders[holder := inner[item][1]], has_keys=bool(inner[item][2]))
+        frame = frame.select("*", F.posexplode_outer(elements).alias("_place", "_held"))
+        suffix = F.when(F.col("_place") > 0, F.concat(F.lit("#"), "_place")).otherwise("")
+        frame = frame.withColumns({ELEMENT: suffix, EMPTY_LIST: is_blank("_held")})
+        holders[holder] = F.col("_held")
+    for position, (column, holder, path) in inner.items():
+        value = inside(holders[holder], path.split(".") if path else [])
+        # A misspelt name would otherwise be a blank in every row.
+        if not frame.where(value.isNotNull()).head(1):
+            for (text,) in (
+                frame.select(holders[holder].alias("text")).where(~is_blank("text")).head(1)
+            ):
+                raise InputError(f'{name}: no row has "{column}" (found: {text[:300]}).')
+        frame = frame.withColumn(field(position), value)
+    return frame
+
+
+def _elements(text: Column, has_keys: bool) -> Column:
+    """Of a JSON list; else one record, or plain values between `|`, `,` or `;`."""
+    plain = F.split(F.btrim(text, F.lit("{} ")), r"\s*[|,;]\s*")
+    listed = F.when(text.rlike(r"^\s*\["), F.from_json(text, "array<string>"))
+    return F.coalesce(listed, F.array(text) if has_keys else plain)
