@@ -1,4 +1,5 @@
 # Shopify's export of orders. An order's own fields are on its first line only.
+# https://help.shopify.com/en/manual/fulfillment/managing-orders/exporting-orders
 has: [Name, Created at, Lineitem name]
 columns:
   user: [Email]

@@ -1,4 +1,5 @@
 # Shopify's export of products. A product's own fields are on its first variant's row only.
+# https://help.shopify.com/en/manual/products/import-export/using-csv
 section: items
 has: [Handle, Variant SKU, Status]
 columns:
