@@ -25,6 +25,7 @@ BENCHMARKS = (
     "export",
     "big_night",
     "ageing",
+    "one_more_day",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -1,22 +1,20 @@
 """Reading the config file, with errors that name the key."""
 
-import json
 import os
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
 import yaml
-from bs4.dammit import UnicodeDammit
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from pipeline.config.encodings import decoded
 from pipeline.config.schema import Config
 from pipeline.errors import InputError
 
 CONFIG_VARIABLE = "NIGHTREC_CONFIG"
 DEFAULT_FILE = "nightrec.yaml"
-ENCODINGS = ["utf-8", "cp1252", "iso8859-1"]  # of text with no byte order mark, in turn
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -68,11 +66,6 @@ def config_from(content: Any, file: Path) -> Config:
         raise InputError("\n".join(problems)) from None
     config._file = file.absolute()
     return config
-
-
-def decoded(raw: bytes) -> str:
-    """Decode a small text file, in whichever common encoding it was saved."""
-    return UnicodeDammit(raw, [json.detect_encoding(raw), *ENCODINGS]).unicode_markup or ""
 
 
 def _explain(error: ErrorDetails) -> str:

@@ -53,6 +53,7 @@ class Source(Section):
     members: Annotated[str | None, ADDED] = None
     nulls: Annotated[list[Id], ADDED] = []
     fill_within: Annotated[Column | None, ADDED] = None
+    unfilled: Annotated[list[Column], ADDED] = []
     normalise: Annotated[dict[str, list[Normalisation]], ADDED] = {}
 
     @model_validator(mode="after")
@@ -90,6 +91,7 @@ class Source(Section):
         """The columns to read, by their key in this section."""
         mapped = self.columns.model_dump(exclude_none=True)
         wanted = {f"columns.{role}": column for role, column in mapped.items()}
+        wanted |= {f"unfilled[{n}]": column for n, column in enumerate(self.unfilled)}
         return wanted if self.fill_within is None else wanted | {"fill_within": self.fill_within}
 
     def conditions(self) -> dict[str, str]:

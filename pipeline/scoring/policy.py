@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from models.data.products import Products
 from models.ranking.rules import ItemRules, Policy
 from pipeline.config import Config
-from pipeline.config.loading import decoded
+from pipeline.config.encodings import decoded
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
+from typing import NamedTuple
 
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import Column, DataFrame
@@ -24,6 +25,14 @@ from pipeline.sources.source_file import SourceFile
 COMPARED_WITH_NUMBER = r"`?\s*(?:[<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*[-+]?\.?\d"
 # What each normalisation takes away. Python and Java read these alike.
 SURPLUS = {"trim": r"^\s+|\s+$", "decimals": r"(?<=\d)\.0+$", "leading_zeros": r"^0+(?=\d)"}
+
+
+class Group(NamedTuple):
+    """Files of one schema, and their rows: one for each event or item, by the files' columns."""
+
+    schema: FileSchema
+    files: list[SourceFile]
+    rows: DataFrame
 
 
 def read_source(
@@ -47,15 +56,14 @@ def read_source(
 
 def own_columns(
     project: Project, files: list[SourceFile], source: Source, section: str, scratch: Path
-) -> Iterator[tuple[FileSchema, list[SourceFile], DataFrame]]:
-    """Each group of like files, and its rows: one for each event or item, by the files' columns."""
+) -> Iterator[Group]:
     groups, joined = group_by_schema(project.config, files, source, section, scratch), None
     if orders := getattr(source, "orders", None):
         found = find_files(project.config, orders, "events.orders")
         joined = read_source(project, found, orders, "events.orders", scratch)
     for schema, group in groups.items():
         frame = read_files(project.spark, schema, group)
-        yield schema, group, reshaped(frame, schema, source, joined, group[0].name)
+        yield Group(schema, group, reshaped(frame, schema, source, joined, group[0].name))
 
 
 def alias_of(key: str) -> str:

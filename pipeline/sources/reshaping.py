@@ -32,6 +32,7 @@ def reshaped(
         )
     if "fill_within" in at:
         key, own = F.col(field(at["fill_within"])), {field(at[k]) for k in NEVER_FILLED & set(at)}
+        own |= {field(n) for key, n in at.items() if key.startswith("unfilled")}
         group = Window.partitionBy(URI, key)
         filled = {
             each: F.coalesce(each, F.when(key.isNotNull(), F.first(each, True).over(group)))
@@ -61,9 +62,10 @@ def _unnested(frame: DataFrame, schema: FileSchema, item: int | None, name: str)
             item = None
         else:
             inner[item] = schema.columns[item], item, ""
-    holders = {n: as_text(frame, field(n), as_json=True) for _, n, _ in inner.values()}
+    texts = {n: as_text(frame, field(n), as_json=True) for _, n, _ in inner.values()}
+    holders = {n: _unwrapped(text) for n, text in texts.items()}
     if item is not None:
-        elements = _elements(holders[holder := inner[item][1]], has_keys=bool(inner[item][2]))
+        elements = _elements(texts[holder := inner[item][1]], has_keys=bool(inner[item][2]))
         frame = frame.select("*", F.posexplode_outer(elements).alias("_place", "_held"))
         suffix = F.when(F.col("_place") > 0, F.concat(F.lit("#"), "_place")).otherwise("")
         frame = frame.withColumns({ELEMENT: suffix, EMPTY_LIST: is_blank("_held")})
@@ -78,6 +80,12 @@ def _unnested(frame: DataFrame, schema: FileSchema, item: int | None, name: str)
                 raise InputError(f'{name}: no row has "{column}" (found: {text[:300]}).')
         frame = frame.withColumn(field(position), value)
     return frame
+
+
+def _unwrapped(text: Column) -> Column:
+    """A list of one record stands for that record."""
+    listed = F.from_json(text, "array<string>")
+    return F.when(text.startswith("[") & (F.size(listed) == 1), listed[0]).otherwise(text)
 
 
 def _elements(text: Column, has_keys: bool) -> Column:

@@ -64,25 +64,28 @@ def _describe(draft: Draft, file: Path, layouts: list[Layout], scratch: Path) ->
     if not draft.errors:
         clicks, items = try_out(draft, file, scratch)
     if not draft.errors:
-        describe_shop(draft, clicks, bool(sample.named("quantity")))
+        describe_shop(draft, clicks, roles["user"], bool(sample.named("quantity")))
         if draft.get("items.path"):
             describe_stock(draft, clicks, items)
 
 
 def _opened(draft: Draft, sample: Sample, section: str) -> Sample:
     """Add the settings that any section's file may need."""
-    draft.found.append(sample.about)
+    draft.found.append(sample.describe())
     for key, value in sample.layout.settings.items():
         draft.set(key, value, f"from the layout {sample.layout.name}")
+        if key == f"{section}.where" and key in draft.given:
+            draft.require(value, section)
     if not sample.has_header:
         draft.set(f"{section}.header", False)
-    if len(sample.sheets) > 1 and f"{section}.sheet" not in draft.given:
-        draft.set(f"{section}.sheet", sample.sheets, "they have the same columns")
-        draft.warnings.append(
-            f"All of these sheets are read: {sample.sheets}. Choose with --sheet."
-        )
+    files = [file for group in sample.groups for file in group.files]
+    sheets = [file.sheet for file in files if file.sheet and file.name == files[0].name]
+    if len(sheets) > 1 and f"{section}.sheet" not in draft.given:
+        draft.set(f"{section}.sheet", sheets, "they have the same columns")
+        draft.warnings.append(f"All of these sheets are read: {sheets}. Choose with --sheet.")
     if sample.nulls and f"{section}.nulls" not in draft.given:
-        draft.set(f"{section}.nulls", sorted(sample.nulls), "these count as blank")
+        nulls = sorted({*sample.nulls, *draft.get(f"{section}.nulls", [])})
+        draft.set(f"{section}.nulls", nulls, "these count as blank")
         draft.warnings.append(
             f"{' and '.join(sorted(sample.nulls))} in {sample.nulls.total():,} cells of "
             f"{sample.label} count as blank. If they are values: --set '{section}.nulls=[]'."

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from statistics import median
+
+import pandas as pd
 
 from pipeline.onboarding.init.draft import Draft
 from pipeline.onboarding.init.events import Roles
@@ -16,72 +19,56 @@ def doubt_events(draft: Draft, sample: Sample, roles: Roles, types: dict[str, st
     for role in ("user", "item"):
         _nobody(draft, roles[role], role)
         doubt_spellings(draft, ["events"], role, roles[role].values)
-    for other in sample.named("user"):
-        if other.filled > 1.1 * user.filled and len(other.values) > 1:
-            draft.warnings.append(
-                f"{other.name} names more rows' user than {user.name} does: --user."
-            )
-    for value in sample.named("value")[:1] if "rating" not in roles and "type" in roles else ():
-        if any(says("rated", name) for name in types):
-            draft.warnings.append(
-                f"Every rating counts as a click. To use them: --rating {value.name}."
-            )
+    for other in (each for each in sample.named("user") if each.filled > 1.1 * user.filled):
+        draft.warnings.append(f"{other.name} is filled more often than {user.name}: --user.")
+    if "rating" not in roles and any(says("rated", name) for name in types):
+        name = next((column.name for column in sample.named("value")), "NAME")
+        draft.warnings.append(f"Every rating counts as a click. To use its value: --rating {name}.")
     counted = user.cells.index
     if "type" in roles:
         kinds = roles["type"].cells.str.strip().str.lower().map(types)
         counted = counted.intersection(kinds.index[kinds != "ignored"])
     blank = counted.difference([row for item in items for row in item.cells.index])
     if len(blank) > 0.01 * len(counted):
-        draft.require(" OR ".join(f"{item.in_sql} IS NOT NULL" for item in items))
+        draft.require(" OR ".join(f"length(trim({item.in_sql})) > 0" for item in items))
         draft.warnings.append(f"{len(blank):,} rows have no {items[0].name}, and are left out.")
-    doubt_status(draft, sample, "events", "cancelled", "cancelled")
-    for quantity in sample.named("quantity")[:1] if "events.undo" not in draft.given else ():
-        returns = quantity.cells[quantity.cells.str.match(r"'?[-\u2212]\d*[.,]?0*[1-9]")]
-        rule, name = f"{quantity.in_sql} < 0", quantity.name
-        if len(returns) and returns.index.intersection(counted).empty and "type" in roles:
-            draft.warnings.append(
-                f"{len(returns):,} rows with a {name} below 0 are left out, and their purchases "
-                f"stay. To take those back: --undo {draft.quoted(rule)}."
-            )
-        elif len(returns) and "events.where" in draft.given and name in draft.given["events.where"]:
-            draft.set("events.undo", rule, "instead of the filter on it", active=False)
-        elif len(returns):
-            draft.set("events.undo", rule, "such a row takes its purchase back")
-            draft.warnings.append(
-                f"{len(returns):,} rows have a {name} below 0, and are taken for returns "
-                f"(events.undo: {rule}). To drop them instead and keep their purchases: "
-                f"--where {draft.quoted(f'{quantity.in_sql} > 0')}."
-            )
-        if zeros := quantity.numbers[0]:
-            draft.offer(
-                f"{zeros:,} rows have a {name} of 0. If they are no events",
-                f"nvl({quantity.in_sql} <> 0, true)",
-            )
+    doubt_status(draft, sample, "events", "cancelled", sample.named("cancelled"))
+    for quantity in sample.named("quantity")[:1] if draft.get("events.undo") is None else ():
+        _returns(draft, quantity, counted)
 
 
-def doubt_status(draft: Draft, sample: Sample, section: str, words: str, flags: str) -> None:
+def _returns(draft: Draft, quantity: Column, counted: pd.Index) -> None:
+    name, sql = quantity.name, quantity.in_sql
+    rows = quantity.cells.index[quantity.cells.str.match(r"\s*'?[-\u2212][0.,]*[1-9]")]
+    seen, rule = f"{len(rows):,} rows have a {name} below 0", f"{sql} < 0"
+    if len(rows) and (rows.intersection(counted).empty or name in draft.get("events.where", "")):
+        advice = f"To take their purchases back instead: --undo {draft.quoted(rule)}"
+        draft.warnings.append(f"{seen}, and may be left out. {advice}")
+    elif len(rows):
+        draft.set("events.undo", rule, "such a row takes its purchase back")
+        draft.offer(f"{seen}, and undo their purchases: events.undo. To drop them", f"{sql} > 0")
+    if zeros := quantity.numbers[0]:
+        doubt = f"{zeros:,} rows have a {name} of 0. If they are no events"
+        draft.offer(doubt, f"{sql} IS NULL OR {sql} <> 0")
+
+
+def doubt_status(
+    draft: Draft, sample: Sample, section: str, words: str, flags: list[Column]
+) -> None:
     """Offer a filter for each status or flag that takes rows back. One in the filter is settled."""
-    judges = [(c, lambda value: says(words, value)) for c in sample.named("status")]
-    judges += [(c, lambda value: not says("false_or_zero", value)) for c in sample.named(flags)]
-    if section == "items":
-        judges += [
-            (c, lambda v: says("false_or_zero", v) or v == "-1") for c in sample.named("shown")
-        ]
-    for column, is_out in judges:
-        values = [value for value in column.values if is_out(value)]
-        if values and column.name not in draft.get(f"{section}.where", ""):
-            count, name = sum(column.values[value] for value in values), column.in_sql
-            if len(values) > 10 or re.search(r"[^\w .-]", "".join(values)):  # such as times
-                said, rest = "is set", [value for value in column.values if not is_out(value)]
-                condition = f"{name} IS NULL" + f" OR {name} IN {_listed(rest)}" * bool(rest)
-            else:
-                said, blanks = f"is {' or '.join(values)}", column.filled < sample.rows
-                condition = f"{name} IS NULL OR " * blanks + f"{name} NOT IN {_listed(values)}"
-            draft.offer(
-                f"{column.name} {said} in {count:,} rows, and they count. To leave them out",
-                condition,
-                section,
-            )
+    shown = sample.named("shown") if section == "items" else []
+    for column in (*sample.named("status"), *flags, *shown):
+        noes = [value for value in column.values if says("false_or_zero", value) or value == "-1"]
+        out = noes if column in shown else [v for v in column.values if says(words, v)]
+        name, said, test = column.in_sql, f"is {' or '.join(out)}", f"NOT IN {_listed(out)}"
+        if column in flags:  # its values may be times
+            out, said = [value for value in column.values if value not in noes], "is set"
+            test = f"IN {_listed(noes)}" if noes else ""
+        tests = ["IS NULL"] * (column.filled < sample.rows or not test) + [test] * bool(test)
+        if out and column.name not in draft.get(f"{section}.where", ""):
+            doubt = f"{column.name} {said} in {column.cells.isin(out).sum():,} rows, which count"
+            condition = " OR ".join(f"{name} {each}" for each in tests)
+            draft.offer(f"{doubt}. To leave them out", condition, section)
 
 
 def _listed(values: list[str]) -> str:
@@ -89,33 +76,22 @@ def _listed(values: list[str]) -> str:
 
 
 def _nobody(draft: Draft, column: Column, role: str) -> None:
-    usual = median(column.values.values()) if column.values else 0
+    usual = median(column.values.values() or [0])
     for value, count in column.values.most_common(1000):
-        is_number = value.strip("-0123456789.") == ""  # 0 is a real id unless it is overgrown
-        is_odd = says("nobody", value) or value == "-1"
-        if (
-            is_odd
-            and value.isascii()
-            and "'" not in value
-            and (count > 1.5 * usual or not is_number)
-            and column.name not in draft.get("events.where", "")
-        ):
+        # A 0 is a real id, unless it has outgrown the others.
+        is_common = count > 1.5 * usual or not any(map(str.isdigit, value))
+        if (says("nobody", value) or value == "-1") and is_common:
             share = f"{count:,} of {len(column.cells):,} rows ({count / len(column.cells):.0%})"
-            blanks = f"{column.in_sql} IS NULL OR " * (role == "item")
-            draft.offer(
-                f"The {role} {value} holds {share}. If it stands for {'guests' if role == 'user' else 'no item'}",
-                f"{blanks}{column.in_sql} <> {value!r}",
-            )
+            doubt = f"The {role} {value} holds {share}. If it is no real {role}"
+            draft.offer(doubt, f"{column.in_sql} <> {value!r}")
 
 
 def doubt_spellings(draft: Draft, sections: list[str], role: str, ids: Iterable[str]) -> None:
     """Name each normalisation under which some of these ids are one."""
-    distinct, steps, example = set(ids), [], ""
+    distinct, steps, example = set(ids), list[str](), ""
     for step in (*SURPLUS, "lower"):
-        forms = {
-            id_: re.sub(SURPLUS[step], "", id_) if step in SURPLUS else id_.lower()
-            for id_ in distinct
-        }
+        change = partial(re.sub, SURPLUS[step], "") if step in SURPLUS else str.lower
+        forms = dict(zip(distinct, map(change, distinct), strict=True))
         twins = sorted(id_ for id_, form in forms.items() if form != id_ and form in distinct)
         if twins and step not in draft.given.get(f"{sections[-1]}.normalise.{role}", []):
             steps, example = [*steps, step], f'"{twins[0]}" and "{forms[twins[0]]}"'

@@ -15,7 +15,6 @@ HEADING = (
 class Line(NamedTuple):
     value: Any
     comment: str = ""
-    active: bool = True  # else it is written as a comment
 
 
 @dataclass
@@ -26,23 +25,24 @@ class Draft:
     warnings: list[str] = field(default_factory=list)  # the config runs, but may not be right
     errors: list[str] = field(default_factory=list)  # it cannot be written
 
-    def set(self, key: str, value: Any, comment: str = "", active: bool = True) -> Any:
+    def set(self, key: str, value: Any, comment: str = "") -> Any:
         """Record a guess. Returns the user's own value if there is one, else the guess."""
-        self.lines[key] = Line(value, comment, active)
+        self.lines[key] = Line(value, comment)
         return self.given.get(key, value)
 
     def get(self, key: str, default: Any = None) -> Any:
         line = self.lines.get(key)
-        return self.given.get(key, line.value if line and line.active else default)
+        return self.given.get(key, line.value if line else default)
 
-    def require(self, condition: str) -> None:
-        """Add to the events' filter, whatever else it holds."""
-        before = self.get("events.where")
-        self.given["events.where"] = f"({before}) AND ({condition})" if before else condition
+    def require(self, condition: str, section: str = "events") -> None:
+        """Add to a section's filter, whatever else it holds."""
+        before = self.get(key := f"{section}.where")
+        self.given[key] = f"({before}) AND ({condition})" if before else condition
 
     def offer(self, doubt: str, condition: str, section: str = "events") -> None:
         """Name a filter that only the user can decide on."""
-        if condition not in self.get(f"{section}.where", ""):
+        is_named = any(self.quoted(condition) in warning for warning in self.warnings)
+        if not is_named and condition not in self.get(f"{section}.where", "").replace('"', "'"):
             flag = "--where" if section == "events" else "--items-where"
             self.warnings.append(f"{doubt}: {flag} {self.quoted(condition)}")
 
@@ -54,7 +54,9 @@ class Draft:
 
     def _tree(self) -> dict[str, Any]:
         tree: dict[str, Any] = {}
-        for key, line in (self.lines | {k: Line(v) for k, v in self.given.items()}).items():
+        replaced = tuple(f"{key}." for key in self.given)  # a given section replaces its keys
+        lines = {key: line for key, line in self.lines.items() if not key.startswith(replaced)}
+        for key, line in (lines | {k: Line(v) for k, v in self.given.items()}).items():
             *sections, last = key.split(".")
             branch = tree
             for name in sections:
@@ -75,7 +77,7 @@ def _written(tree: dict[str, Any], indent: str) -> list[str]:
         if isinstance(each, dict):
             lines += [f"{indent}{key}:", *_written(each, f"{indent}  ")]
             continue
-        text = f"{indent}{'' if each.active else '# '}{key}: {_scalar(each.value)}"
+        text = f"{indent}{key}: {_scalar(each.value)}"
         lines.append(f"{text:40}  # {' '.join(each.comment.split())}" if each.comment else text)
     return lines
 

@@ -3,6 +3,7 @@
 import os
 import re
 
+from pipeline.errors import InputError
 from pipeline.onboarding.init.draft import Draft
 from pipeline.onboarding.init.layout import says
 from pipeline.onboarding.init.sample import Column, Sample
@@ -20,20 +21,24 @@ def find_orders(draft: Draft, sample: Sample) -> bool:
     """Where some files have the user and others the item, set the first up as the orders."""
 
     def files_with(columns: list[Column]) -> set[str]:
-        names = {folded(column.name.partition(".")[0]) for column in columns}
-        having = (
-            s for s in sample.schemas if names & {folded(c.partition(".")[0]) for c in s.columns}
-        )
-        return {name for schema in having for name in sample.schemas[schema]}
+        names = {folded(column.name) for column in columns}
+        having = (g for g in sample.groups if not names.isdisjoint(map(folded, g.schema.columns)))
+        return {file.name for group in having for file in group.files}
 
     orders, lines = (files_with(sample.named(role)) for role in ("user", "item"))
-    keys = [key for key in sample.named("basket") if files_with([key]) >= orders | lines]
-    if not (orders and lines and keys) or orders & lines:
+    if not (orders and lines) or orders & lines:
         return False
+    keys = [key for key in sample.named("basket") if files_with([key]) >= lines][:1]
+    own = [key for key in keys + sample.named("order key") if files_with([key]) >= orders]
+    if not (keys and own):
+        raise InputError(
+            f"{min(orders)} has the users and {min(lines)} the items, so they need a join.\n"
+            "Give --basket, and --set events.orders.path=FILE and events.orders.columns.basket=KEY."
+        )
     path = min(orders) if len(orders) == 1 else os.path.commonprefix(list(orders)) + "*"  # noqa: RUF071
     draft.set("events.orders.path", path, "each line takes its order's columns from here")
-    for key in ("events.columns.basket", "events.orders.columns.basket"):
-        draft.set(key, keys[0].reference)
+    draft.set("events.orders.columns.basket", own[0].reference)
+    draft.given.setdefault("events.columns.basket", keys[0].reference)
     draft.found.append(f"The orders in {path} are joined to their lines on {keys[0].name}.")
     return True
 
@@ -63,7 +68,9 @@ def _roles(draft: Draft, sample: Sample) -> Roles:
     for role in (each for each in GUESSED if each not in given):
         named = sample.named(role) + (_ratings_by_type(sample, roles) if role == "rating" else [])
         fitting = [c for c in named if c not in roles.values() and _may_be(role, c, roles, sample)]
-        roles |= {role: _best(role, fitting)} if fitting else {}
+        roles |= (
+            {role: _best(role, fitting) if role in GUESSED[:3] else fitting[0]} if fitting else {}
+        )
     free = [column for column in sample.columns if column not in roles.values() and column.filled]
     times = [] if "time" in roles else [column for column in free if is_time(column)]
     if times and (len(times) == 1 or not sample.has_header):
@@ -74,8 +81,11 @@ def _roles(draft: Draft, sample: Sample) -> Roles:
         for clock in [column for column in free if _all_match(column, CLOCK)][:1]:
             roles["clock"] = free.pop(free.index(clock))
     if item := roles.get("item"):  # such as a view's product, beside an order's list of them
-        for twin in (c for c in free if c.is_called(item.name.rpartition(".")[2] or "?")):
-            if "other_item" not in given and 2 * len(twin.beside(item)) < twin.filled:
+        for twin in (c for c in sample.named("item") if c in free and "other_item" not in given):
+            if (
+                twin.is_called(item.name.rpartition(".")[2])
+                and 2 * len(twin.beside(item)) < twin.filled
+            ):
                 pair = sorted((item, twin), key=lambda column: -column.name.count("."))
                 roles["item"], roles["other_item"] = pair
                 break
@@ -95,7 +105,7 @@ def _may_be(role: str, column: Column, roles: Roles, sample: Sample) -> bool:
     if role == "id":
         return len(column.values) == len(column.cells) == sample.rows
     if role == "type":
-        return len(column.values) <= 200 and any(map(meaning_of, column.values))
+        return len(column.values) <= 200 and any(meaning_of(v, sample) for v in column.values)
     if role == "rating":
         return 2 * column.numbers.total() > len(column.cells)
     if role == "basket":  # an order is one user's

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import yaml
 
-from pipeline.config.loading import decoded
+from pipeline.config.encodings import decoded
 from pipeline.config.sections import Section
 from pipeline.errors import InputError
 

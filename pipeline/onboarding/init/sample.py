@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -19,9 +18,9 @@ from pipeline.onboarding.init.layout import WORDS, Layout, layout_of, plain
 from pipeline.project import Project
 from pipeline.sources.changes import spread
 from pipeline.sources.database import files_of
-from pipeline.sources.formats.frames import MALFORMED, as_text, field
-from pipeline.sources.formats.schema import FileSchema, folded, position_of
-from pipeline.sources.reading import own_columns
+from pipeline.sources.formats.frames import as_text, field
+from pipeline.sources.formats.schema import folded, position_of
+from pipeline.sources.reading import Group, own_columns
 
 MAX_ROWS, MAX_CELLS, MAX_JSON_ROWS, MAX_SCHEMAS = 2_000_000, 4_000_000, 100_000, 20
 
@@ -74,9 +73,8 @@ class Column:
 @dataclass(frozen=True)
 class Sample:
     label: str
-    about: str
-    schemas: dict[FileSchema, list[str]]  # with the names of their files
-    sheets: list[str]
+    files: int
+    groups: list[Group]
     columns: list[Column]
     rows: int
     is_whole: bool
@@ -85,7 +83,16 @@ class Sample:
 
     @property
     def has_header(self) -> bool:
-        return next(iter(self.schemas)).header
+        return self.groups[0].schema.header
+
+    def describe(self) -> str:
+        schema, (file, *_), _ = self.groups[0]
+        facts = [schema.format, *file.saved_as] + ["no header"] * (not schema.header)
+        facts += [f"separator {schema.separator!r}"] * bool(schema.separator and not file.sheet)
+        facts += [f"layout {self.layout.name}"] * bool(self.layout.name)
+        rows = f"{self.rows:,} rows" if self.is_whole else f"a sample of {self.rows:,} rows"
+        rows += f" in {self.files:,} files" * (self.files > 1)
+        return f"{self.label}: {rows}; {', '.join(facts)}"
 
     def named(self, role: str) -> list[Column]:
         """The filled columns whose names fit the role: the layout's first, and the likeliest."""
@@ -98,99 +105,58 @@ class Sample:
 
     def referred_to(self, reference: int | str, key: str) -> Column:
         """The column with this name or position; of a list, its items. An error blames `key`."""
-        name = folded(str(reference)).replace("[]", "")
-        inner = (
-            c
-            for c in (*self.named("item"), *self.columns)
-            if c.name.endswith("[]") or "." in c.name
-        )
-        if found := [
-            c
-            for c in inner
-            if name in (folded(c.name).removesuffix("[]"), folded(c.name).rpartition(".")[0])
-        ]:
-            return found[0]
+        reference = reference.replace("[].", ".") if isinstance(reference, str) else reference
+        for column in (*self.named("item"), *self.columns):
+            if column.name.startswith((f"{reference}.", f"{reference}[]")):
+                return column
         names = tuple(column.name for column in self.columns)
         return self.columns[position_of(reference, names, self.label, key)]
 
 
 def take_sample(project: Project, section: str, layouts: list[Layout], scratch: Path) -> Sample:
     source = getattr(project.config, section)
-    source = source.model_copy(update={"columns": source.columns.model_construct(**_keys(source))})
+    # Only the column that joins lines to their orders stays mapped.
+    unmapped = dict.fromkeys(type(source.columns).model_fields.keys() - {"basket"})
+    source = source.model_copy(update={"columns": source.columns.model_copy(update=unmapped)})
     files = files_of(project, source, section, scratch, lambda rows: rows.limit(MAX_ROWS))
-    groups = list(
-        islice(own_columns(project, spread(files), source, section, scratch), MAX_SCHEMAS)
-    )
-    if groups and not source.sheet and groups[0][1][0].sheet:  # the largest sheet, and its like
-        largest = max(groups, key=lambda group: group[1][0].path.stat().st_size)[0].names
-        groups = [
-            group
-            for group in groups
-            if set(map(folded, group[0].names)) & set(map(folded, largest))
-            and len(group[0].names) == len(largest)
-        ]
-    tables, is_whole = [], spread(files) == files and len(groups) < MAX_SCHEMAS
-    names: dict[Any, tuple[str, int | str]] = {}
-    for schema, _, frame in groups:
-        quota = min(MAX_ROWS, MAX_CELLS // len(schema.columns)) // len(groups)
-        texts = [as_text(frame, field(n), True).alias(field(n)) for n in range(len(schema.columns))]
-        table = (
-            frame.where(frame[MALFORMED].isNull() | frame[field(0)].isNotNull())
-            .select(texts)
-            .limit(quota)
-            .toArrow()
-            .to_pandas()
-        )
-        own = {
-            n: name
-            for name, n in schema.unambiguous.items()
-            if name and (schema.header or n >= len(schema.names))
-        }
-        table.columns = [folded(own[n]) if n in own else n for n in range(len(texts))]
-        for n, key in enumerate(table.columns):
-            names.setdefault(key, (schema.columns[n], own.get(n, n)))
-        tables.append(table)
-        is_whole &= len(table) < quota
+    found = own_columns(project, spread(files), source, section, scratch)
+    groups = list(islice(found, MAX_SCHEMAS))
+    if groups and groups[0].files[0].sheet and not source.sheet:  # other sheets hold notes
+        largest = max(groups, key=lambda group: group.files[0].path.stat().st_size)
+        groups = [each for each in groups if len(each.schema.names) == len(largest.schema.names)]
+    names: dict[int | str, str] = {}
+    quotas = [min(MAX_ROWS, MAX_CELLS // len(g.schema.columns)) // len(groups) for g in groups]
+    tables = [_rows(group, quota, names) for group, quota in zip(groups, quotas, strict=True)]
     if not sum(map(len, tables)):
         raise InputError(f"{source.label}: it has no rows to look at.\nName an export with some.")
     table = pd.concat(tables, ignore_index=True)
     nested = [key for key in table if section == "events" and _holds_json(table[key])]
-    if nested and len(table) > MAX_JSON_ROWS:
-        table, is_whole = table.head(MAX_JSON_ROWS), False
-    found = [(*names[key], table[key]) for key in table if key not in nested]
-    found += [
-        (name, name, cells) for key in nested for name, cells in _inner(names[key][0], table[key])
-    ]
+    rows = min(len(table), MAX_JSON_ROWS) if nested else len(table)
+    cells = {key: table[key].head(rows).dropna() for key in table}
+    for key in nested:
+        cells |= _inner(names[key], cells.pop(key))
     columns, nulls = [], Counter[str]()
-    for name, reference, cells in found:
-        text = cells.dropna().str.strip()
-        nulls.update(text[is_null := text.isin(WORDS["nulls"])])
-        columns.append(
-            Column(name, reference, cells.dropna()[((text != "") & ~is_null).to_numpy()])
-        )
-    (schema, group, _), size = groups[0], f"{len(table):,} rows"
-    layout = layout_of(layouts, section, [n for n, _ in names.values()] + [c.name for c in columns])
-    facts = [schema.format, *group[0].saved_as, *["no header"] * (not schema.header)]
-    facts += [f"separator {schema.separator!r}"] * bool(schema.separator and not group[0].sheet)
-    facts += [f"layout {layout.name}"] * bool(layout.name)
-    size = "a sample of " * (not is_whole) + size + f" in {len(files):,} files" * (len(files) > 1)
-    about = f"{source.label}: {size}; {', '.join(facts)}"
-    schemas = {each: [file.name for file in group] for each, group, _ in groups}
-    sheets = [
-        f.sheet
-        for _, group, _ in groups
-        for f in group
-        if f.sheet and f.name == groups[0][1][0].name
-    ]
-    return Sample(
-        source.label, about, schemas, sheets, columns, len(table), is_whole, nulls, layout
-    )
+    for key, each in cells.items():
+        nulls.update((text := each.str.strip())[text.isin(WORDS["nulls"])])
+        filled = each[~text.isin(["", *WORDS["nulls"]]).to_numpy()]
+        columns.append(Column(names.get(key, key), key, filled))
+    is_cut = rows < len(table) or any(map(int.__eq__, map(len, tables), quotas))
+    is_whole = not is_cut and spread(files) == files and len(groups) < MAX_SCHEMAS
+    layout = layout_of(layouts, section, [*names.values(), *(column.name for column in columns)])
+    return Sample(source.label, len(files), groups, columns, rows, is_whole, nulls, layout)
 
 
-def _keys(source: Any) -> dict[str, Any]:
-    """No column is mapped, but for the one that joins lines to their orders."""
-    blank = dict.fromkeys(type(source.columns).model_fields)
-    return blank | ({"basket": source.columns.basket} if getattr(source, "orders", None) else {})
+def _rows(group: Group, quota: int, names: dict[int | str, str]) -> pd.DataFrame:
+    """Label columns as a config would. `names` gathers the labels, each with its column's name."""
+    schema, _, frame = group
+    known = {folded(label): label for label in names if isinstance(label, str)}
+    labels: list[int | str] = list(range(len(schema.columns)))
+    for name, position in schema.unambiguous.items():
+        if name and (schema.header or position >= len(schema.names)):
+            labels[position] = known.get(folded(name), name)
+    names |= dict(zip(labels, schema.columns, strict=True)) | names
+    texts = [as_text(frame, field(n), as_json=True).alias(field(n)) for n in range(len(labels))]
+    return frame.select(texts).limit(quota).toArrow().to_pandas().set_axis(labels, axis=1)
 
 
 def _parsed(text: str) -> Any:
@@ -199,16 +165,15 @@ def _parsed(text: str) -> Any:
 
 
 def _holds_json(cells: pd.Series) -> bool:
-    first = cells.dropna().head(20)
+    first = cells[cells.str.len() > 0].head(20)
     return len(first) > 0 and all(isinstance(_parsed(text), list | dict) for text in first)
 
 
-def _inner(name: str, cells: pd.Series) -> Iterator[tuple[str, pd.Series]]:
+def _inner(name: str, cells: pd.Series) -> dict[str, pd.Series]:
     """The columns inside one of JSON: `items.sku` of records, or `skus[]` of plain values."""
-    lists = cells.dropna().map(_parsed).map(lambda each: each if isinstance(each, list) else [each])
-    elements = lists.explode().dropna()
+    elements = cells.map(_parsed).map(lambda v: v if isinstance(v, list) else [v]).explode()
     records = elements[[isinstance(each, dict) for each in elements]]
     if records.empty:
-        yield f"{name}[]", elements.astype(str)
-    for key, values in pd.json_normalize(records.tolist()).set_index(records.index).items():
-        yield f"{name}.{key}", values.dropna().astype(str)
+        return {f"{name}[]": elements.dropna().astype(str)}
+    table = pd.json_normalize(records.tolist()).set_index(records.index)
+    return {f"{name}.{key}": table[key].dropna().astype(str) for key in table}

@@ -4,16 +4,16 @@ import pandas as pd
 
 from pipeline.onboarding.init.draft import Draft
 from pipeline.onboarding.init.layout import says
+from pipeline.onboarding.init.sample import Column
 
 FREQUENT_REPEATS, MIN_BASKETS = 0.1, 10
 GIANT_TIMES, GIANT_SHARE = 25, 0.01  # a user's clicks, against the median user's and against all
 WELL_LISTED = 0.8
 
 
-def describe_shop(draft: Draft, clicks: pd.DataFrame, has_quantities: bool) -> None:
-    days = clicks.assign(day=clicks.event_time.dt.floor("D")).drop_duplicates(
-        ["user_id", "item_id", "day"]
-    )
+def describe_shop(draft: Draft, clicks: pd.DataFrame, users: Column, has_quantities: bool) -> None:
+    days = clicks.assign(day=clicks.event_time.dt.floor("D"))
+    days = days.drop_duplicates(["user_id", "item_id", "day"])
     repeats = days.duplicated(["user_id", "item_id"]).mean()
     is_repeated = bool(repeats >= FREQUENT_REPEATS)
     draft.set("publish.k", 10, "items in each list")
@@ -21,13 +21,11 @@ def describe_shop(draft: Draft, clicks: pd.DataFrame, has_quantities: bool) -> N
         "publish.exclude_seen", not is_repeated, "false where people buy the same things again"
     )
     if is_repeated or has_quantities or draft.get("events.columns.basket") is not None:
-        if "lists" not in draft.given:
-            draft.set("lists.buy_again.items", "seen")
-            draft.set("lists.new_to_you.items", "new")
-        draft.found.append(
-            f"  {repeats:.0%} of the clicks repeat an earlier day's, so the main list "
-            f"{'allows' if is_repeated else 'has no'} repeats; beside it are buy_again and new_to_you"
-        )
+        for name, items in (("buy_again", "seen"), ("new_to_you", "new")):
+            draft.set(f"lists.{name}.items", items)
+        main = "allows repeats" if is_repeated else "has none"
+        draft.found.append(f"  {repeats:.0%} of the clicks are repeats, so the main list {main}")
+        draft.found.append("  further lists: buy_again and new_to_you")
     baskets = days.groupby([days.user_id, days.basket_id.fillna(days.day.astype(str))]).ngroup()
     shares = baskets.groupby(days.item_id).nunique() / baskets.nunique()
     is_common = (shares > 0.5) & (baskets.nunique() >= MIN_BASKETS)
@@ -41,10 +39,8 @@ def describe_shop(draft: Draft, clicks: pd.DataFrame, has_quantities: bool) -> N
     sizes = clicks.user_id.value_counts()
     giants = sizes[(sizes > GIANT_TIMES * sizes.median()) & (sizes > GIANT_SHARE * len(clicks))]
     for user, size in giants.head(3).items():
-        draft.warnings.append(
-            f"The user {user} has {size:,} clicks, and most have about {sizes.median():,.0f}. If "
-            "it is no person, but a till or a test, leave it out with --where."
-        )
+        doubt = f"The user {user} has {size:,} clicks, and most have about {sizes.median():,.0f}"
+        draft.offer(f"{doubt}. If it is a till or a bot", f"{users.in_sql} <> {user!r}")
 
 
 def describe_stock(draft: Draft, clicks: pd.DataFrame, items: pd.DataFrame) -> None:

@@ -11,7 +11,7 @@ from pipeline.sources.snapshots import AROUND_COUNT, AROUND_WORD, NO, YES
 
 # Numbers that measure nothing, and what a model should not store of a person.
 NO_FEATURE = re.compile(
-    r"(?i)(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))(id|zip|postal|postcode|phone|ean|upc|isbn|url|name|email|address)"
+    r"(?i)(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))(id|zip|postal|postcode|phone|ean|upc|isbn|url|name|email|address|image|link)"
 )
 MAX_FEATURES = 32
 
@@ -23,7 +23,7 @@ def describe_items(draft: Draft, sample: Sample, ids: set[str]) -> None:
     piped = [column for column in rest if any("|" in value for value in column.examples)]
     stock = sample.named("available")
     candidates = {
-        "title": sample.named("title") + wordy,
+        "title": sample.named("title") + wordy * ("title" not in sample.layout.columns),
         "description": sample.named("description"),
         "available": list(filter(_says_yes_or_no, stock)),
         "category": sample.named("category") + piped,
@@ -45,7 +45,7 @@ def describe_items(draft: Draft, sample: Sample, ids: set[str]) -> None:
         )
     if {"parent", "title"} <= roles.keys() and len(key.beside(roles["title"])) < key.filled:
         draft.set("items.fill_within", roles["parent"].reference, "variants share blank fields")
-    doubt_status(draft, sample, "items", "withdrawn", "hidden")
+    doubt_status(draft, sample, "items", "withdrawn", sample.named("hidden"))
     category = roles.get("category")
     listed = [v for v in category.examples if not v.startswith("[")] if category else []
     with_commas = sum("," in value for value in listed)
@@ -53,7 +53,8 @@ def describe_items(draft: Draft, sample: Sample, ids: set[str]) -> None:
         draft.set("items.list_separator", ",", "between the categories in one cell")
     # What changes each night would call for a new training each time.
     taken = [*roles.values(), *stock, *sample.named("status"), *sample.named("shown")]
-    others = [column for column in rest if column not in taken and _is_feature(column)]
+    where = draft.get("items.where", "")
+    others = [c for c in rest if c not in taken and c.in_sql not in where and _is_feature(c)]
     _features(draft, "items", [category, *others] if category else others)
 
 

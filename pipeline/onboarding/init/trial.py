@@ -26,13 +26,13 @@ def try_out(draft: Draft, file: Path, scratch: Path) -> tuple[pd.DataFrame, pd.D
     entries, config = read_entries(project.tables), project.config
     stored = project.tables.files(EVENTS).dataset().to_table()
     events = stored.select(["user_id", "item_id", "event_time", "basket_id"]).to_pandas()
-    clicks, undos = (
-        events[is_click(stored, config.clicks).to_numpy()],
-        stored["event_type"].to_pylist().count(UNDO),
-    )
+    clicks = events[is_click(stored, config.clicks).to_numpy()]
+    undos = stored["event_type"].to_pylist().count(UNDO)
     counts = {status: total(entries, status) for status in ("read", *ROW_STATUSES)}
+    ignored = ", ".join(config.clicks.types_of("ignored")[:10])
+    filters = config.events.where, ignored and f"types {ignored}"
     why = {
-        "filtered": " (by where, an ignored type or an empty list of items)",
+        "filtered": f" ({'; '.join(filter(None, filters)) or 'no items'})",
         "anonymous": " (no user)",
         "duplicates": " (also in another file, or under the same id)",
     }

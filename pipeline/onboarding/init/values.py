@@ -23,7 +23,12 @@ def describe_zone(draft: Draft, sample: Sample, time: Column) -> None:
     local = [
         iso for v in time.examples if (iso := max(readings(v), key=bool)) and iso[-6] not in "+-"
     ]
-    if not local or "timezone" in draft.given:
+    if local and (own := sample.layout.settings.get("timezone")) not in (
+        None,
+        draft.get("timezone"),
+    ):
+        draft.warnings.append(f"This export's times are in {own}, and --timezone shifts them.")
+    if not local or "timezone" in draft.given or own:
         return
     names = [name for column in sample.named("zone")[:1] for name in column.values]
     zones = {WORDS["zones"].get(name, name) for name in names}
@@ -48,7 +53,7 @@ def top_of(column: Column) -> int | None:
 
 def describe_scale(draft: Draft, column: Column, is_whole: bool) -> None:
     top, numbers = top_of(column), sorted(column.numbers)
-    scale = draft.given.get("clicks.scale")
+    scale = draft.get("clicks.scale")
     if top and numbers and not scale:
         usual_low = 1 if is_whole and top > 1 else 0
         floor = 0 if top > 1 else -1
@@ -77,8 +82,10 @@ def describe_scale(draft: Draft, column: Column, is_whole: bool) -> None:
         )
 
 
-def meaning_of(name: str) -> str | None:
-    return next((k for k, words in WORDS["types"].items() if re.search(words, plain(name))), None)
+def meaning_of(name: str, sample: Sample) -> str | None:
+    own = (each for known, each in sample.layout.types.items() if plain(known) == plain(name))
+    usual = (each for each, words in WORDS["types"].items() if re.search(words, plain(name)))
+    return next(own, None) or next(usual, None)
 
 
 def describe_types(
@@ -86,9 +93,7 @@ def describe_types(
 ) -> dict[str, str]:
     names = dict.fromkeys(name.strip().lower() for name, _ in column.values.most_common())
     with_item = {name.strip().lower() for item in items for name in column.beside(item).unique()}
-    own = {plain(name): each for name, each in sample.layout.types.items()}
-    meanings = {name: own.get(plain(name)) or meaning_of(name) for name in names}
-    meanings |= {name: "ignored" for name in names if name not in with_item}
+    meanings = {n: meaning_of(n, sample) if n in with_item else "ignored" for n in names}
     given = draft.given.pop("clicks.types", {})
     if "click" not in (meanings | given).values():
         meanings = {name: each and each.removeprefix("non_") for name, each in meanings.items()}
@@ -98,7 +103,10 @@ def describe_types(
             f"{', '.join(doubtful)}. Use --means TYPE=click."
         )
     types = {name: each or "ignored" for name, each in meanings.items()} | given
-    draft.set("clicks.types", types, "click, non_click or ignored; any other type is rejected")
+    to_come = {name.lower(): each for name, each in sample.layout.types.items()}
+    draft.set(
+        "clicks.types", to_come | types, "click, non_click or ignored; any other type is rejected"
+    )
     listed = ", ".join(f"{name} is {each}" for name, each in types.items())
     draft.found.append(f"  event types: {listed}")
     return types

@@ -27,6 +27,8 @@ columns:
   basket: [order id, basket id, order number, order no, invoice no, invoice, invoice id,
     invoice number, transaction id, receipt id, receipt no, order, order name, order ref,
     increment id, bestellnummer]
+  # In a file of orders, what their lines know them by.
+  order key: [id, entity id]
   # A rating, if only events of a type like "rating" have one.
   value: [event value, value]
   quantity: [quantity, qty, qty ordered, "*quantity", "*qty", "qty*", "quantity*", menge]
@@ -62,7 +64,7 @@ never:
   category: ["*id", "*tax*"]
 # Regular expressions, on a value without case, spaces and marks. The first that matches counts.
 types:
-  ignored: remove|delete|refund|return|cancel|fail|abandon|search|scroll|^un|void
+  ignored: remove|delete|refund|return|cancel|fail|abandon|search|scroll|^un|void|begincheckout|checkoutst|paymentinfo|shippinginfo|viewcart|cartview|listview|itemlist|promo
   non_click: ^not?[cl]|^non|(?<!re)view|impression|show|display|dislike|skip|^pv$|detail
   click: purchase|buy|bought|order|transaction|checkout|cart|basket|click|like|fav|wish|^play|^rat(e|ing)|review|payment|^sale|added|^watch|^listen
 values:

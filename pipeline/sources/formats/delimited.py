@@ -19,7 +19,9 @@ from pipeline.sources.source_file import SourceFile
 
 SEPARATORS = ("::", "\t", ",", ";", "|", " ")
 SAMPLE_LINES, TITLE_ROWS = 300, 30
-ID_NAME = re.compile(r"(parent|variant|item|product|article|user|customer)?(id|sku)")
+ID_NAME = re.compile(
+    r"(parent|variant|item|product|article|user|customer)?(id|sku)|user|item|timestamp"
+)
 NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
 
 
@@ -77,6 +79,8 @@ def _rows(lines: list[str], separator: str) -> list[Row]:
     if len(separator) > 1:
         rows = [Row(n, line.rstrip("\r\n").split(separator)) for n, line in enumerate(lines)]
     else:
+        bare = (line.replace('\\"', "") for line in lines)  # where a backslash escapes quotes
+        lines = [old if new.count('"') % 2 else new for old, new in zip(lines, bare, strict=True)]
         reader, rows, before = csv.reader(lines, delimiter=separator), [], 0
         with suppress(csv.Error):  # a quote that is never closed; it is refused later
             for cells in reader:

@@ -97,7 +97,7 @@ def _read_parquet(
     for name, kind in zip(fields, schema.parquet_schema, strict=False):
         if kind.startswith("timestamp") and frame.schema[name].dataType == T.LongType():
             # Spark reads pandas' nanoseconds as plain counts.
-            start = "timestamp '1970-01-01 00:00Z'" if "tz=" in kind else "timestamp_ntz '1970'"
+            start = "timestamp_seconds(0)" if "tz=" in kind else "timestamp_ntz '1970-01-01'"
             micros = f"timestampadd(MICROSECOND, {name} div 1000, {start})"
             frame = frame.withColumn(name, F.expr(micros))
     return _with_raw(frame, fields, ",").withColumn(MALFORMED, F.lit(None).cast("string"))

@@ -24,10 +24,10 @@ FieldPath = tuple[str, ...]
 def sniff_json(
     file: SourceFile, source: Source, scratch: Path
 ) -> Iterator[tuple[SourceFile, FileSchema]]:
-    if _is_one_document(file):
-        file = _as_lines(file, scratch)
-    check_line_length(file)
     wanted = {folded(c) for c in source.wanted_columns().values() if isinstance(c, str)}
+    if _is_one_document(file):
+        file = _as_lines(file, {re.split(r"[.\[]", name)[0] for name in wanted}, scratch)
+    check_line_length(file)
     paths: dict[FieldPath, None] = {}
     for number, record in enumerate(_records(file)):
         paths |= dict.fromkeys(record)
@@ -96,7 +96,7 @@ def _is_one_document(file: SourceFile) -> bool:
     return len(lines) == 1 and bool(re.search(rb":\s*\[\s*\{", lines[0]))
 
 
-def _as_lines(file: SourceFile, scratch: Path) -> SourceFile:
+def _as_lines(file: SourceFile, wanted: set[str], scratch: Path) -> SourceFile:
     """Convert to JSON Lines an array of records, an object's only list, or indented objects."""
     if file.path.stat().st_size > limits.DOCUMENT_BYTES:
         what = "it is one JSON document of over 1 GiB"
@@ -117,7 +117,8 @@ def _as_lines(file: SourceFile, scratch: Path) -> SourceFile:
     if len(documents) == 1 and isinstance(documents[0], dict):
         values = documents[0].values()
         lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
-        documents = lists if len(lists) == 1 else documents
+        is_record = wanted and wanted <= set(map(folded, documents[0]))  # such as a day's one order
+        documents = lists if len(lists) == 1 and not is_record else documents
     copy = scratch_copy(file, scratch)
     with copy.path.open("w", encoding="utf-8") as lines:
         for document in documents:

@@ -113,8 +113,8 @@ def _with_positions(schema: FileSchema, source: Source, name: str, section: str)
                 break
     schema = replace(schema, inner=tuple(inner))
     pair = [key for key in ("columns.item", "columns.other_item") if key in wanted]
-    there = [key for key in pair if not _new(schema, [str(wanted[key])])]
-    if schema.json_paths and len(pair) > len(there) == 1:  # a day may have no event of one kind
+    there = [k for k in pair if isinstance(c := wanted[k], int) or not _new(schema, [c])]
+    if len(pair) > len(there) == 1:  # a file may have no event of one kind
         wanted |= dict.fromkeys(pair, wanted[there[0]])
     positions = (
         (key, position_of(column, schema.columns, name, f"{section}.{key.partition('[')[0]}"))

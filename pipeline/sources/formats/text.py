@@ -1,6 +1,5 @@
 """Give Spark plain UTF-8. It would turn a wrong byte into U+FFFD without a word."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,9 +7,7 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from bs4.dammit import UnicodeDammit
-
-from pipeline.config.loading import ENCODINGS
+from pipeline.config.encodings import UNMARKED, encoding_of
 from pipeline.errors import InputError
 from pipeline.sources.formats import limits
 from pipeline.sources.source_file import SourceFile
@@ -46,18 +43,14 @@ def check_line_length(file: SourceFile) -> None:
 
 def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> SourceFile:
     advice = f"Set {section}.encoding to the file's own, or save all of it as UTF-8."
-    encoding: str = json.detect_encoding(head_of(file))  # by its byte order mark
-    if configured != "auto" and not configured.startswith(encoding.removesuffix("-sig")):
+    encoding = found = encoding_of(head_of(file), chunks_of(file))
+    if configured != "auto" and not configured.startswith(found.removesuffix("-sig")):
         encoding = configured
-    elif encoding == "utf-8":
-        found = (UnicodeDammit(c, ENCODINGS).original_encoding for c in chunks_of(file))
-        encoding = max(map(str, found), key=ENCODINGS.index)
-        # Read as Windows-1252, each accented id of UTF-8 with a few stray bytes would change.
-        if encoding != "utf-8" and (configured != "auto" or _is_mostly_utf8(file)):
-            kind = "mostly UTF-8, but not all" if configured == "auto" else "not utf-8 text"
-            raise InputError(f"{file.name}: it is {kind}.\n{advice}")
+    # Read as Windows-1252, each accented id of UTF-8 with a few stray bytes would change.
+    if configured == "auto" and found in UNMARKED[1:] and _is_mostly_utf8(file):
+        raise InputError(f"{file.name}: it is mostly UTF-8, but not all.\n{advice}")
     try:
-        file = file if encoding == "utf-8" else copied(file, scratch, encoding)
+        file = file if encoding == found == "utf-8" else copied(file, scratch, encoding)
     except UnicodeError:
         raise InputError(f"{file.name}: it is not {encoding} text.\n{advice}") from None
     if b"\0" in head_of(file):

@@ -5,7 +5,8 @@ import pytest
 
 from models.registry import MODELS
 from pipeline.config import Config, load_config
-from pipeline.config.loading import _section_in, decoded
+from pipeline.config.encodings import decoded
+from pipeline.config.loading import _section_in
 from pipeline.config.secrets import with_secrets
 from pipeline.errors import InputError
 from pipeline.project import Project

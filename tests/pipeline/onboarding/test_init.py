@@ -12,6 +12,8 @@ from pipeline.project import Project
 from tests.pipeline.sources.test_reading import workbook
 from tests.projects import nightrec, rows, table
 
+pytestmark = pytest.mark.slow
+
 RATINGS = [(n % 7 + 1, n % 11 + 1, n % 5 + 1, 900_000_000 + 9000 * n) for n in range(40)]
 GENRES = ("Drama", "Comedy|Drama", "War")
 
@@ -122,7 +124,6 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-@pytest.mark.slow
 def test_a_known_layout_needs_no_edit(tmp_path, name):
     files, columns, features = LAYOUTS[name]
     assert init(tmp_path, files, tmp_path) == 0
@@ -188,6 +189,10 @@ def test_types_are_guessed_doubts_are_named_and_flags_win(tmp_path, capsys):
         ("user,item,time\nann,a,45370.5\n", "day numbers"),
         ("1 2\n1 3\n", "Name it with --time"),
         ("user,item,time\n", "no rows"),
+        ("user,item,time,event\nann,a,2024-03-09,refund\n", "would be a click"),
+        ("user,item,time\nann,a,2199-03-09\n", "would be a click"),
+        ("user,item,time\nann,a,0\nann,b,0\n", "all its times are 0"),
+        ("user,item,time\nann,a,2024-03-09\n" + "ann,a,soon\n" * 3, "75% of the rows are rejected"),
     ],
 )
 def test_what_it_cannot_tell_it_names_and_writes_nothing(tmp_path, capsys, text, message):
@@ -196,7 +201,6 @@ def test_what_it_cannot_tell_it_names_and_writes_nothing(tmp_path, capsys, text,
     assert not (tmp_path / "nightrec.yaml").exists()
 
 
-@pytest.mark.slow
 def test_a_workbook_with_two_years_and_the_clock_in_a_column_of_its_own(tmp_path):
     header = ["Customer", "SKU", "Date", "Time", "Action"]
     years = {
@@ -240,3 +244,50 @@ def test_a_header_above_ids_with_no_digit_is_read_and_a_parent_is_proposed(tmp_p
     assert init(tmp_path, files, tmp_path / "orders.csv", "--items", tmp_path / "products.csv") == 0
     columns = load_config(tmp_path / "nightrec.yaml").items.columns
     assert (columns.item, columns.parent, columns.title) == ("sku", "parent_sku", "title")
+
+
+def test_a_users_own_layout_is_found_beside_the_config(tmp_path, capsys):
+    (tmp_path / "layouts").mkdir()
+    layout = "has: [wer, was]\ncolumns: {user: [wer], item: [was], type: [art]}\ntypes: {k: click}"
+    files = {"layouts/till.yaml": layout, "a.csv": "wer,was,date,art\nann,a,2024-03-09,K\n"}
+    assert init(tmp_path, files, tmp_path / "a.csv") == 0
+    assert "layout till" in capsys.readouterr().out
+    assert load_config(tmp_path / "nightrec.yaml").clicks.types == {"k": "click"}
+    assert init(tmp_path, {"layouts/till.yaml": "has: 3"}, tmp_path / "a.csv", "--force") == 2
+    assert "till.yaml: not a layout" in capsys.readouterr().err
+
+
+def test_a_shop_gets_its_lists_and_hears_of_postage_tills_and_two_spellings(tmp_path, capsys):
+    orders = [(n, f"c{n % 40}", f"p{n % 8}", f"2024-03-{1 + n // 4:02}") for n in range(80)]
+    orders += [(n, user, "zone-2", day) for n, user, _, day in orders[:60]]
+    orders += [(99, "till", f"p{n}", "2024-03-21") for n in range(120)]
+    orders += [(98, "C1", "p1", "2024-03-21"), (97, "c2", "", "2024-03-21")] * 4
+    text = lines(",", [("order_id", "customer", "sku", "date"), *orders])
+    assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 0
+    said, config = capsys.readouterr().out, load_config(tmp_path / "nightrec.yaml")
+    assert (config.events.columns.basket, config.publish.exclude_seen) == ("order_id", False)
+    assert {name: each.items for name, each in config.lists.items()} == {
+        "buy_again": "seen",
+        "new_to_you": "new",
+    }
+    for words in (
+        "zone-2 is in 73% of the baskets",
+        "The user till has 120 clicks",
+        """--where "customer <> 'till'" """.strip(),
+        "--set 'events.normalise.user=[lower]'",
+        "4 rows have no sku, and are left out",
+        "+ 0 rejected",
+    ):
+        assert words in said
+
+
+def test_orders_are_joined_by_their_own_id_and_a_layouts_filter_stays(tmp_path, capsys):
+    files = {
+        "orders.csv": "entity_id,customer_id,created_at\n1,ann,2024-03-09\n2,bob,2024-03-09\n",
+        "lines.csv": "order_id,parent_item_id,sku,qty_ordered\n1,,a,1\n1,5,b,1\n2,,a,1\n",
+    }
+    assert init(tmp_path, files, tmp_path / "*.csv", "--where", "customer_id <> 'bob'") == 0
+    assert "1 events, 1 users, 1 items" in capsys.readouterr().out
+    files["orders.csv"] = files["orders.csv"].replace("entity_id", "ref")
+    assert init(tmp_path, files, tmp_path / "*.csv", "--force") == 2
+    assert "orders.csv has the users and lines.csv the items" in capsys.readouterr().err

@@ -241,3 +241,19 @@ def test_a_refused_file_leaves_every_table_as_it_was(tmp_path):
         with pytest.raises(InputError, match=r"events/2: no column|items\.csv: it has no rows"):
             ingest(tmp_path, files, items=items)
     assert [project.tables.version(each) for each in TABLES.values()] == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("days", "kept"), [(2, 3), ("all", 2), (None, 2)])
+def test_an_id_is_looked_for_within_the_look_back(tmp_path, days, kept):
+    events = {
+        "columns": {"user": "u", "item": "i", "time": "t", "id": "id"},
+        "look_back_days": days,
+    }
+    for name, text in (
+        ("1", "1,u,a,2024-03-01\n2,u,b,2024-03-08\n"),
+        ("2", "1,u,a,2024-03-09\n2,u,b,2024-03-09\n"),
+    ):
+        project = make_project(tmp_path, {f"events/{name}": f"id,u,i,t\n{text}"}, events=events)
+        assert nightrec(project, "ingest") == 0
+    assert len(rows(project, "events", "event_id")) == kept

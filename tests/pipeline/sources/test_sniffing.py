@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.config.sources import Events
-from pipeline.sources.source_file import SourceFile
 from pipeline.sources.formats.sniffing import group_by_schema
 from pipeline.sources.free_form_dates import readings
+from pipeline.sources.source_file import SourceFile
 
 MOMENTS = st.datetimes(datetime.fromisoformat("1970-01-01"), datetime.fromisoformat("2069-12-31"))
 DAYS = {

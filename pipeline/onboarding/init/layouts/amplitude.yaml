@@ -22,3 +22,5 @@ types:
   Checkout contact info submitted: ignored
   Checkout address info submitted: ignored
   Checkout shipping info submitted: ignored
+settings:
+  timezone: UTC  # its times have no offset

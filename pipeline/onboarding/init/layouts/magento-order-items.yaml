@@ -12,3 +12,4 @@ columns:
 settings:
   # A configurable product or a bundle has further lines below its own.
   events.where: parent_item_id IS NULL
+  timezone: UTC  # its times have no offset

@@ -3,6 +3,7 @@
 section: items
 has: [ITEM_ID, PRICE, CATEGORY_L1]
 columns:
+  title: []
   item: [ITEM_ID]
   description: [PRODUCT_DESCRIPTION]
   category: [CATEGORY_L1]

@@ -9,11 +9,10 @@ columns:
   parent: [URL handle]
   available: []
   hidden: []  # "Continue selling when out of stock" hides nothing
-  # As statuses, these do not become features.
-  status: [Status, Inventory tracker, Continue selling when out of stock, Inventory quantity]
   shown: [Published on online store]
 settings:
   items.fill_within: URL handle
+  items.unfilled: [Inventory tracker]
   items.where: >-
     lower(Status) = 'active' AND (`Inventory tracker` IS NULL
     OR lower(`Continue selling when out of stock`) IN ('continue', 'true')

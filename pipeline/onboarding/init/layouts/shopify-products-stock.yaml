@@ -8,10 +8,9 @@ columns:
   category: [Type, Product Category, Tags]
   parent: [Handle]
   available: []
-  # As statuses, these do not become features.
-  status: [Status, Variant Inventory Tracker, Variant Inventory Policy, Variant Inventory Qty]
 settings:
   items.fill_within: Handle
+  items.unfilled: [Variant Inventory Tracker]
   items.where: >-
     lower(Status) = 'active' AND (`Variant Inventory Tracker` IS NULL
     OR lower(`Variant Inventory Policy`) = 'continue' OR nvl(`Variant Inventory Qty` > 0, true))

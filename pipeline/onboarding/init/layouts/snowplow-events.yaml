@@ -6,7 +6,7 @@ columns:
   item: [contexts_com_snowplowanalytics_snowplow_ecommerce_product_1.id]
   time: [derived_tstamp]
   type: [unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1.type]
-  basket: []  # it lies in a second list
+  basket: [contexts_com_snowplowanalytics_snowplow_ecommerce_transaction_1.transaction_id]
   zone: []
 types:
   transaction: click
@@ -22,3 +22,4 @@ types:
   refund: ignored
 settings:
   events.where: event_name = 'snowplow_ecommerce_action'
+  timezone: UTC  # its times have no offset

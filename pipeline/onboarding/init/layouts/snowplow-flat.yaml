@@ -20,3 +20,5 @@ types:
   checkout_step: ignored
   trns_error: ignored
   refund: ignored
+settings:
+  timezone: UTC  # its times have no offset

@@ -1,0 +1,106 @@
+"""Lists from Python: a pandas, Arrow or Spark frame goes through the same night as any file."""
+
+import logging
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeAlias
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
+
+from pipeline.config.loading import DEFAULT_FILE, load_config
+from pipeline.errors import InputError
+from pipeline.night import run_night
+from pipeline.onboarding.init import init
+from pipeline.project import Project
+from pipeline.runtime.spark import spark_path
+from pipeline.tables.declarations import LIVE, TABLES
+
+log = logging.getLogger(__name__)
+
+Frame: TypeAlias = pd.DataFrame | pa.Table | DataFrame
+
+
+def recommend(
+    events: Frame,
+    folder: str | Path,
+    items: Frame | None = None,
+    users: Frame | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    day: date | None = None,
+    table: str = LIVE.name,
+) -> Any:
+    """Run a night on the whole log in `events`, and return `table` as the same kind of frame.
+
+    `folder` keeps the frames, the config and the project, so a later call starts from the champion.
+    The first call, and any with `settings`, writes the config as `nightrec init` does: `settings`
+    is its `--set`, such as {"publish.k": 20}.
+    """
+    if table not in TABLES:
+        raise InputError(f'No table is called "{table}" (found: {", ".join(TABLES)}).')
+    file, frames = Path(folder).absolute() / DEFAULT_FILE, {"events": events}
+    frames |= {name: f for name, f in (("items", items), ("users", users)) if f is not None}
+    paths = {name: file.with_name(f"{name}.parquet") for name in frames}
+    if file.exists():
+        _require_own(file, paths, must_read_all=settings is None)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    for name, frame in frames.items():
+        _save(frame, name, paths[name])
+    if settings is not None or not file.exists():
+        draft = init(file, {name: str(path) for name, path in paths.items()}, dict(settings or {}))
+        for warning in draft.warnings:
+            log.warning("Please check: %s", warning)
+    project = Project(load_config(file))
+    run_night(project, day)
+    rows = project.tables.files(TABLES[table])
+    if isinstance(events, DataFrame):
+        return rows.frame(events.sparkSession)
+    found = (
+        rows.dataset().to_table().sort_by([(k, "ascending") for k in rows.table.key or ["load"]])
+    )
+    return found.to_pandas() if isinstance(events, pd.DataFrame) else found
+
+
+def _require_own(file: Path, paths: dict[str, Path], must_read_all: bool) -> None:
+    config = load_config(file)
+    for name in paths if must_read_all else ["events"]:
+        if not (source := getattr(config, name)) or config.resolve(source.path) != paths[name]:
+            raise InputError(
+                f"{file} does not read {paths[name].name}, where the frame {name} would go.\n"
+                "Name another folder, or for a new frame give settings, if only {}."
+            )
+
+
+def _save(frame: Frame, name: str, path: Path) -> None:
+    """As one file, which replaces the last call's. A Spark frame passes through in batches."""
+    with TemporaryDirectory(dir=path.parent) as scratch:
+        if isinstance(frame, DataFrame):
+            spark, kind = frame.sparkSession, "spark.sql.parquet.outputTimestampType"
+            spark.conf.set(kind, "TIMESTAMP_MICROS")  # the default would lose the time zone
+            frame.write.parquet(spark_path(Path(scratch, "parts")))
+            rows = ds.dataset(Path(scratch, "parts"))
+        else:
+            rows = ds.dataset(_as_arrow(frame, name))
+        with pq.ParquetWriter(Path(scratch, name), rows.schema) as writer:
+            for batch in rows.to_batches():
+                writer.write(batch)
+        Path(scratch, name).replace(path)
+
+
+def _as_arrow(frame: Frame, name: str) -> pa.Table:
+    try:
+        if not isinstance(frame, pd.DataFrame):
+            return pa.table(frame)
+        # An index with no name only numbers the rows.
+        return pa.Table.from_pandas(frame, preserve_index=any(frame.index.names))
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(
+            f"The frame {name} cannot be read ({error}).\n"
+            "Give a pandas, Arrow or Spark frame with one type in each column."
+        ) from None
