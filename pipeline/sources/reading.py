@@ -72,8 +72,9 @@ def alias_of(key: str) -> str:
 
 
 def as_number(text: Column) -> Column:
-    """Normalise a number's text: a decimal point, and no thousands mark where there are both."""
-    text = F.regexp_replace(text, r"^['\s\u00a0]+|[\s\u00a0]+$|,(?=.*\.)|\.(?=.*,)", "")
+    """Normalise a number's text: a decimal point, a leading minus, and no other mark."""
+    text = F.regexp_replace(text, r"^'|^[\s\u00a0]+|[\s\u00a0]*(\p{Sc}|$)|,(?=.*\.)|\.(?=.*,)", "")
+    text = F.regexp_replace(text, r"^\((.+)\)$|^(.+)-$", "-$1$2")  # as accountants write it
     return F.translate(text, ",\u2212", ".-")
 
 

@@ -92,6 +92,7 @@ AROUND_COUNT = r"(?i)^\s*(>=?|only)|(\+|in stock|left|available|pcs|units?)\s*$"
 # The config's name for each table column.
 ROLES = {"item_id": "item", "user_id": "user", "id": "id", "neighbour_id": "neighbour"}
 READ_NIGHTLY = ("title", "description", "available", "categories", "attributes")
+FOOTER = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|```):?\s*$"  # below a table, with no title
 QUOTED = r"""(?:(?<=[\[,])\s*["'])(.*?)(?:["']\s*(?=[\],]))"""
 
 
@@ -165,6 +166,8 @@ def read_snapshot(
     if isinstance(source, Snapshot) and "title" in table.columns:
         absent = {"title", "available", "category", "description", "parent"} - set(text.columns)
         text = text.withColumns(dict.fromkeys(absent, F.lit(None).cast("string")))
+        if "title" not in absent:
+            text = text.where(~(F.col("item").rlike(FOOTER) & is_blank("title")))
         names = F.split(F.trim(F.coalesce(_cell("category", source), F.lit(""))), r"\s*\|\s*")
         columns["categories"] = F.array_remove(F.array_distinct(names), "")
         columns["title"], columns["available"] = F.col("title"), F.col("where") & _available()

@@ -39,7 +39,7 @@ def doubt_events(draft: Draft, sample: Sample, roles: Roles, types: dict[str, st
 
 def _returns(draft: Draft, quantity: Column, counted: pd.Index) -> None:
     name, sql = quantity.name, quantity.in_sql
-    rows = quantity.cells.index[quantity.cells.str.match(r"\s*'?[-\u2212][0.,]*[1-9]")]
+    rows = quantity.cells.index[quantity.cells.str.match(r"\s*'?([-\u2212(]|(?=.*-$))[0.,]*[1-9]")]
     seen, rule = f"{len(rows):,} rows have a {name} below 0", f"{sql} < 0"
     if len(rows) and (rows.intersection(counted).empty or name in draft.get("events.where", "")):
         advice = f"To take their purchases back instead: --undo {draft.quoted(rule)}"

@@ -78,7 +78,8 @@ def _written(tree: dict[str, Any], indent: str) -> list[str]:
             lines += [f"{indent}{key}:", *_written(each, f"{indent}  ")]
             continue
         text = f"{indent}{key}: {_scalar(each.value)}"
-        lines.append(f"{text:40}  # {' '.join(each.comment.split())}" if each.comment else text)
+        comment = "".join(letter if letter.isprintable() else " " for letter in each.comment)
+        lines.append(f"{text:40}  # {comment}" if comment else text)
     return lines
 
 

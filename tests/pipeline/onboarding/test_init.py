@@ -227,7 +227,7 @@ def test_a_workbook_with_two_years_and_the_clock_in_a_column_of_its_own(tmp_path
 
 def test_a_rating_that_is_no_number_does_not_hide_the_scale(tmp_path):
     text = "user,item,time,rating\n" + lines(
-        ",", [("u", "a", "2024-03-09", r) for r in (1, 4, 5, "NaN", "inf")]
+        ",", [("u", "\x1b[1ma", "2024-03-09", r) for r in (1, 4, 5, "NaN", "inf")]
     )
     assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 0
     assert load_config(tmp_path / "nightrec.yaml").clicks.scale == (1, 5)

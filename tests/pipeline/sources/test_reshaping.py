@@ -131,11 +131,20 @@ def test_stock_as_catalogues_write_it_and_a_filter_among_an_items_rows(tmp_path)
         "3 in stock",
         "",
     ]
-    no = ["Sold out", "http://schema.org/OutOfStock", "'-2", "0 left", "Discontinued", "0.0"]
+    no = [
+        "Sold out",
+        "http://schema.org/OutOfStock",
+        "'-2",
+        "0 left",
+        "(3)",
+        "3-",
+        "Discontinued",
+        "0.0",
+    ]
     text = "id,stock,shop\n" + "".join(f"{n:02},{each},a\n" for n, each in enumerate(yes + no))
-    text += "00,0,b\n07,9,b\n99,who knows,b\n"
+    text += "Total,,a\n00,0,b\n07,9,b\n99,who knows,b\n"
     files = {"events/a.csv": f"user,item,time,rating\nann,00,{AT},5\n", "items.csv": text}
-    items = {"path": "items.csv", "columns": {"item": "id", "available": "stock"}}
+    items = {"path": "items.csv", "columns": {"item": "id", "available": "stock", "title": "stock"}}
     project = make_project(tmp_path, files, items=items | {"where": "shop = 'a'"})
     assert nightrec(project, "ingest") == 0
     found = [available for _, available in rows(project, "items", "item_id", "available")]
