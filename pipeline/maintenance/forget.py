@@ -63,5 +63,7 @@ def _record(project: Project, entry: Entry) -> Entry:
     if (config := project.config).resolve(name).is_file():
         alone = config.events.model_copy(update={"path": name})
         for file in find_files(config, alone, "the file"):
+            if file.table:
+                raise InputError(f"{name} is of a Delta table.\nDelete its rows there instead.")
             stamp = str(stamp_files(config, [file], {name: entry})[name])
     return {"source_file": name, "load": entry["load"], "stamp": stamp}

@@ -1,6 +1,7 @@
 """The Spark session, the same under the CLI and spark-submit. Spark is imported on first use."""
 
 import atexit
+import logging
 import os
 import re
 import shutil
@@ -58,10 +59,10 @@ def require_java() -> int:
 
 def launch_settings(config: Config) -> dict[str, str]:
     """The settings that the JVM needs at its start. They go on a command line, so no secret may."""
-    logging = f"-Dlog4j2.configurationFile={LOG_SETTINGS.as_uri()}"
+    log_option = f"-Dlog4j2.configurationFile={LOG_SETTINGS.as_uri()}"
     settings = {
         "spark.driver.memory": config.spark.driver_memory,
-        "spark.driver.extraJavaOptions": f"{logging} {config.spark.java_options}".strip(),
+        "spark.driver.extraJavaOptions": f"{log_option} {config.spark.java_options}".strip(),
         "spark.pyspark.driver.python": sys.executable,
     }
     if config.spark.master.startswith("local"):
@@ -75,6 +76,7 @@ def start_spark(config: Config) -> "SparkSession":
 
     if SparkSession.getActiveSession() is None:
         require_java()
+    logging.getLogger("SQLQueryContextLogger").disabled = True  # it repeats each error, as JSON
     settings = launch_settings(config) | {
         "spark.app.name": f"nightrec-{config.name}",
         "spark.ui.enabled": "false",

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline.sources.database_days import read_days
-from pipeline.sources.discovery import find_files, stamp_files
+from pipeline.sources.discovery import find_files_and_tables, stamp_files
 from pipeline.sources.entries import Entries, Stamp
 from pipeline.sources.reading import read_source
 from pipeline.sources.source_file import SourceFile
@@ -29,7 +29,7 @@ def scan_source(
     if source.database:
         text, stamps = read_days(stored, list(known), scratch, limit)
         return stamps, lambda names: text.where(F.col("source_file").isin(names))
-    files = find_files(project.config, source, "events")
+    files, tables = find_files_and_tables(project.config, source, "events")
     by_name = {file.name: file for file in (spread(files) if limit else files)}
 
     def read(names: list[str]) -> DataFrame:
@@ -38,7 +38,6 @@ def scan_source(
         text = read_source(project, chosen, source, "events", scratch)
         return text.limit(limit) if limit else text
 
-    tables = {Path(file.table) for file in files if file.table}
     in_tables = (name for name in known if any(map(Path(name).is_relative_to, tables)))
     stamps = stamp_files(project.config, list(by_name.values()), known)
     return dict.fromkeys(in_tables if tables else (), REMOVED) | stamps, read

@@ -43,6 +43,13 @@ def event_settings(config: Config) -> Any:
 
 
 def find_files(config: Config, source: Source, section: str) -> list[SourceFile]:
+    return find_files_and_tables(config, source, section)[0]
+
+
+def find_files_and_tables(
+    config: Config, source: Source, section: str
+) -> tuple[list[SourceFile], list[str]]:
+    """The files, and the names of the Delta tables that any lie in, also deleted ones."""
     paths = _matches(config, source.path)
     if section == "events":  # the other sections' files may lie in the same folder
         for other in (config.events.orders, *(getattr(config, name) for name in SOURCES[1:])):
@@ -60,12 +67,12 @@ def find_files(config: Config, source: Source, section: str) -> list[SourceFile]
     # A Delta table's folder also holds files whose rows were deleted.
     folders = {Path(each) for each in {path.rpartition(os.sep)[0] for path in paths}}
     above = {each for folder in folders for each in (folder, *folder.parents)}
-    files = []
-    for root in (each for each in above if os.access(each / "_delta_log", os.F_OK)):
+    files, roots = [], [each for each in above if os.access(each / "_delta_log", os.F_OK)]
+    for root in roots:
         files += [f for f in live_files(root, name_of(str(root))) if str(f.path) in paths]
         paths = {path for path in paths if not path.startswith(f"{root}{os.sep}")}
     files += [SourceFile(Path(path), name_of(path)) for path in paths]
-    return sorted(files, key=lambda file: str(file.path))
+    return sorted(files, key=lambda file: str(file.path)), [name_of(str(root)) for root in roots]
 
 
 def _matches(config: Config, pattern: str) -> set[str]:

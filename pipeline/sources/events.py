@@ -26,7 +26,7 @@ from pipeline.sources.meaning import settings_note
 from pipeline.sources.moves import find_moves
 from pipeline.sources.parsed import parse_files
 from pipeline.sources.reading import blaming_settings
-from pipeline.sources.shrinkage import refuse_lost_files, refuse_shrinkage
+from pipeline.sources.shrinkage import refuse_lost_files, refuse_lost_orders, refuse_shrinkage
 from pipeline.sources.stored import Stored
 from pipeline.tables.declarations import EVENT_VALUES, EVENTS, ROW_STATUSES
 from pipeline.tables.files import Files
@@ -54,6 +54,8 @@ def ingest_events(
             return
         others = {name: known[name] for name in known.keys() - names}
         parsed, read = parse_files(project, scratch, text_of(names), names, others)
+    if project.config.events.orders and not allow_shrink:
+        refuse_lost_orders(known, read, stamps)
     gone = [name for name in known if name not in stamps]
     moves = find_moves(stored, gone, read, stamps, parsed)
     moved = [name for name in gone if name in moves or name in stored.moved]

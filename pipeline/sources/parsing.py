@@ -44,8 +44,7 @@ def parse_time(text: Column, time_format: str) -> Column:
     # The two commonest forms come first, and need no regular expression.
     seconds = F.when(F.octet_length(text).isin(9, 10) & (text >= "1"), text.try_cast("long"))
     is_iso = (F.substring(text, 5, 1) == "-") & (F.substring(text, 8, 1) == "-")
-    # Java's names of zones are not people's: its BST is in Bangladesh.
-    cast = F.when(~text.endswith("T"), text.try_cast("timestamp"))
+    cast = F.when(~text.endswith("BST"), text.try_cast("timestamp"))  # Java's is in Bangladesh
     return F.coalesce(
         F.timestamp_seconds(seconds),
         F.when(is_iso, cast),

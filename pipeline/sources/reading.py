@@ -153,5 +153,6 @@ def _with_truth(
     except AnalysisException as error:
         raise InputError(
             f'{blamed} "{condition}" cannot be used on its columns '
-            f"({', '.join(schema.columns)}): {error.getCondition()}."
+            f"({', '.join(schema.columns)}): {error.getCondition()}.\n"
+            "A name with a dot or a space goes in backticks."
         ) from None

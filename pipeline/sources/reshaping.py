@@ -1,5 +1,7 @@
 """Make one row of each event or item, where a file has several in a row, or one over several."""
 
+from typing import Any
+
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -7,7 +9,7 @@ from pyspark.sql import types as T
 from pipeline.config.sources import Source
 from pipeline.errors import InputError
 from pipeline.sources.formats.frames import URI, as_text, field, inside, is_blank, keys_of
-from pipeline.sources.formats.schema import FileSchema
+from pipeline.sources.formats.schema import OF_ORDER, FileSchema
 
 ELEMENT = "_element"  # tells a row's elements apart
 NO_ORDER, DROPPED_ORDER, EMPTY_LIST = FLAGS = "no_order", "dropped_order", "empty_list"
@@ -23,7 +25,7 @@ def reshaped(
     frame, at = frame.withColumns(dict.fromkeys(FLAGS, F.lit(False))), dict(schema.positions)
     if orders is not None:
         frame = _joined(frame, schema, orders, at["columns.basket"])
-    frame = _unnested(frame, schema, at.get("columns.item"), name)
+    frame = _unnested(frame, schema, name)
     fields = list(map(field, range(len(schema.columns))))
     if source.nulls or "fill_within" in at:
         texts = (each for each in fields if frame.schema[each].dataType == T.StringType())
@@ -49,37 +51,54 @@ def _joined(lines: DataFrame, schema: FileSchema, orders: DataFrame, key: int) -
     orders = orders.where(~F.col("malformed")).groupBy(F.col("basket").alias("_key")).agg(last)
     cells, first = keys_of(F.col("_order.attributes")), len(schema.names + schema.folder_names)
     return lines.join(orders, as_text(lines, field(key)) == F.col("_key"), "left").withColumns(
-        {field(n): cells[name] for n, name in enumerate(schema.order_names, first)}
+        {
+            field(n): cells[name.removeprefix(OF_ORDER)]
+            for n, name in enumerate(schema.order_names, first)
+        }
         | {NO_ORDER: F.isnull("_order"), DROPPED_ORDER: F.col("_order.where").eqNullSafe(False)}
     )
 
 
-def _unnested(frame: DataFrame, schema: FileSchema, item: int | None, name: str) -> DataFrame:
-    """Add the columns that lie inside others. The item's holder gives a row for each element."""
-    inner = dict(enumerate(schema.inner, len(schema.columns) - len(schema.inner)))
-    if item is not None and item not in inner:
-        if not isinstance(frame.schema[field(item)].dataType, T.ArrayType):
-            item = None
-        else:
-            inner[item] = schema.columns[item], item, ""
-    texts = {n: as_text(frame, field(n), as_json=True) for _, n, _ in inner.values()}
-    holders = {n: _unwrapped(text) for n, text in texts.items()}
-    if item is not None:
-        elements = _elements(texts[holder := inner[item][1]], has_keys=bool(inner[item][2]))
+def _unnested(frame: DataFrame, schema: FileSchema, name: str) -> DataFrame:
+    """Add the columns that lie inside others. The item's list gives a row for each element."""
+    at, first = dict(schema.positions), len(schema.columns) - len(schema.inner)
+    # Each column's holder, and the keys below it.
+    paths = {
+        n: (holder, *filter(None, path.replace("[]", "").split(".")))
+        for n, (_, holder, path) in enumerate(schema.inner, first)
+    }
+    item, listed = at.get("columns.item"), None
+    if item is not None and item < first and _is_list(frame, item):
+        paths[item] = (item,)
+
+    def text_at(path: tuple[Any, ...]) -> Column:
+        if listed and path[: len(listed)] == listed:
+            return inside(F.col("_held"), path[len(listed) :])
+        text = as_text(frame, field(path[0]), as_json=True)
+        return inside(_unwrapped(text), path[1:]) if path[1:] else text
+
+    def example(path: tuple[Any, ...]) -> str:
+        rows = frame.select(text_at(path).alias("text")).where(~is_blank("text")).head(1)
+        return rows[0].text.strip() if rows else ""
+
+    if item is not None and item in paths:
+        steps = [paths[item][:n] for n in range(1, len(paths[item]) + 1)]
+        found = next((step for step in steps if example(step).startswith("[")), None)
+        found = found or steps[-1 if schema.columns[item].endswith("[]") else 0]
+        elements = _elements(text_at(found), has_keys=found != paths[item])
         frame = frame.select("*", F.posexplode_outer(elements).alias("_place", "_held"))
         suffix = F.when(F.col("_place") > 0, F.concat(F.lit("#"), "_place")).otherwise("")
-        frame = frame.withColumns({ELEMENT: suffix, EMPTY_LIST: is_blank("_held")})
-        holders[holder] = F.col("_held")
-    for position, (column, holder, path) in inner.items():
-        value = inside(holders[holder], path.split(".") if path else [])
-        # A misspelt name would otherwise be a blank in every row.
-        if not frame.where(value.isNotNull()).head(1):
-            for (text,) in (
-                frame.select(holders[holder].alias("text")).where(~is_blank("text")).head(1)
-            ):
-                raise InputError(f'{name}: no row has "{column}" (found: {text[:300]}).')
-        frame = frame.withColumn(field(position), value)
-    return frame
+        frame, listed = frame.withColumns({ELEMENT: suffix, EMPTY_LIST: is_blank("_held")}), found
+    # A misspelt name would otherwise be a blank in every row.
+    needed = ("user", "time", "type") if "columns.other_item" in at else ("user", "time", "item")
+    for n in paths.keys() & {at.get(f"columns.{role}") for role in needed}:
+        if not example(paths[n]) and (seen := example(paths[n][:1])):
+            raise InputError(f'{name}: no row has "{schema.columns[n]}" (found: {seen[:300]}).')
+    return frame.withColumns({field(n): text_at(path) for n, path in paths.items()})
+
+
+def _is_list(frame: DataFrame, position: int) -> bool:
+    return isinstance(frame.schema[field(position)].dataType, T.ArrayType)
 
 
 def _unwrapped(text: Column) -> Column:

@@ -4,7 +4,7 @@ import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
 from pipeline.errors import GateError
-from pipeline.sources.entries import EPOCH, last_time, named
+from pipeline.sources.entries import EPOCH, Entries, Stamp, last_time, named
 from pipeline.sources.stored import Stored
 from pipeline.tables.declarations import EVENTS
 from pipeline.tables.files import Files
@@ -51,6 +51,19 @@ def refuse_lost_files(stored: Stored, gone: list[str]) -> None:
             "backup. To go on without those events, run `nightrec ingest --force --allow-shrink`.",
             "events lost",
             count,
+        )
+
+
+def refuse_lost_orders(known: Entries, read: Entries, stamps: dict[str, Stamp]) -> None:
+    """Refuse where unchanged lines are now rejected, as their orders have left the source."""
+    same = (n for n in read if n in known and Stamp.of(known[n]).content == stamps[n].content)
+    if lost := [name for name in same if read[name]["rejected"] > known[name]["rejected"]]:
+        raise GateError(
+            f"More lines of {named(lost)} would be rejected than before. No table was changed.\n"
+            "Keep an order in events.orders.path for as long as its lines are in events.path. If "
+            "the loss is meant, run `nightrec ingest --allow-shrink`.",
+            "orders lost",
+            len(lost),
         )
 
 

@@ -172,7 +172,9 @@ def read_snapshot(
         columns["categories"] = F.array_remove(F.array_distinct(names), "")
         columns["title"], columns["available"] = F.col("title"), F.col("where") & _available()
         columns["description"], columns["attributes"] = F.col("description"), F.col("attributes")
-        columns["parent_id"] = F.when(~is_blank("parent"), F.col("parent"))
+        columns["parent_id"] = F.when(
+            ~is_blank("parent") & ~F.col("parent").isin("0", "-1"), F.col("parent")
+        )
         if "available" not in absent:
             is_unclear = F.col("where") & _available().isNull()
             _refuse_any(text, is_unclear, "is neither available nor unavailable")

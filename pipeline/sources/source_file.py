@@ -35,7 +35,7 @@ class SourceFile:
         """Partitions: Delta's, or each folder above the file that is called name=value."""
         if self.table:
             return [(k, None if v is None else str(v)) for k, v in self.logged_values.items()]
-        pairs = (unquote(part).partition("=") for part in Path(self.name).parts[:-1])
+        pairs = (unquote(part).partition("=") for part in Path(self.name, self.member).parts[:-1])
         return [
             (name, None if value == HIVE_NULL else value) for name, sign, value in pairs if sign
         ]

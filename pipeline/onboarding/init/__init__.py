@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline.config.loading import config_from
 from pipeline.errors import InputError
-from pipeline.onboarding.init.doubts import doubt_events
+from pipeline.onboarding.init.doubts import describe_filling, doubt_events
 from pipeline.onboarding.init.draft import Draft
 from pipeline.onboarding.init.events import Roles, find_orders, find_roles
 from pipeline.onboarding.init.layout import Layout, files_in_folder, load_layouts
@@ -98,13 +98,8 @@ def _describe_events(draft: Draft, sample: Sample) -> Roles:
     if draft.errors:
         return roles
     describe_zone(draft, sample, roles["time"])
-    if (
-        "basket" in roles
-        and len(roles["basket"].beside(roles["time"])) < 0.9 * roles["basket"].filled
-    ):
-        draft.set(
-            "events.fill_within", roles["basket"].reference, "an order's lines share blank fields"
-        )
+    if "basket" in roles:
+        describe_filling(draft, sample, roles["basket"], roles)
     if "type" in roles:
         items = [roles[role] for role in ("item", "other_item") if role in roles]
         types = describe_types(draft, sample, roles["type"], items)

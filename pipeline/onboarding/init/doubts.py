@@ -35,6 +35,34 @@ def doubt_events(draft: Draft, sample: Sample, roles: Roles, types: dict[str, st
     doubt_status(draft, sample, "events", "cancelled", sample.named("cancelled"))
     for quantity in sample.named("quantity")[:1] if draft.get("events.undo") is None else ():
         _returns(draft, quantity, counted)
+    is_settled = draft.get("events.undo") or any("--undo" in each for each in draft.warnings)
+    if (returns := [name for name in types if says("returned", name)]) and not is_settled:
+        rule = draft.quoted(f"lower({roles['type'].in_sql}) IN {_listed(returns)}")
+        draft.warnings.append(f"To let {returns[0]} take its purchase back: --undo {rule}")
+    if items[0].cells.str.contains("[|;]").mean() > 0.05:
+        draft.warnings.append(f"If {items[0].name} holds lists: --item '{items[0].name}[]'")
+    if draft.get("events.path").startswith("jdbc:") and sample.named("status"):
+        draft.warnings.append("A status that changes late may be missed: events.look_back_days.")
+
+
+def describe_filling(draft: Draft, sample: Sample, basket: Column, roles: Roles) -> None:
+    """See whether an order's own fields stand on its first line only."""
+    for column in (roles["time"], roles["user"]):
+        is_blank = ~basket.cells.index.isin(column.cells.index)
+        bare = basket.cells.index[is_blank & basket.cells.isin(basket.beside(column)).to_numpy()]
+        if len(bare) and draft.get("events.fill_within") is None:
+            draft.set("events.fill_within", basket.reference, "an order's lines share blank fields")
+            sparse = (
+                c for c in sample.columns if c.filled < sample.rows and c not in roles.values()
+            )
+            if own := [c.reference for c in sparse if c.cells.index.isin(bare).any()]:
+                draft.set("events.unfilled", own, "later lines have values of their own")
+    headed = basket.cells.index.union(roles["time"].cells.index)
+    if len(bare := roles["item"].cells.index.unique().difference(headed)) > 0.05 * sample.rows:
+        draft.warnings.append(
+            f"{len(bare):,} lines have no {basket.name} and no time, so their order is unknown. "
+            f"Export {basket.name} on every line."
+        )
 
 
 def _returns(draft: Draft, quantity: Column, counted: pd.Index) -> None:

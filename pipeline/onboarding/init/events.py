@@ -7,7 +7,7 @@ from pipeline.errors import InputError
 from pipeline.onboarding.init.draft import Draft
 from pipeline.onboarding.init.layout import says
 from pipeline.onboarding.init.sample import Column, Sample
-from pipeline.onboarding.init.values import is_time, meaning_of, top_of
+from pipeline.onboarding.init.values import is_time, meaning_of, same_days, top_of
 from pipeline.sources.formats.schema import folded
 
 Roles = dict[str, Column]
@@ -20,10 +20,15 @@ AMAZON_USER, AMAZON_ITEM = r"A[0-9A-Z]{9,27}", r"[0-9B][0-9A-Z]{9}"
 def find_orders(draft: Draft, sample: Sample) -> bool:
     """Where some files have the user and others the item, set the first up as the orders."""
 
-    def files_with(columns: list[Column]) -> set[str]:
+    def files_with(columns: list[Column]) -> set[tuple[str, str]]:
         names = {folded(column.name) for column in columns}
         having = (g for g in sample.groups if not names.isdisjoint(map(folded, g.schema.columns)))
-        return {file.name for group in having for file in group.files}
+        return {(file.name, file.member) for group in having for file in group.files}
+
+    def pattern(files: set[tuple[str, str]], part: int) -> str:
+        """For these files, and for those of the days to come."""
+        names = sorted({re.sub(r"\d[\d_-]*\d", "*", each[part]) for each in files})
+        return names[0] if len(names) == 1 else os.path.commonprefix(names) + "*"  # noqa: RUF071
 
     orders, lines = (files_with(sample.named(role)) for role in ("user", "item"))
     if not (orders and lines) or orders & lines:
@@ -32,10 +37,14 @@ def find_orders(draft: Draft, sample: Sample) -> bool:
     own = [key for key in keys + sample.named("order key") if files_with([key]) >= orders]
     if not (keys and own):
         raise InputError(
-            f"{min(orders)} has the users and {min(lines)} the items, so they need a join.\n"
+            f"{min(orders)[0]} has the users and {min(lines)[0]} the items, so they need a join.\n"
             "Give --basket, and --set events.orders.path=FILE and events.orders.columns.basket=KEY."
         )
-    path = min(orders) if len(orders) == 1 else os.path.commonprefix(list(orders)) + "*"  # noqa: RUF071
+    path = pattern(orders, 0)
+    if min(orders)[1]:  # both are in an archive
+        path = draft.get("events.path")
+        draft.set("events.members", pattern(lines, 1))
+        draft.set("events.orders.members", pattern(orders, 1))
     draft.set("events.orders.path", path, "each line takes its order's columns from here")
     draft.set("events.orders.columns.basket", own[0].reference)
     draft.given.setdefault("events.columns.basket", keys[0].reference)
@@ -80,6 +89,8 @@ def _roles(draft: Draft, sample: Sample) -> Roles:
     if "time" in roles and "clock" not in given and not _has_clock(roles["time"]):
         for clock in [column for column in free if _all_match(column, CLOCK)][:1]:
             roles["clock"] = free.pop(free.index(clock))
+    if "item" in roles and "item" not in given and _holds_lists(roles["item"]):
+        roles["item"] = roles["item"].split()
     if item := roles.get("item"):  # such as a view's product, beside an order's list of them
         for twin in (c for c in sample.named("item") if c in free and "other_item" not in given):
             if (
@@ -95,10 +106,18 @@ def _roles(draft: Draft, sample: Sample) -> Roles:
 
 
 def _best(role: str, fitting: list[Column]) -> Column:
-    """The likeliest by name, unless it is mostly blank, never varies, or has no time of day."""
+    """The likeliest by name, unless it is mostly blank, never varies, or never repeats."""
     least = max(column.filled for column in fitting) * (0.95 if role == "time" else 0.5)
-    full = [column for column in fitting if column.filled > least]
-    return min(full, key=lambda c: (len(c.values) == 1, role == "time" and not _has_clock(c)))
+    full = sorted((c for c in fitting if c.filled > least), key=lambda c: len(c.values) == 1)
+    if role == "time":  # a date loses to a time of the same day
+        exact = (c for c in full if _has_clock(c) and (c is full[0] or same_days(full[0], c)))
+        return next(exact, full[0])
+    return next((c for c in full if 1 < len(c.values) < len(c.cells)), full[0])
+
+
+def _holds_lists(column: Column) -> bool:
+    marks = r"[|;,]" if column.name.lower().endswith("s") else r"^\{.*\}$"
+    return not column.name.endswith("[]") and bool(column.cells.str.contains(marks).any())
 
 
 def _may_be(role: str, column: Column, roles: Roles, sample: Sample) -> bool:
@@ -107,7 +126,8 @@ def _may_be(role: str, column: Column, roles: Roles, sample: Sample) -> bool:
     if role == "type":
         return len(column.values) <= 200 and any(meaning_of(v, sample) for v in column.values)
     if role == "rating":
-        return 2 * column.numbers.total() > len(column.cells)
+        is_there = "type" in roles or 2 * column.filled > sample.rows
+        return is_there and 2 * column.numbers.total() > len(column.cells)
     if role == "basket":  # an order is one user's
         users = roles["user"].cells if "user" in roles else column.cells
         counts = users.to_frame("user").join(column.cells.rename("basket")).groupby("basket")

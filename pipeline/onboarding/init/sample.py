@@ -65,6 +65,10 @@ class Column:
         names = self.name, self.name.rpartition(".")[2]
         return any(fnmatchcase(plain(name), plain(pattern)) for name in names)
 
+    def split(self) -> "Column":
+        parts = self.cells.str.strip("{} ").str.split(r"\s*[|,;]\s*", regex=True).explode()
+        return Column(f"{self.name}[]", f"{self.name}[]", parts)
+
     def beside(self, other: "Column") -> pd.Series:
         """The cells of the rows in which the other column is filled."""
         return self.cells[self.cells.index.isin(other.cells.index)]
@@ -99,8 +103,9 @@ class Sample:
         own, never = self.layout.columns.get(role), WORDS["never"].get(role, [])
         found = [c for name in own or [] for c in self.columns if c.is_called(name)]
         for name in WORDS["columns"][role] if own != [] else []:
-            called = (c for c in self.columns if c.is_called(name))
-            found += [c for c in called if "*" not in name or not any(map(c.is_called, never))]
+            called = [c for c in self.columns if c.is_called(name)]
+            is_sure = [c for c in called if "*" not in name and "." not in c.name]
+            found += [c for c in called if c in is_sure or not any(map(c.is_called, never))]
         return [column for column in dict.fromkeys(found) if column.filled]
 
     def referred_to(self, reference: int | str, key: str) -> Column:
@@ -110,6 +115,8 @@ class Sample:
             if column.name.startswith((f"{reference}.", f"{reference}[]")):
                 return column
         names = tuple(column.name for column in self.columns)
+        if isinstance(reference, str) and reference.endswith("[]") and reference not in names:
+            return self.referred_to(reference.removesuffix("[]"), key).split()
         return self.columns[position_of(reference, names, self.label, key)]
 
 
@@ -117,7 +124,9 @@ def take_sample(project: Project, section: str, layouts: list[Layout], scratch: 
     source = getattr(project.config, section)
     # Only the column that joins lines to their orders stays mapped.
     unmapped = dict.fromkeys(type(source.columns).model_fields.keys() - {"basket"})
-    source = source.model_copy(update={"columns": source.columns.model_copy(update=unmapped)})
+    source = source.model_copy(
+        update={"columns": source.columns.model_copy(update=unmapped), "where": None, "undo": None}
+    )
     files = files_of(project, source, section, scratch, lambda rows: rows.limit(MAX_ROWS))
     found = own_columns(project, spread(files), source, section, scratch)
     groups = list(islice(found, MAX_SCHEMAS))
@@ -134,7 +143,7 @@ def take_sample(project: Project, section: str, layouts: list[Layout], scratch: 
     rows = min(len(table), MAX_JSON_ROWS) if nested else len(table)
     cells = {key: table[key].head(rows).dropna() for key in table}
     for key in nested:
-        cells |= _inner(names[key], cells.pop(key))
+        cells |= _inner(names[key], cells.pop(key).map(_parsed))
     columns, nulls = [], Counter[str]()
     for key, each in cells.items():
         nulls.update((text := each.str.strip())[text.isin(WORDS["nulls"])])
@@ -169,11 +178,15 @@ def _holds_json(cells: pd.Series) -> bool:
     return len(first) > 0 and all(isinstance(_parsed(text), list | dict) for text in first)
 
 
-def _inner(name: str, cells: pd.Series) -> dict[str, pd.Series]:
+def _inner(name: str, values: pd.Series) -> dict[str, pd.Series]:
     """The columns inside one of JSON: `items.sku` of records, or `skus[]` of plain values."""
-    elements = cells.map(_parsed).map(lambda v: v if isinstance(v, list) else [v]).explode()
+    elements = (
+        values.map(lambda each: each if isinstance(each, list) else [each]).explode().dropna()
+    )
     records = elements[[isinstance(each, dict) for each in elements]]
     if records.empty:
-        return {f"{name}[]": elements.dropna().astype(str)}
-    table = pd.json_normalize(records.tolist()).set_index(records.index)
-    return {f"{name}.{key}": table[key].dropna().astype(str) for key in table}
+        is_list = any(isinstance(each, list) for each in values)
+        texts = [each if isinstance(each, str) else json.dumps(each) for each in elements]
+        return {name + "[]" * is_list: pd.Series(texts, elements.index, object)}
+    table = pd.DataFrame(records.tolist(), records.index, dtype=object)
+    return {k: v for key in table for k, v in _inner(f"{name}.{key}", table[key].dropna()).items()}

@@ -4,7 +4,6 @@ import re
 
 from pipeline.onboarding.init.doubts import doubt_spellings, doubt_status
 from pipeline.onboarding.init.draft import Draft
-from pipeline.onboarding.init.layout import says
 from pipeline.onboarding.init.sample import Column, Sample
 from pipeline.sources.free_form_dates import readings
 from pipeline.sources.snapshots import AROUND_COUNT, AROUND_WORD, NO, YES
@@ -27,10 +26,7 @@ def describe_items(draft: Draft, sample: Sample, ids: set[str]) -> None:
         "description": sample.named("description"),
         "available": list(filter(_says_yes_or_no, stock)),
         "category": sample.named("category") + piped,
-        # Where 0 stands for no parent, all such items would be one product.
-        "parent": [
-            c for c in sample.named("parent") if not says("nobody", c.values.most_common(1)[0][0])
-        ],
+        "parent": sample.named("parent"),
     }
     roles: dict[str, Column] = {}
     for role, columns in candidates.items():

@@ -1,6 +1,7 @@
 """Guess what an event log's times, ratings and types mean."""
 
 import re
+from datetime import date
 from zoneinfo import available_timezones
 
 from pipeline.onboarding.init.draft import Draft
@@ -17,6 +18,20 @@ def is_time(column: Column) -> bool:
     epochs = (re.fullmatch(r"\d{9,}(\.\d*)?|\d\.\d+[eE]\+?\d+", v.strip()) for v in examples)
     times = (bool(epoch) or any(readings(v)) for v, epoch in zip(examples, epochs, strict=True))
     return spelled or 2 * sum(times) > len(examples)
+
+
+def same_days(dates: Column, times: Column) -> bool:
+    """Whether most rows' times lie within a day of their dates."""
+    pairs = dates.cells.to_frame("date").join(times.cells.rename("time")).dropna().head(200)
+    near = [any(abs(a - b) <= 1 for a in _days(d) for b in _days(t)) for d, t in pairs.to_numpy()]
+    return 2 * sum(near) > len(near)
+
+
+def _days(text: str) -> list[int]:
+    if re.fullmatch(r"\d{10,}(\.\d*)?", text):  # a count from 1970, in any unit
+        return [date(1970, 1, 1).toordinal() + int(text[:10]) // 86_400]
+    spelled = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
+    return [date.fromisoformat(each[:10]).toordinal() for each in readings(spelled) if each]
 
 
 def describe_zone(draft: Draft, sample: Sample, time: Column) -> None:
@@ -94,6 +109,8 @@ def describe_types(
     names = dict.fromkeys(name.strip().lower() for name, _ in column.values.most_common())
     with_item = {name.strip().lower() for item in items for name in column.beside(item).unique()}
     meanings = {n: meaning_of(n, sample) if n in with_item else "ignored" for n in names}
+    if lacking := [n for n in names if n not in with_item and meaning_of(n, sample) == "click"]:
+        draft.warnings.append(f"{', '.join(lacking)} never has an item, and is ignored: --item.")
     given = draft.given.pop("clicks.types", {})
     if "click" not in (meanings | given).values():
         meanings = {name: each and each.removeprefix("non_") for name, each in meanings.items()}

@@ -1,9 +1,9 @@
 # What columns and values are called in exports of no known layout. Names match without case, spaces
 # and marks; * stands for any text. The likeliest comes first.
 columns:
-  user: [user id, user, customer id, reviewer id, visitor id, client id, member id, account id,
+  user: [user id, user, customer unique id, customer id, reviewer id, visitor id, client id, member id, account id,
     shopper id, buyer id, uid, customer, customer no, customer number, visitor, client, member,
-    username, kunde, kundennummer, email, customer email, customer unique id, cust id, cust no,
+    username, kunde, kundennummer, email, customer email, cust id, cust no,
     household id, household key, distinct id, user pseudo id, anonymous id, "*user id",
     "*customer id", "customer*id", "*visitor id", "*client id", "buyer*email", billing email,
     "*email", email address, customer code, customer key, customer ref, kunden id, kundennr,
@@ -22,7 +22,7 @@ columns:
     "rating*", "*stars", review score]
   type: [event type, event, action, event name, behavior type, behavior, interaction,
     interaction type, type, "*action type", "*event type", "*event name", "*action", "behaviour*",
-    activity, "*type"]
+    activity, activity type, transaction type, record type]
   id: [event id, review id]
   basket: [order id, basket id, order number, order no, invoice no, invoice, invoice id,
     invoice number, transaction id, receipt id, receipt no, order, order name, order ref,
@@ -40,7 +40,8 @@ columns:
   description: [description, product description, short description, body html]
   available: [available, is available, in stock, is in stock, availability, stock status, is open,
     stock, "stock q*", stock level, "*inventory qty", "*inventory quantity", inventory, "*in stock",
-    "*on hand", quantity, qty, "*available", "available*", bestand, lagerbestand, active, is active]
+    "*on hand", quantity, qty, "*available", "available*", "availability*", "*stock", "stock*", "inventory*",
+    bestand, lagerbestand, active, is active]
   # Like a status: a no takes the item out of the lists.
   shown: [published, is published, active, is active, enabled, is enabled, visible, is visible]
   hidden: ["*discontinued", "*archived", "*deleted", "*sold out", "*out of stock"]
@@ -55,22 +56,25 @@ never:
   time: ["*ship*", "*deliver*", "*fulfil*", "*update*", "*modif*", "*birth*", "*signup*", "*regist*",
     "*first*", "*last*", "*cancel*", "*refund*", "*return*", "*expir*", "*export*", "*load*",
     "*due*", "*release*", "*previous*", "customer*", "user*", "*zone*"]
-  rating: ["*avg*", "*average*", "*mean*", "*count*", "*num*", "*time*", "*date*", "*id", "*age rating"]
+  rating: ["*avg*", "*average*", "*mean*", "*count*", "*num*", "*time*", "*date*", "*id", "*age rating",
+    "product*", "item*", "seller*", "credit*"]
   type: ["*product*", "*item*", "*payment*", "*device*", "*customer*", "*user*", "*page*", "*order*",
     "*ship*", "*card*", "*delivery*", "*content*"]
   quantity: ["*cancel*", "*refund*", "*return*", "*stock*", "*fulfil*", "*ship*"]
-  available: ["*date*", "*from", "*since", "*out of stock"]
+  available: ["*date*", "*from", "*since", "*out of stock", "*code", "*id", "*low*", "*polic*",
+    "*track*", "*location*", "*min*"]
   cancelled: ["*reason*", "*amount*", "*policy*", "*able*", "*not*"]
   category: ["*id", "*tax*"]
 # Regular expressions, on a value without case, spaces and marks. The first that matches counts.
 types:
   ignored: remove|delete|refund|return|cancel|fail|abandon|search|scroll|^un|void|begincheckout|checkoutst|paymentinfo|shippinginfo|viewcart|cartview|listview|itemlist|promo
-  non_click: ^not?[cl]|^non|(?<!re)view|impression|show|display|dislike|skip|^pv$|detail
+  non_click: ^not?[cl]|^non[cil]|(?<!re)view|impression|show|display|dislike|skip|^pv$|detail
   click: purchase|buy|bought|order|transaction|checkout|cart|basket|click|like|fav|wish|^play|^rat(e|ing)|review|payment|^sale|added|^watch|^listen
 values:
+  returned: refund|return
   rated: ^rat(e|ing)|review
   cancelled: ^(wc)?(cancel|refund|void|return|fail|declin|reject|fraud|chargeback|trash|delet|expired|storn|unavailable|checkoutdraft)
-  withdrawn: archiv|draft|inactive|disabled|discontinu|delet|hidden|private|unpublish|delist|retired|trash|obsolete|^eol$|notvisible
+  withdrawn: archiv|draft|inactive|disabled|discontinu|delet|hidden|private|unpublish|delist|retired|trash|obsolete|^eol$|notvisible|soldout|outofstock|unavailable|notavailable
   false_or_zero: ^(0+|false|f|no|n|nein|non)$
   # Ids that often stand for nobody or nothing, and yet may be real.
   nobody: ^(0+|guest|gast|anon|anonymous|unknown|none|nil|nan|na|walkin|notavailable|)$

@@ -51,7 +51,7 @@ def keys_of(text: Column) -> Column:
     return F.from_json(text, "map<string,string>")
 
 
-def inside(text: Column, path: tuple[str, ...] | list[str]) -> Column:
+def inside(text: Column, path: tuple[str, ...]) -> Column:
     return reduce(lambda outer, key: keys_of(outer)[key], path, text)
 
 
@@ -70,7 +70,9 @@ def read_files(spark: SparkSession, schema: FileSchema, files: list[SourceFile])
         "_name": [file.name for file in files],
     }
     for n, name in enumerate(schema.folder_names, len(own)):
-        known[field(n)] = pa.array([dict(file.folder_values)[name] for file in files], pa.string())
+        known[field(n)] = pa.array(
+            [dict(file.folder_values).get(name) for file in files], pa.string()
+        )
     names = F.broadcast(spark.createDataFrame(pa.table(known)))
     name_or_error = F.coalesce("_name", F.raise_error(F.concat(F.lit("unplaced "), URI)))
     return frame.join(names, F.col(URI) == F.col("_path"), "left").withColumn(
@@ -107,7 +109,9 @@ def _read_csv(
     spark: SparkSession, schema: FileSchema, paths: list[str], fields: list[str]
 ) -> DataFrame:
     spare = ["_spare"] * schema.ends_in_separator
-    read = _parse_lines if schema.quotes != "none" or schema.spaced else _split_lines
+    read = (
+        _parse_lines if schema.quotes in ("doubled", "backslash") or schema.spaced else _split_lines
+    )
     frame = read(spark, schema, paths, fields + spare)
     if not spare:
         return frame
@@ -146,7 +150,13 @@ def _split_lines(
     is_filled = starts_filled | ~line.rlike(rf"^(?:{separator}|[\x00-\x20])*+$")
     is_header = F.trim(line) == schema.header_line.removeprefix("\ufeff").strip(" ")
     lines = spark.read.text(paths, recursiveFileLookup=True).where(is_filled & ~is_header)
-    split = lines.select(line.alias(RAW), F.split(line, separator).alias("cells"), _uri())
+    parts = F.split(line, separator)
+    if schema.quotes == "escapes":
+        parts, plain = F.split(line, rf"(?<!\\){separator}"), F.lit(schema.separator)
+        parts = F.transform(
+            parts, lambda each: F.replace(each, F.concat(F.lit("\\"), plain), plain)
+        )
+    split = lines.select(line.alias(RAW), parts.alias("cells"), _uri())
     cells = (F.nullif(F.get("cells", n), F.lit("")).alias(name) for n, name in enumerate(fields))
     malformed = F.when(F.size("cells") != len(fields), F.col(RAW)).alias(MALFORMED)
     return split.select(*cells, malformed, RAW, URI)

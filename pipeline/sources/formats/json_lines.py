@@ -117,7 +117,7 @@ def _as_lines(file: SourceFile, wanted: set[str], scratch: Path) -> SourceFile:
     if len(documents) == 1 and isinstance(documents[0], dict):
         values = documents[0].values()
         lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
-        is_record = wanted and wanted <= set(map(folded, documents[0]))  # such as a day's one order
+        is_record = 2 * len(wanted & set(map(folded, documents[0]))) > len(wanted)  # a day's one
         documents = lists if len(lists) == 1 and not is_record else documents
     copy = scratch_copy(file, scratch)
     with copy.path.open("w", encoding="utf-8") as lines:

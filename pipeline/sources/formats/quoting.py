@@ -34,7 +34,7 @@ def quoting_of(
         marks, is_escaped = chunk.translate(None, PLAIN_BYTES), is_escaped or b'\\"' in chunk
         count, is_odd = count + marks.count(b'"'), is_odd or b'"' in marks.replace(b'""', b"")
     if len(separator) > 1 or count <= header.count('"') or quotes == "none":
-        return "none", False
+        return "escapes" if quotes == "backslash" else "none", False
     if not (is_odd or is_escaped):
         return quotes, False
     scan = _scan(file, separator, skipped, quotes)

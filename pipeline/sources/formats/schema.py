@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from pipeline.errors import InputError
 
 CSV, JSON_LINES, PARQUET = "csv", "jsonl", "parquet"
+OF_ORDER = "orders."  # before the name of an order's column, where its lines have one too
 
 
 @dataclass(frozen=True)

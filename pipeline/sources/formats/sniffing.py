@@ -14,6 +14,7 @@ from pipeline.sources.formats.delimited import sniff_delimited
 from pipeline.sources.formats.json_lines import sniff_json
 from pipeline.sources.formats.parquet import sniff_parquet
 from pipeline.sources.formats.schema import (
+    OF_ORDER,
     PARQUET,
     FileSchema,
     NoColumnError,
@@ -81,7 +82,8 @@ def _located(
     for readable, schema in _sniff(file, source, section, scratch):
         limits.check_columns(file.name, len(schema.names))
         schema = replace(schema, folder_names=_new(schema, list(dict(file.folder_values))))
-        schema = replace(schema, order_names=_new(schema, joined))
+        own = _new(schema, joined)
+        schema = replace(schema, order_names=tuple(n if n in own else OF_ORDER + n for n in joined))
         try:
             found.append((readable, _with_positions(schema, source, file.name, section)))
         except NoColumnError as error:
@@ -104,6 +106,12 @@ def _new(schema: FileSchema, names: list[str]) -> tuple[str, ...]:
 def _with_positions(schema: FileSchema, source: Source, name: str, section: str) -> FileSchema:
     """A name such as `items.sku` or `skus[]` that is no column is looked for inside one."""
     wanted = source.wanted_columns()
+    if schema.json_paths:  # a day with no order has none of an order's fields
+        optional = "columns.basket", "fill_within", *["columns.rating"] * ("columns.type" in wanted)
+        names = [column for key in optional if isinstance(column := wanted.get(key), str)]
+        names += spellings_in(source.conditions().get("undo", "")).values()
+        absent = [n for n in _new(schema, names) if n.rpartition(".")[0] not in schema.columns]
+        schema = replace(schema, folder_names=(*schema.folder_names, *absent))
     words = [w for text in source.conditions().values() for w in spellings_in(text).values()]
     inner = []
     for each in _new(schema, [*(c for c in wanted.values() if isinstance(c, str)), *words]):

@@ -72,6 +72,8 @@ def _streams(file: SourceFile, kind: str, members: str | None) -> Iterator[tuple
         yield file.member, OPENERS[kind](file.path)
         return
     with zipfile.ZipFile(file.path) as archive:
+        if any("_delta_log/" in name for name in archive.namelist()):
+            raise InputError(f"{file.name}: it holds a Delta table.\nUnpack it.")
         names = [n for n in archive.namelist() if not any(map(NO_DATA.fullmatch, n.split("/")))]
         chosen = [n for n in names if n[-1] != "/" and fnmatch(f"/{n}", f"*/{members or '*'}")]
         if not 0 < len(chosen) <= (1 if file.member else limits.ARCHIVE_MEMBERS):

@@ -8,12 +8,15 @@ import yaml
 
 from pipeline.cli import main
 from pipeline.config import load_config
+from pipeline.onboarding.demo import SMALL_DATA_SPARK
 from pipeline.project import Project
 from tests.pipeline.sources.test_reading import workbook
+from tests.pipeline.sources.test_unpacking import zipped
 from tests.projects import nightrec, rows, table
 
 pytestmark = pytest.mark.slow
 
+SMALL = "--set", f"spark={json.dumps(SMALL_DATA_SPARK)}"
 RATINGS = [(n % 7 + 1, n % 11 + 1, n % 5 + 1, 900_000_000 + 9000 * n) for n in range(40)]
 GENRES = ("Drama", "Comedy|Drama", "War")
 
@@ -30,7 +33,7 @@ def init(folder, files, *arguments):
     for name, text in files.items():
         (folder / name).write_text(text)
     with pytest.raises(SystemExit) as stopped:
-        main(["init", *map(str, arguments), "-c", str(folder / "nightrec.yaml")])
+        main(["init", *SMALL, *map(str, arguments), "-c", str(folder / "nightrec.yaml")])
     return stopped.value.code
 
 
@@ -291,3 +294,45 @@ def test_orders_are_joined_by_their_own_id_and_a_layouts_filter_stays(tmp_path, 
     files["orders.csv"] = files["orders.csv"].replace("entity_id", "ref")
     assert init(tmp_path, files, tmp_path / "*.csv", "--force") == 2
     assert "orders.csv has the users and lines.csv the items" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "said"),
+    [
+        (
+            "user,sku,date,product_rating,discount_type",
+            "{u},{i},{d},{i},fixed_cart",
+            "12 clicks, 0",
+        ),
+        ("user,sku,order_date,seen_at", "{u},{i},{d},2024-04-01 10:{n:02}", "to 2024-03-12 00:00"),
+        ("user,item_id,sku,date", "{u},{n},{i},{d}", "12 events, 3 users, 4 items"),
+        ("user,skus,date", "{u},{i}|x,{d}", "24 events, 3 users, 5 items"),
+        ("order_id,user,sku,date", "{o},{first},{i},{d}", "12 events, 1 users"),
+        ("user,sku,date,event", "{u},{i},{d},{kind}", "--undo \"lower(event) IN ('return')\""),
+        (
+            "user,date,properties",
+            '{u},{d},"{{""products"": [{{""sku"": {i}}}, {{""sku"": 9}}]}}"',
+            "24 events, 3 users, 5 items",
+        ),
+    ],
+)
+def test_columns_are_judged_by_their_values(tmp_path, capsys, header, row, said):
+    values = (
+        {"n": n, "u": f"u{n % 3}", "i": n % 4 + 1, "d": f"2024-03-{n + 1:02}", "o": n // 2}
+        | {"first": "" if n % 2 else "ann", "kind": "buy" if n else "return"}
+        for n in range(12)
+    )
+    text = "\n".join([header, *(row.format(**each) for each in values)])
+    assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 0
+    assert said in capsys.readouterr().out
+
+
+def test_dated_orders_in_an_archive_are_joined_and_their_status_is_seen(tmp_path, capsys):
+    members = {
+        "orders_2024-03-09.csv": "order_id,user,date,status\n1,a,20240309,paid\n2,b,20240309,void",
+        "lines_2024-03-09.csv": "order_id,sku,status\n1,x,ok\n2,y,ok\n",
+    }
+    (tmp_path / "a.zip").write_bytes(zipped(members))
+    assert init(tmp_path, {}, tmp_path / "a.zip") == 0
+    assert "orders.status is void in 1 rows" in capsys.readouterr().out
+    assert load_config(tmp_path / "nightrec.yaml").events.orders.members == "orders_*.csv"

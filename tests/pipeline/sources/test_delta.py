@@ -44,6 +44,8 @@ def test_appends_deletes_and_compactions(tmp_path, capsys, configuration):
         DeltaTable(path).optimize.compact()
     assert stored(project) == stored(project) == "1b 1c"
     assert "no new or changed event file" in capsys.readouterr().err
+    DeltaTable(path).delete()
+    assert stored(project) == ""
 
 
 def test_rows_under_a_deletion_vector_are_gone(tmp_path):

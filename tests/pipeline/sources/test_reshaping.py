@@ -5,6 +5,7 @@ from datetime import UTC, datetime, time
 from uuid import UUID
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.pipeline.sources.test_reading import parquet
@@ -49,10 +50,11 @@ def test_the_lines_of_one_event_id_all_count_and_a_view_has_its_item_elsewhere(t
     files = {
         "1.jsonl": lines(order, order, {"id": 2, "user": "bob", "of": {"sku": "d"}}),
         "2.jsonl": lines({"id": 3, "user": "cy", "of": {"sku": "e", "lines": None}}),
+        "3.parquet": parquet(id=[4], user=["di"], time=[AT], of=[{"lines": basket[1:]}]),
     }
     columns, where = {"id": "id", "other_item": "of.sku"}, "nvl(`of.lines.qty` > 0, true)"
     project = ingested(tmp_path, files, "of.lines.sku", columns, where=where)
-    assert pairs(project) == "ann:a ann:b bob:d cy:e"
+    assert pairs(project) == "ann:a ann:b bob:d cy:e di:b"
 
 
 def test_parquets_nested_binary_and_uuid_columns(tmp_path):
@@ -83,6 +85,8 @@ def test_lines_follow_their_orders_file(tmp_path):
     assert rows(project, "rejects", "reason", "raw") == [("line with no order", "3,c")]
     later = {"orders.csv": f"No,user,time,state\n1,ann,{AT},void\n2,bob,{AT},\n3,cy,{AT},paid\n"}
     assert pairs(ingested(tmp_path, later, **settings)) == "bob:a cy:c"
+    (tmp_path / "events/orders.csv").write_text(f"No,user,time,state\n3,cy,{AT},paid\n")
+    assert nightrec(project, "ingest") == 3
 
 
 def test_only_an_orders_own_fields_are_filled_in_and_only_within_it(tmp_path):
@@ -149,3 +153,21 @@ def test_stock_as_catalogues_write_it_and_a_filter_among_an_items_rows(tmp_path)
     assert nightrec(project, "ingest") == 0
     found = [available for _, available in rows(project, "items", "item_id", "available")]
     assert found == [True] * len(yes) + [False] * (len(no) + 1)
+
+
+def test_a_day_of_views_lacks_an_orders_fields_and_an_old_sparks_time_is_an_instant(tmp_path):
+    moment, old = datetime(2024, 3, 9, 12, tzinfo=UTC), tmp_path / "events/old.parquet"
+    old.parent.mkdir()
+    row = {"user": ["bob"], "item": ["a"], "time": [moment], "no": [1], "qty": [1], "x": [time(1)]}
+    pq.write_table(pa.table(row), old, use_deprecated_int96_timestamps=True, store_schema=False)
+    views = {"events/1.jsonl": lines({"user": "ann", "item": "a", "time": moment.isoformat()})}
+    columns = {"user": "user", "item": "item", "time": "time", "basket": "no"}
+    events = {"columns": columns, "undo": "qty < 0"}
+    project = make_project(tmp_path, views, events=events, timezone="America/New_York")
+    assert nightrec(project, "ingest") == 0
+    assert rows(project, "events", "user_id", "event_time") == [("ann", moment), ("bob", moment)]
+
+
+def test_a_separator_may_be_escaped_with_no_quotes(tmp_path):
+    files = {"a.csv": f"user,item,time\nann,a\\,b,{AT}\n"}
+    assert pairs(ingested(tmp_path, files, quotes="backslash")) == "ann:a,b"

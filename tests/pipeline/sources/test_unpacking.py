@@ -77,8 +77,9 @@ def test_an_archives_files_are_read_like_a_folders(tmp_path):
         (zipped({"README": b"Hello"}), "it holds 0 files to read"),
         (zipped({f"{n}.csv": b"" for n in range(10_001)}), "it holds 10,001 files"),
         (zipped({"a.zip": zipped({"1.csv": TEXT, "2.csv": TEXT})}), "1 inside another archive"),
+        (zipped({"t/_delta_log/0.json": b"", "t/a": TEXT}), "it holds a Delta table"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_what_is_not_unpacked_is_refused_by_name(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
