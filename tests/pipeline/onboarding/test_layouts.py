@@ -7,13 +7,12 @@ from typing import NamedTuple
 import pytest
 
 from pipeline.config import load_config
-from pipeline.onboarding.demo import SMALL_DATA_SPARK
 from pipeline.onboarding.init.layout import load_layouts, plain
 from tests.pipeline.onboarding.test_init import as_json, init, lines
 
 pytestmark = pytest.mark.slow
 
-QUICK = "--set", f"spark.java_options={SMALL_DATA_SPARK['java_options']}"
+
 DAY, EPOCH = "2024-03-13", 1_710_320_400
 # What every tracker's log holds: the user, the step, and its items.
 VISITS = [
@@ -198,7 +197,8 @@ EVENTS = {
             }
             for n, user, name, items in visits(SNOWPLOW)
         ),
-        f"user=domain_userid,item={PRODUCT}.id,time=derived_tstamp,type={ACTION}.type,id=event_id",
+        f"user=domain_userid,item={PRODUCT}.id,time=derived_tstamp,type={ACTION}.type,id=event_id,"
+        f"basket={CONTEXT}ecommerce_transaction_1.transaction_id",
         VISITED,
     ),
     "snowplow-flat": Export(
@@ -363,7 +363,7 @@ def test_an_export_is_recognised_and_read(tmp_path, capsys, name):
     events, items = EVENTS[name], ITEMS.get(name)
     files = {"log": events.text} | ({"stock": items[1]} if items else {})
     flags = ["--items", tmp_path / "stock"] if items else []
-    assert init(tmp_path, files, tmp_path / "log", *flags, *QUICK) == 0
+    assert init(tmp_path, files, tmp_path / "log", *flags) == 0
     said, config = capsys.readouterr().out, load_config(tmp_path / "nightrec.yaml")
     layouts = [name.split()[0], *(items or ())[:1]]
     assert re.findall(r", layout (\S+)", said) == layouts
@@ -383,7 +383,7 @@ def test_a_folder_of_recboles_files_is_read(tmp_path, capsys):
         f"1\t7\t5\t{EPOCH}\n1\t8\t2\t{EPOCH}\n2\t7\t4\t{EPOCH}\n",
         "a.item": "item_id:token\tmovie_title:token_seq\n7\tThe Tee\n8\tThe Mug\n",
     }
-    assert init(tmp_path, files, tmp_path, *QUICK) == 0
+    assert init(tmp_path, files, tmp_path) == 0
     said, config = capsys.readouterr().out, load_config(tmp_path / "nightrec.yaml")
     assert mapped(config.events) == roles(
         "user=user_id:token,item=item_id:token,rating=rating:float,time=timestamp:float"
