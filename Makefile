@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slow test-long test-faults test-install lint format
+.PHONY: setup demo test test-slow test-long test-faults test-cloud test-install lint format
 
 setup: .venv/.synced
 	@sh scripts/ensure-java.sh
@@ -11,7 +11,7 @@ demo: setup
 	$(BIN)/nightrec demo
 
 test: setup
-	$(BIN)/pytest -n 2 -m "not (slow or long or faults)"
+	$(BIN)/pytest -n 2 -m "not (slow or long or faults or cloud)"
 
 test-slow: setup
 	$(BIN)/pytest -n 2 -m "slow and not long"
@@ -21,6 +21,10 @@ test-long: setup
 
 test-faults: setup
 	$(BIN)/pytest -n 2 -m faults
+
+test-cloud: setup
+	sh scripts/ensure-test-programs.sh cloud
+	$(BIN)/pytest -n 2 -m cloud
 
 test-install: setup
 	sh scripts/check-install.sh git

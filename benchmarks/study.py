@@ -70,7 +70,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
             TUNED.write_text(yaml.safe_dump({each: tune(setup, each, TRIALS) for each in MODELS}))
             continue
         folder = study(setup_of(name, tuned_for(name)), MODELS, list(ABLATIONS), SEEDS[name])
-        for line in (folder / TABLE).read_text().splitlines():
+        for line in (folder / TABLE).read_bytes().decode().splitlines():
             if line.startswith("|"):
                 yield list(line.strip("| ").split(" | "))
         yield [f"The plot and the curves are in {folder}."]

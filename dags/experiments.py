@@ -12,11 +12,9 @@ from airflow.sdk import DAG, Param
 
 from models.purs.config import ABLATIONS
 from models.registry import MODELS, TUNABLE
-from pipeline.config import load_config
 from pipeline.scheduling.operators import Step
-from pipeline.scheduling.wiring import data_tasks, task_policy, training_place
-
-config = load_config()
+from pipeline.scheduling.shops import Shop, load_shops
+from pipeline.scheduling.wiring import data_tasks, placed, task_policy
 
 
 def some_of(names: list[str], default: list[str]) -> Param:
@@ -25,9 +23,10 @@ def some_of(names: list[str], default: list[str]) -> Param:
     )
 
 
-def experiment(command: str, **params: Param) -> DAG:
+def experiment(shop: Shop, command: str, **params: Param) -> DAG:
+    config, prefix = shop
     with DAG(
-        f"nightrec_{command}",
+        f"{prefix}_{command}",
         schedule=None,
         params=params,  # each becomes the flag of its name
         max_active_runs=1,
@@ -35,24 +34,23 @@ def experiment(command: str, **params: Param) -> DAG:
         doc_md=__doc__,
         tags={"nightrec"},
     ) as dag:
-        data_tasks(config)[-1] >> Step(
-            task_id=command,
-            config=config,
-            command=[command],
-            flags=list(params),
-            **training_place(config),
+        data_tasks(config)[-1] >> placed(
+            Step, config, trains=True, task_id=command, command=[command], flags=list(params)
         )
     return dag
 
 
-tune = experiment(
-    "tune",
-    models=some_of(TUNABLE, config.networks),
-    trials=Param(20, type="integer", minimum=1),
-)
-study = experiment(
-    "study",
-    models=some_of(list(MODELS), list(config.model_settings)),
-    ablations=some_of(list(ABLATIONS), []),
-    seeds=Param(3, type="integer", minimum=1),
-)
+for shop in load_shops()[0]:
+    tune = experiment(
+        shop,
+        "tune",
+        models=some_of(TUNABLE, shop.config.networks),
+        trials=Param(20, type="integer", minimum=1),
+    )
+    study = experiment(
+        shop,
+        "study",
+        models=some_of(list(MODELS), list(shop.config.model_settings)),
+        ablations=some_of(list(ABLATIONS), []),
+        seeds=Param(3, type="integer", minimum=1),
+    )

@@ -24,14 +24,16 @@ the backfill form, tick *Override parameters on existing runs*, or Airflow drops
 """
 
 import pendulum
-from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param, chain
+from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param, chain, task
+from airflow.sdk.exceptions import AirflowFailException
 
-from pipeline.config import load_config
+from pipeline.config import Config
 from pipeline.project import Project
 from pipeline.runs.context import BACKFILL_MODES, FULL
 from pipeline.scheduling import WAIT_TASK
 from pipeline.scheduling.guards import CHAMPION_TASK, Alert, IfLive, WaitForInput
-from pipeline.scheduling.wiring import night_tasks, task_policy
+from pipeline.scheduling.shops import load_shops
+from pipeline.scheduling.wiring import night_tasks, placed, task_policy
 from pipeline.tables.declarations import LIVE
 
 TICK_THE_BOX = (
@@ -39,27 +41,44 @@ TICK_THE_BOX = (
     "Without it Airflow drops this value, for new runs too."
 )
 
-config = load_config()
-live = Asset(f"nightrec_{config.name}_live", Project(config).tables.path(LIVE).as_uri())
 
-with DAG(
-    "nightrec_nightly",
-    # With an interval, the run that fires at midnight has the day before as its logical date.
-    schedule=CronDataIntervalTimetable(config.airflow.schedule, config.timezone),
-    start_date=pendulum.datetime(1971, 1, 1, tz=config.timezone),
-    catchup=False,
-    max_active_runs=1,
-    params={
-        "mode": Param(FULL, TICK_THE_BOX, enum=[FULL, *BACKFILL_MODES]),
-        "allow_quiet": Param(False, TICK_THE_BOX, type="boolean"),
-        "allow_shrink": Param(False, TICK_THE_BOX, type="boolean"),
-    },
-    default_args=task_policy(config),
-    doc_md=__doc__,
-    tags={"nightrec"},
-) as dag:
-    tasks = night_tasks(config)  # the steps and their order: pipeline/steps/graph.py
-    announce = IfLive(task_id="announce", config=config, outlets=[live])
-    chain(WaitForInput(task_id=WAIT_TASK, config=config), tasks["ingest"])
-    chain([tasks["publish"], tasks[CHAMPION_TASK]], announce)
-    chain(dag.leaves, Alert(task_id="alert", config=config))
+def nightly(config: Config, prefix: str) -> DAG:
+    live = Asset(f"nightrec_{config.name}_live", Project(config).tables.path(LIVE).as_uri())
+
+    with DAG(
+        f"{prefix}_nightly",
+        # With an interval, the run that fires at midnight has the day before as its logical date.
+        schedule=CronDataIntervalTimetable(config.airflow.schedule, config.timezone),
+        start_date=pendulum.datetime(1971, 1, 1, tz=config.timezone),
+        catchup=False,
+        max_active_runs=1,
+        params={
+            "mode": Param(FULL, TICK_THE_BOX, enum=[FULL, *BACKFILL_MODES]),
+            "allow_quiet": Param(False, TICK_THE_BOX, type="boolean"),
+            "allow_shrink": Param(False, TICK_THE_BOX, type="boolean"),
+        },
+        default_args=task_policy(config),
+        doc_md=__doc__,
+        tags={"nightrec"},
+    ) as dag:
+        tasks = night_tasks(config)  # the steps and their order: pipeline/steps/graph.py
+        announce = placed(IfLive, config, task_id="announce", outlets=[live])
+        chain(placed(WaitForInput, config, task_id=WAIT_TASK), tasks["ingest"])
+        chain([tasks["publish"], tasks[CHAMPION_TASK]], announce)
+        chain(dag.leaves, placed(Alert, config, task_id="alert"))
+    return dag
+
+
+@task
+def refuse() -> None:
+    raise AirflowFailException("\n".join(problems))
+
+
+shops, problems = load_shops()
+for shop in shops:
+    dag = nightly(*shop)
+if problems:  # an import error would take the other shops' DAGs away too
+    with DAG(
+        "nightrec_bad_configs", schedule="@daily", tags={"nightrec"}, is_paused_upon_creation=False
+    ):
+        refuse()

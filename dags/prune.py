@@ -8,20 +8,19 @@ If it fails, nothing is lost: see what is left with `nightrec prune --dry-run`, 
 import pendulum
 from airflow.sdk import DAG, CronDataIntervalTimetable
 
-from pipeline.config import load_config
 from pipeline.scheduling.operators import Command
-from pipeline.scheduling.wiring import task_policy
+from pipeline.scheduling.shops import load_shops
+from pipeline.scheduling.wiring import placed, task_policy
 
-config = load_config()
-
-with DAG(
-    "nightrec_prune",
-    schedule=CronDataIntervalTimetable("0 12 * * 0", config.timezone),
-    start_date=pendulum.datetime(1971, 1, 1, tz=config.timezone),
-    catchup=False,
-    max_active_runs=1,
-    default_args=task_policy(config),
-    doc_md=__doc__,
-    tags={"nightrec"},
-) as dag:
-    Command(task_id="prune", config=config, command=["prune"])
+for config, prefix in load_shops()[0]:
+    with DAG(
+        f"{prefix}_prune",
+        schedule=CronDataIntervalTimetable("0 12 * * 0", config.timezone),
+        start_date=pendulum.datetime(1971, 1, 1, tz=config.timezone),
+        catchup=False,
+        max_active_runs=1,
+        default_args=task_policy(config),
+        doc_md=__doc__,
+        tags={"nightrec"},
+    ) as dag:
+        placed(Command, config, task_id="prune", command=["prune"])

@@ -5,6 +5,8 @@ ARG PYTHON_IMAGE=python:3.11.13-slim-bookworm
 
 FROM ${PYTHON_IMAGE} AS build
 ARG TORCH=cpu
+# A folder or a page that has PyTorch's CPU wheel, where PyTorch's own index is out of reach.
+ARG TORCH_WHEELS=
 WORKDIR /source
 COPY pyproject.toml uv.lock README.md LICENSE ./
 COPY docker/install-dependencies.sh ./

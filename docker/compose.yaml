@@ -1,5 +1,6 @@
 # sh docker/make-env.sh PROJECT_FOLDER
 # docker compose -f docker/compose.yaml --profile cpu up --build     (or --profile gpu)
+# Add --profile s3 for a home in MinIO.
 name: nightrec
 
 x-environment: &environment
@@ -11,6 +12,12 @@ x-environment: &environment
   AIRFLOW__API__SECRET_KEY: ${SIGNING_KEY}
   MLFLOW_TRACKING_USERNAME: admin
   MLFLOW_TRACKING_PASSWORD: ${ADMIN_PASSWORD}
+  LOCKS_URL: postgresql://nightrec:${POSTGRES_PASSWORD}@postgres/nightrec
+  <<: &store
+    AWS_ENDPOINT_URL: http://minio:9000
+    AWS_REGION: us-east-1
+    AWS_ACCESS_KEY_ID: nightrec-store
+    AWS_SECRET_ACCESS_KEY: ${MINIO_PASSWORD:-}
 
 x-nightrec: &nightrec
   image: nightrec:0.1.0-cpu
@@ -52,6 +59,23 @@ services:
     healthcheck:
       <<: *patience
       test: [CMD, pg_isready, -h, 127.0.0.1, -U, nightrec]
+
+  minio:
+    profiles: [s3]
+    image: quay.io/minio/minio:RELEASE.2025-04-22T22-12-26Z
+    # A folder there is a bucket.
+    entrypoint: [sh, -c, 'test -n "$$MINIO_ROOT_PASSWORD" && mkdir -p /data/nightrec && exec minio server /data']
+    environment:
+      MINIO_ROOT_USER: nightrec-store
+      MINIO_ROOT_PASSWORD: ${MINIO_PASSWORD:-}
+      MINIO_UPDATE: "off"
+      MINIO_BROWSER: "off"
+    ports: ["127.0.0.1:9000:9000"]
+    volumes: [minio:/data]
+    restart: unless-stopped
+    healthcheck:
+      <<: *patience
+      test: [CMD, mc, ready, local]
 
   mlflow:
     <<: *nightrec
@@ -117,7 +141,7 @@ services:
   spark-worker:
     <<: *nightrec
     command: [sh, -c, 'SPARK_HOST=$$(hostname -i) exec sh /opt/nightrec/entrypoint.sh spark-worker']
-    environment: {BIND_ADDRESS: 0.0.0.0, SPARK_MASTER_URL: "spark://spark-master:7077"}
+    environment: {<<: *store, BIND_ADDRESS: 0.0.0.0, SPARK_MASTER_URL: "spark://spark-master:7077"}
     deploy: {replicas: 2}
     depends_on:
       spark-master: {condition: service_healthy}
@@ -130,5 +154,6 @@ configs:
     content: CREATE DATABASE airflow; CREATE DATABASE mlflow;
 
 volumes:
+  minio:
   postgres:
   state:

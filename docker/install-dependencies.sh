@@ -18,5 +18,10 @@ python -m venv "$venv"
 install="$work/tools/bin/uv pip install --no-cache --no-deps --compile-bytecode --python $venv"
 $install -r "$work/wanted.txt"
 if [ "$2" = cpu ]; then
-  $install --torch-backend cpu "$(grep -Eo '^torch==[0-9.]+' "$work/locked.txt")"
+  index="--torch-backend cpu"
+  [ -n "${TORCH_WHEELS:-}" ] && index="--no-index --find-links $TORCH_WHEELS"
+  # shellcheck disable=SC2086
+  $install $index "$(grep -Eo '^torch==[0-9.]+' "$work/locked.txt")"
 fi
+# PyTorch's own tests and C++ headers.
+rm -rf "$venv"/lib/python*/site-packages/torch/test "$venv"/lib/python*/site-packages/torch/include

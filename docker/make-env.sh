@@ -12,6 +12,7 @@ umask 077
 cat >"$file" <<END
 PROJECT_FOLDER='$project'
 POSTGRES_PASSWORD=$(random 24)
+MINIO_PASSWORD=$(random 16)
 ADMIN_PASSWORD=$(random 16)
 SIGNING_KEY=$(random 64)
 END

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
+from pipeline.errors import InputError
 from pipeline.export.followers import catch_up
 from pipeline.project import Project
 from pipeline.releases.ledger import is_live, read_ledger
@@ -78,6 +79,30 @@ def run_dated_steps(night: Night) -> None:
             with suppress(Exception):
                 write_report(replace(night, mode=mode), failure)
             raise errors[0][1]
+
+
+def end_failed_night(project: Project, day: date | None) -> None:
+    """Do what `run_dated_steps` does after a failure, for steps that ran on other machines."""
+    with suppress(InputError):  # there may be no event yet
+        day = day or project.latest_day()
+    tasks = {task.id: task for task in plan(project.config)}
+    standing = {f["step"] for f in failures.standing(project) if f["date"] in (None, str(day))}
+    failed = [name for name in ("date", *tasks) if name in standing]
+    # A pod that never started has left no record.
+    failure = failures.recorded(project, day, failed[0] if failed else "pipeline")
+    if day is None or not failed or failed[0] in ("date", "ingest"):
+        alerts.send(project, failure, backfill=False)
+        return
+    night = Night(project, day)
+    try:
+        is_training = {tasks[name].node.on_failure for name in failed} == {OnFailure.SERVE_CHAMPION}
+        if is_training and _champion_can_stand_in(night):
+            for step in ("publish", "export"):
+                run_step(replace(night, mode=CHAMPION), step)
+    finally:
+        alerts.send(project, failure, backfill=not is_live(night))
+        with suppress(Exception):
+            write_report(night, failure)
 
 
 def _champion_can_stand_in(night: Night) -> bool:

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.config import Config
+from pipeline.config.sections import is_url
 from pipeline.errors import InputError
 from pipeline.runtime.locks import FileLocks, Locks
+from pipeline.runtime.places import Url
+from pipeline.runtime.postgres_locks import PostgresLocks
 from pipeline.runtime.spark import start_spark
-from pipeline.runtime.storage import LocalStorage, Storage
+from pipeline.runtime.storage import BucketStorage, LocalStorage, Storage
 from pipeline.tables.declarations import DAYS, LIVE, Table
 from pipeline.tables.delta import Tables
 
@@ -21,8 +24,13 @@ class Project:
     def __init__(self, config: Config, home: Path | None = None) -> None:
         """With `home`, a trial that leaves the config's own untouched."""
         self.config = config
-        self.storage: Storage = LocalStorage(home or config.home_path)
-        self.locks: Locks = FileLocks(self.storage.path("locks"))
+        place = home or (Url.parse(config.home) if is_url(config.home) else config.home_path)
+        self.storage: Storage = (
+            LocalStorage(place) if isinstance(place, Path) else BucketStorage(place)
+        )
+        self.locks: Locks = FileLocks((home or config.home_path) / "locks")
+        if config.locks and not home:
+            self.locks = PostgresLocks(config.locks, str(place))
         self.tables = Tables(self.storage, self.locks, config.retention.replaced_days)
 
     @cached_property

@@ -15,10 +15,24 @@ if [ -n "$missing" ]; then
   $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
 fi
 
-if [ ! -x .tools/conda/bin/docker-compose ]; then
-  if command -v micromamba >/dev/null; then
-    micromamba create -q -y -p "$PWD/.tools/conda" -c conda-forge docker-compose
-  else
-    echo "With no micromamba, the tests use the docker-compose that is installed." >&2
-  fi
+# Each is PROGRAM:PACKAGE. With the argument `cloud`, also what `make test-cloud` needs.
+wanted="docker-compose:docker-compose minio:minio-server"
+[ "${1:-}" = cloud ] && wanted="$wanted kube-apiserver:kubernetes-server etcd:etcd"
+missing=""
+for each in $wanted; do
+  [ -x ".tools/conda/bin/${each%:*}" ] || missing="$missing ${each#*:}"
+done
+if [ -n "$missing" ] && command -v micromamba >/dev/null; then
+  action=create
+  [ -d .tools/conda ] && action=install
+  # shellcheck disable=SC2086
+  micromamba $action -q -y -p "$PWD/.tools/conda" -c conda-forge $missing
+elif [ -n "$missing" ]; then
+  echo "With no micromamba, the tests use what is installed of:$missing." >&2
+fi
+
+# kfp needs other versions of libraries than the lock has.
+if [ "${1:-}" = cloud ] && [ ! -x .tools/kfp/bin/kfp ]; then
+  .tools/bin/uv venv -q --allow-existing .tools/kfp
+  .tools/bin/uv pip install -q --python .tools/kfp/bin/python "kfp>=2.18,<3" kfp-kubernetes
 fi

@@ -5,6 +5,12 @@ import pytest
 from hypothesis import settings
 
 from tests import servers
+from tests.cloud.servers import aws_variables
+
+# Before Spark starts, as its workers inherit them. No test can then reach a real store.
+for name in [each for each in os.environ if each.startswith("AWS_")]:
+    del os.environ[name]
+os.environ |= aws_variables(servers.free_port())
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

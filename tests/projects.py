@@ -54,7 +54,7 @@ def empty_mlflow():
 def nightrec(project, *arguments):
     """The command's exit status."""
     database = project.config.home_path / "mlflow/mlflow.db"
-    if arguments[0] in ("run", "backfill") and not database.exists():
+    if arguments[0] in ("run", "backfill") and not (database.exists() or project.config.locks):
         database.parent.mkdir(parents=True, exist_ok=True)
         database.write_bytes(empty_mlflow())
     with pytest.raises(SystemExit) as stopped:

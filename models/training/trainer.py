@@ -38,6 +38,7 @@ class TrainingOptions:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     exclude_seen: bool = True
     checkpoints: Path | None = None  # a folder that belongs to this data and config alone
+    on_checkpoint: Callable[[], None] = lambda: None
     show_progress: bool = False
     on_epoch: Callable[[str, Metrics], None] = lambda stage, metrics: None
 
@@ -187,6 +188,7 @@ class Trainer:
             groups = {"weights": self.weights, "average": self.average, "best": self.best}
             groups["optimiser"] = self.optimiser.tensors()
             save_checkpoint(self.checkpoint, groups, asdict(self.progress))
+            self.options.on_checkpoint()
 
     def _resume(self) -> None:
         if not self.checkpoint or not self.checkpoint.exists():

@@ -21,6 +21,7 @@ from pipeline.cli.options import config_option
 from pipeline.config.secrets import without_secrets
 from pipeline.errors import NightrecError, exit_status
 from pipeline.runtime.logs import log_to_stderr
+from pipeline.runtime.places import store_error
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -41,6 +42,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         cli(arguments, prog_name="nightrec")
     except Exception as error:
+        error = store_error(error) or error
         if "No space left on device" in str(error):
             error = NightrecError(
                 "The disk is full. No table is damaged.\n"

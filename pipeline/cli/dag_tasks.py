@@ -1,34 +1,65 @@
 """The commands that the DAG calls around a night's steps."""
 
+import json
 from datetime import date
+from pathlib import Path
 
 import click
 
 from pipeline.cli.options import backfill_option, config_option, date_option, open_project
 from pipeline.errors import NightrecError
+from pipeline.night import end_failed_night
 from pipeline.report import write_report
 from pipeline.runs import alerts, failures
 from pipeline.runs.context import Night
+from pipeline.runtime.places import creatable
 from pipeline.scheduling import WAIT_TASK
 from pipeline.scheduling.arrival import has_arrived, missing_input
 from pipeline.steps.graph import NODES
 
+_to_option = click.option(
+    "--to", type=click.Path(dir_okay=False, path_type=Path), help="Also write it to this file."
+)
+
+
+def _date_or_none(text: str) -> date | None:
+    """A pipeline's parameter is always passed, and is empty where it is not given."""
+    return date.fromisoformat(text) if text else None
+
+
+_given_option = click.option(
+    "--given", type=_date_or_none, metavar="YYYY-MM-DD", help="The night, unless this is empty."
+)
+
+
+def _answer(text: object, file: Path | None) -> None:
+    click.echo(text)
+    if file:
+        creatable(file)
+        file.write_text(str(text))
+
 
 @click.command("date")
 @config_option
-def latest_date() -> None:
+@click.option("--live", is_flag=True, help="Print the night that is live instead.")
+@_given_option
+@_to_option
+def latest_date(live: bool, given: date | None, to: Path | None) -> None:
     """Print the date that a run without --date would take."""
-    project = open_project()
+    project = open_project(given)
+    if live:
+        return _answer(project.live_date(), to)
     with failures.recording(project, None, "date"):
-        click.echo(project.latest_day())
+        _answer(given or project.latest_day(), to)
 
 
 @click.command()
 @config_option
 @date_option(required=True, about="The night.")
-def arrived(day: date) -> None:
+@_to_option
+def arrived(day: date, to: Path | None) -> None:
     """Print whether the day's input is there, or none is to be expected: yes or no."""
-    click.echo("yes" if has_arrived(open_project(day), day) else "no")
+    _answer("yes" if has_arrived(open_project(day), day) else "no", to)
 
 
 @click.command()
@@ -49,3 +80,25 @@ def alert(day: date | None, step: str, backfill: bool) -> None:
         write_report(Night(project, day, backfill=backfill), failure)
     if not sent:
         raise NightrecError("The alert was not sent.")
+
+
+@click.command()
+@config_option
+@_given_option
+@click.option("--status", required=True, metavar="JSON", help="The pipeline's final status.")
+def recover(given: date | None, status: str) -> None:
+    """After a failed pipeline, let the champion score if it may, and alert. Kubeflow calls this."""
+    if json.loads(status).get("state") != "SUCCEEDED":
+        end_failed_night(open_project(given), given)
+
+
+@click.command()
+@config_option
+@click.option("--to", required=True, metavar="FILE", help="Where the pipeline's YAML goes.")
+@click.option("--python", required=True, metavar="FILE", help="One with kfp and kfp-kubernetes.")
+def kubeflow(to: str, python: str) -> None:
+    """Compile the night's steps to a Kubeflow pipeline, whose parameter is the date."""
+    from pipeline.scheduling.kubeflow import compile_pipeline
+
+    compile_pipeline(open_project().config, python, to)
+    click.echo(f"Wrote {to}.")

@@ -16,12 +16,17 @@ from pipeline.steps.graph import plan
 @click.command()
 @config_option
 @json_option
-def status(as_json: bool) -> None:
+@click.option("--prometheus", is_flag=True, help="Print gauges, and exit 0 however old `live` is.")
+def status(as_json: bool, prometheus: bool) -> None:
     """Show what is live, and what has failed, is behind, is refused or is stale."""
+    from pipeline.cli.prometheus import as_prometheus
     from pipeline.cli.status import describe, state_of
 
     project = open_project()
     state = state_of(project)
+    if prometheus:
+        click.echo(as_prometheus(project, state))
+        return
     click.echo(json.dumps(state, indent=2) if as_json else describe(state))
     if state["too_old"]:
         limit = project.config.status.max_age_days

@@ -1,6 +1,7 @@
 """Reading the config file, with errors that name the key."""
 
 import os
+from base64 import b64decode
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
@@ -14,6 +15,8 @@ from pipeline.config.schema import Config
 from pipeline.errors import InputError
 
 CONFIG_VARIABLE = "NIGHTREC_CONFIG"
+# The file itself, in base64, for a pod that has no copy of it.
+CONTENT_VARIABLE = "NIGHTREC_CONFIG_BASE64"
 DEFAULT_FILE = "nightrec.yaml"
 
 
@@ -39,9 +42,10 @@ _StrictLoader.add_constructor("tag:yaml.org,2002:int", _StrictLoader.construct_i
 
 def load_config(path: str | Path | None = None) -> Config:
     """Read `path`, else the file that NIGHTREC_CONFIG names, else ./nightrec.yaml."""
-    file = Path(path or os.environ.get(CONFIG_VARIABLE) or DEFAULT_FILE).expanduser()
+    file = Path(path).expanduser() if path else named_config()
     try:
-        content = yaml.load(decoded(file.read_bytes()), _StrictLoader)
+        text = decoded(b64decode(os.environ.get(CONTENT_VARIABLE, "")) or file.read_bytes())
+        content = yaml.load(text, _StrictLoader)
     except OSError as error:
         raise InputError(
             f"{file}: cannot read the config ({error.strerror}).\n"
@@ -50,12 +54,22 @@ def load_config(path: str | Path | None = None) -> Config:
     except yaml.MarkedYAMLError as error:
         # The line itself is left out: it may hold a secret.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        odd_spaces = {"\t", "\u00a0"} & set(decoded(file.read_bytes()))
+        odd_spaces = {"\t", "\u00a0"} & set(text)
         hint = "\nThe file has tabs or no-break spaces; use plain spaces." if odd_spaces else ""
         raise InputError(f"{file}{line}: not valid YAML ({error.problem}).{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{file}: not valid YAML ({error}).") from None
     return config_from(content, file)
+
+
+def named_config() -> Path:
+    return Path(os.environ.get(CONFIG_VARIABLE) or DEFAULT_FILE).expanduser()
+
+
+def config_files() -> list[Path]:
+    """Where NIGHTREC_CONFIG names a folder: its YAML files, and each subfolder's config."""
+    patterns = "[!.]*.yaml", "[!.]*.yml", f"[!.]*/{DEFAULT_FILE}"
+    return sorted(file for each in patterns for file in named_config().glob(each))
 
 
 def config_from(content: Any, file: Path) -> Config:
@@ -98,7 +112,7 @@ def _explain(error: ErrorDetails) -> str:
         return "name must be letters from a to z, digits, dots, dashes and underscores."
     if error["type"] == "value_error":
         return f"{key}: {error['ctx']['error']}.".removeprefix(": ")
-    private = {"mlflow", "conf", "alerts", "serving", "database"} & set(keys)
+    private = {"mlflow", "conf", "alerts", "serving", "database", "locks"} & set(keys)
     return f"{key}: {error['msg']}" + ("." if private else f" (found: {error['input']!r}).")
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -21,7 +22,7 @@ from models.ranking.config import supports_discovery
 from models.registry import BLEND, FALLBACK, MODELS
 from pipeline.config.gates import Gates
 from pipeline.config.lists import Experiment, ListName, NamedList
-from pipeline.config.sections import ADDED, Id, Section
+from pipeline.config.sections import ADDED, Id, Section, is_url, without_login
 from pipeline.config.services import Airflow, Alerts, MLflow, ServingStore, Spark
 from pipeline.config.sources import Edges, Events, Items, Users
 
@@ -104,10 +105,17 @@ _model_fields: dict[str, Any] = {name: (entry.config, None) for name, entry in M
 Models = create_model("Models", __base__=Section, **_model_fields)
 
 
+def _known_home(home: str) -> str:
+    if "://" in home and not is_url(home):
+        raise ValueError("it is a folder, or a URL that starts with s3://, gs:// or abfs://")
+    return without_login(home)
+
+
 class Config(Section):
     version: Literal[1] = 1
     name: Name = "shop"
-    home: str = "warehouse"
+    home: Annotated[str, AfterValidator(_known_home)] = "warehouse"
+    locks: Annotated[str | None, ADDED] = None
     timezone: str = "UTC"
     seed: NonNegativeInt = 0
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
@@ -156,6 +164,17 @@ class Config(Section):
     @classmethod
     def _empty_is_no_lists(cls, given: Any) -> Any:
         return {} if given is None else given
+
+    @model_validator(mode="after")
+    def _remote_home_has_its_services(self) -> Self:
+        server = (self.mlflow.tracking_uri or "").startswith(("http", "databricks", "${"))
+        needs = ["locks: postgresql://..."] * (not self.locks)
+        needs += ["mlflow.tracking_uri: http://..."] * (not server)
+        if is_url(self.home) and needs:
+            raise ValueError(f"home is in an object store, so also set {' and '.join(needs)}")
+        if self.locks and not self.locks.startswith(("postgresql://", "postgres://", "${")):
+            raise ValueError("locks is a URL that starts with postgresql://")
+        return self
 
     @model_validator(mode="after")
     def _named_lists_can_be_made(self) -> Self:
@@ -223,7 +242,8 @@ class Config(Section):
 
     @property
     def home_path(self) -> Path:
-        return Path(os.path.normpath(self.resolve(self.home)))
+        """`home`; where that is remote, the folder for this machine's embedded servers."""
+        return Path(os.path.normpath(self.resolve(".nightrec" if is_url(self.home) else self.home)))
 
     @property
     def zone(self) -> ZoneInfo:
@@ -238,7 +258,7 @@ class Config(Section):
 
     def shareable(self) -> dict[str, Any]:
         """The keys that the user has set, without those that could hold a secret."""
-        private: Any = dict.fromkeys(("mlflow", "airflow", "alerts", "serving"), True)
+        private: Any = dict.fromkeys(("mlflow", "airflow", "alerts", "serving", "locks"), True)
         private["spark"] = {"conf"}
         for name in SOURCES:
             if getattr(getattr(self, name), "database", None):

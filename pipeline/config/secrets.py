@@ -6,6 +6,7 @@ import re
 from pipeline.errors import InputError
 
 SHORTEST_SECRET = 4
+CLOUD_SECRETS = re.compile(r"(AWS|AZURE|GOOGLE)_\w*(SECRET\w*|TOKEN|KEY|KEY_ID|CONNECTION_STRING)")
 _used: set[str] = set()
 
 
@@ -23,7 +24,8 @@ def with_secrets(text: str, key: str) -> str:
 
 def without_secrets(text: str) -> str:
     """Mask the secrets in a text. Libraries repeat URLs and passwords in their errors."""
-    for secret in sorted(_used, key=len, reverse=True):
+    cloud = {value for name, value in os.environ.items() if CLOUD_SECRETS.fullmatch(name)}
+    for secret in sorted(_used | cloud, key=len, reverse=True):
         if len(secret) >= SHORTEST_SECRET:
             text = text.replace(secret, "***")
     text = re.sub(r"(://[^/\s:@]*):[^\s]*@", r"\1:***@", text)

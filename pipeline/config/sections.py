@@ -1,8 +1,23 @@
 """What every section of the config shares."""
 
+import re
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+def is_url(text: str) -> bool:
+    """Whether a path is in an object store."""
+    return text.startswith(("s3://", "gs://", "abfs://", "abfss://"))
+
+
+def without_login(text: str) -> str:
+    if is_url(text) and re.search(r"^\w+://[^/]*:[^/]*@|[?&]\w+=", text):
+        raise ValueError("a URL holds no credentials or options; they go in the environment")
+    return text
+
+
+Location = Annotated[str, Field(min_length=1), AfterValidator(without_login)]
 
 
 def _as_id(given: Any) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, field_validator, model_validator
 
-from pipeline.config.sections import ADDED, Id, Section
+from pipeline.config.sections import ADDED, Id, Location, Section
 
 FORMATS = Literal["auto", "csv", "jsonl", "parquet", "xlsx"]
 DATE_ORDERS = Literal["auto", "day_first", "month_first"]
@@ -38,7 +38,7 @@ class Database(Section):
 
 
 class Source(Section):
-    path: Annotated[str, Field(min_length=1)]
+    path: Location
     columns: Section
     format: FORMATS = "auto"
     separator: Annotated[str, Field(min_length=1)] = "auto"

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from models.artifacts import load_model, save_model
+from models.artifacts import save_model
 from models.base import Model
 from models.data.dataset import Dataset
 from models.data.vocabulary import UNKNOWN
@@ -21,12 +21,14 @@ from models.registry import FALLBACK
 from models.training.stages import train_stages
 from models.training.trainer import TrainingOptions
 from pipeline.errors import InputError
+from pipeline.experiments.setup import stored_model
 from pipeline.night import run_undated_steps
 from pipeline.project import Project
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.memory import release_memory
+from pipeline.runtime.places import Mirror
 from pipeline.scoring.policy import todays_policy
 from pipeline.scoring.products import products_of
 from pipeline.scoring.training_data import (
@@ -141,21 +143,24 @@ def _trained(night: Night, past: Dataset, content: str) -> dict[str, Model]:
         name, members = step.model, {each: keys[each] for each in step.needs_models(config)}
         digest = fingerprint(data, step.version, step.inputs(night), members)
         keys[name] = key = night.key("backtest", f"{name}-{digest}")
-        with project.locks.hold(f"{night.date}-backtest"):
+        with project.locks.hold(f"{night.date}-backtest"), storage.scratch() as scratch:
             if storage.read_json(f"{key}/training.json"):
                 continue
             log.info("backtest %s: train %s", night.date, name)
+            folder = Mirror(storage.path(key), scratch)
             options = TrainingOptions(
                 config.seed,
                 choose_device(config.device),
                 config.publish.exclude_seen,
-                checkpoints=storage.path(f"{key}/checkpoints"),
+                checkpoints=folder.path / "checkpoints",
+                on_checkpoint=folder.push,
                 show_progress=True,
             )
-            fitted = {m: load_model(storage.path(f"{at}/fit")) for m, at in members.items()}
+            fitted = {m: stored_model(storage, f"{at}/fit") for m, at in members.items()}
             fit, _, served = train_stages(name, config.model_settings[name], split, options, fitted)
-            save_model(name, fit.model, storage.path(f"{key}/fit"))
-            save_model(name, with_catalogue(project, served.model), storage.path(f"{key}/served"))
+            save_model(name, fit.model, folder.path / "fit")
+            save_model(name, with_catalogue(project, served.model), folder.path / "served")
+            folder.push()
             storage.write_json(f"{key}/training.json", {"format": 1, "curve": fit.curve})
             storage.delete(f"{key}/checkpoints")
-    return {name: load_model(storage.path(f"{key}/served")) for name, key in keys.items()}
+    return {name: stored_model(storage, f"{key}/served") for name, key in keys.items()}

@@ -1,6 +1,5 @@
 """A backtest's figures: as data, as a page, and as a run in MLflow."""
 
-from pathlib import Path
 from typing import Any
 
 import mlflow
@@ -12,6 +11,7 @@ from pipeline.experiments.backtest import OWN, Week
 from pipeline.project import Project
 from pipeline.releases.registry import Registry
 from pipeline.report import render
+from pipeline.runtime.places import Place, fetched
 from pipeline.scoring.intervals import bootstrap_mean, interval
 
 
@@ -52,7 +52,7 @@ def _estimate(per_user: np.ndarray) -> dict[str, Any]:
     return {"mean": mean, "half_width": half_width}
 
 
-def record(project: Project, summary: dict[str, Any]) -> Path:
+def record(project: Project, summary: dict[str, Any]) -> Place:
     """Write the page, log the run, and return the page's path."""
     weeks = summary["weeks"]
     key = f"reports/{weeks[-1]['date']}-backtest.html"
@@ -67,5 +67,6 @@ def record(project: Project, summary: dict[str, Any]) -> Path:
             mlflow.log_metrics({f"{s}.{name}.{metric}": v["mean"] for s, v in segments.items()})
         mlflow.log_dict(summary, "backtest.json")
         mlflow.log_dict(project.config.shareable(), "config.json")
-        mlflow.log_artifact(str(project.storage.path(key)))
+        with project.storage.scratch() as scratch:
+            mlflow.log_artifact(str(fetched(project.storage.path(key), scratch)))
     return project.storage.path(key)

@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import Any
 
+from models.artifacts import load_model
+from models.base import Model
 from models.config import ModelConfig
 from models.device import choose_device, prepare_process
 from models.evaluation.splits import Split
@@ -11,6 +13,8 @@ from models.training.trainer import TrainingOptions
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.runs.results import SequencesResult
+from pipeline.runtime.places import fetched
+from pipeline.runtime.storage import Storage
 from pipeline.scoring.training_data import load_split, snapshots_content
 from pipeline.steps.train import Train
 
@@ -49,3 +53,8 @@ class Setup:
 
 def changed(settings: ModelConfig, changes: dict[str, Any]) -> ModelConfig:
     return settings.model_validate(settings.model_dump(exclude_unset=True) | changes)
+
+
+def stored_model(storage: Storage, key: str) -> Model:
+    with storage.scratch() as scratch:
+        return load_model(fetched(storage.path(key), scratch))

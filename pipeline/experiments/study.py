@@ -3,11 +3,10 @@
 import logging
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 
 import mlflow
 
-from models.artifacts import load_model, save_model
+from models.artifacts import save_model
 from models.base import Model, Reranker
 from models.config import ModelConfig
 from models.evaluation.evaluator import Evaluator
@@ -17,16 +16,17 @@ from models.ranking.recommender import Recommender
 from models.registry import FALLBACK, dependencies
 from models.training.stages import train_stages
 from pipeline.errors import InputError
-from pipeline.experiments.setup import Setup, changed
+from pipeline.experiments.setup import Setup, changed, stored_model
 from pipeline.experiments.summary import Measurement, write_summary
 from pipeline.releases.registry import Registry
+from pipeline.runtime.places import Mirror, Place, fetched
 from pipeline.scoring.intervals import Statistic, bootstrap_auc, bootstrap_mean
 from pipeline.scoring.policy import evaluation_policy
 
 log = logging.getLogger(__name__)
 
 
-def study(setup: Setup, models: list[str], ablations: list[str], seeds: int) -> Path:
+def study(setup: Setup, models: list[str], ablations: list[str], seeds: int) -> Place:
     """Run the study, and return the folder that holds its table, CSV files and plot."""
     config, date = setup.config, setup.night.date
     if not len(setup.split.test.rows):
@@ -44,7 +44,8 @@ def study(setup: Setup, models: list[str], ablations: list[str], seeds: int) -> 
     with Registry(setup.night.project).open_run(f"{date} study"):
         mlflow.log_params({"models": models, "ablations": ablations, "seeds": seeds})
         mlflow.log_dict(config.shareable(), "config.json")
-        mlflow.log_artifacts(str(setup.storage.path(key)))
+        with setup.storage.scratch() as scratch:
+            mlflow.log_artifacts(str(fetched(setup.storage.path(key), scratch)))
     return setup.storage.path(key)
 
 
@@ -79,21 +80,30 @@ class _Seed:
         return self.setup.key(name, config.model_dump(exclude_unset=True), self.seed, members)
 
     def _load(self, name: str, config: ModelConfig, stage: str) -> Model:
-        return load_model(self.setup.storage.path(f"{self._train(name, config)}/{stage}"))
+        return stored_model(self.setup.storage, f"{self._train(name, config)}/{stage}")
 
     def _train(self, name: str, config: ModelConfig) -> str:
         """Train the model unless that has been done, and return the key of its stages' folder."""
         setup, digest = self.setup, self._digest(name, config)
         key = setup.night.key("study", f"{name}-{digest}")
-        with setup.night.project.locks.hold(f"study-{name}-{digest}"):
+        with (
+            setup.night.project.locks.hold(f"study-{name}-{digest}"),
+            setup.storage.scratch() as scratch,
+        ):
             if not setup.storage.read_json(f"{key}/training.json"):
-                folder, names = setup.storage.path(key), config.members(self.studied)
+                folder, names = (
+                    Mirror(setup.storage.path(key), scratch),
+                    config.members(self.studied),
+                )
                 members = {each: self._load(each, setup.settings_of(each), "fit") for each in names}
-                options = setup.options(self.seed, checkpoints=folder / "checkpoints")
+                options = setup.options(
+                    self.seed, checkpoints=folder.path / "checkpoints", on_checkpoint=folder.push
+                )
                 all_stages = train_stages(name, config, setup.split, options, members)
                 stages = list(islice(all_stages, 2))  # a study serves nothing
                 for stage in stages:
-                    save_model(name, stage.model, folder / stage.name)
+                    save_model(name, stage.model, folder.path / stage.name)
+                folder.push()
                 training = {"format": 1, "curve": stages[0].curve}
                 setup.storage.write_json(f"{key}/training.json", training)
                 setup.storage.delete(f"{key}/checkpoints")

@@ -20,6 +20,7 @@ from models.training.stages import fit, size_of, validator
 from pipeline.errors import InputError
 from pipeline.experiments.setup import Setup, changed
 from pipeline.releases.registry import Registry
+from pipeline.runtime.places import Mirror
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,9 @@ def tune(setup: Setup, model: str, trials: int) -> dict[str, Any]:
     if not len(setup.split.validation.rows):
         raise InputError("The validation window has no user to measure.\nRaise evaluation.days.")
     key = setup.key(model, base.model_dump(exclude_unset=True), setup.config.seed)
-    with setup.night.project.locks.hold(f"tune-{key}"):
-        search = _Search(setup, model, base, key)
+    with setup.night.project.locks.hold(f"tune-{key}"), setup.storage.scratch() as scratch:
+        journals = Mirror(setup.storage.path(setup.night.key("tuning")), scratch)
+        search = _Search(setup, model, base, key, journals)
         search.run(trials)
         if not search.study.get_trials(states=[TrialState.COMPLETE]):
             raise InputError(f"No trial of {model} ended with a finite loss.\nTry more --trials.")
@@ -56,13 +58,15 @@ def config_to_paste(setup: Setup, tuned: dict[str, dict[str, Any]]) -> str:
 
 
 class _Search:
-    def __init__(self, setup: Setup, model: str, base: ModelConfig, key: str) -> None:
-        self.setup, self.model, self.base = setup, model, base
+    def __init__(
+        self, setup: Setup, model: str, base: ModelConfig, key: str, journals: Mirror
+    ) -> None:
+        self.setup, self.model, self.base, self.journals = setup, model, base, journals
         self.window = setup.split.validation
         sized = base.sized_for(size_of(self.window))
         self.start = {name: getattr(sized, name) for name in base.search_space}
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        journal = setup.storage.path(setup.night.key("tuning", f"{model}-{key}.journal"))
+        journal = journals.path / f"{model}-{key}.journal"
         journal.parent.mkdir(parents=True, exist_ok=True)
         self.study = optuna.create_study(
             storage=JournalStorage(JournalFileBackend(str(journal))),
@@ -86,6 +90,7 @@ class _Search:
                 seed = self.setup.config.seed + done
                 study.sampler = TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
                 self._run_trial(study.ask())
+                self.journals.push()
             if study.get_trials(states=[TrialState.COMPLETE]):
                 mlflow.log_metric("objective", study.best_value, step=done)
                 mlflow.log_dict(study.best_trial.user_attrs["settings"], "best.yaml")

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from pipeline.config.sections import is_url
 from pipeline.errors import InputError
-from pipeline.runtime.storage import replacing
+from pipeline.runtime.places import Url, replacing
 
 # What a spreadsheet would take for a formula, a number, a date or a truth value.
 NOT_SHOWN_AS_TEXT = r"(?i)^(\s*[=+\-@.'\d]|[\t\r]|(true|false)$)"
@@ -20,7 +21,7 @@ NOT_SHOWN_AS_TEXT = r"(?i)^(\s*[=+\-@.'\d]|[\t\r]|(true|false)$)"
 
 def writer_of(target: str, spreadsheet_safe: bool) -> Callable[[pa.RecordBatchReader, Path], None]:
     write = WRITERS.get(Path(target).suffix.lower())
-    if write is None or "://" in target:
+    if write is None or ("://" in target and not is_url(target)):
         raise InputError(
             f"--to must be a file that ends in {', '.join(WRITERS)}; "
             "`export` also takes a postgresql:// or redis:// URL."
@@ -31,7 +32,10 @@ def writer_of(target: str, spreadsheet_safe: bool) -> Callable[[pa.RecordBatchRe
 
 
 def write_file(rows: ds.Dataset, target: str, spreadsheet_safe: bool) -> int:
-    path, write = Path(target), writer_of(target, spreadsheet_safe)
+    path, write = (
+        Url.parse(target) if is_url(target) else Path(target),
+        writer_of(target, spreadsheet_safe),
+    )
     try:
         with replacing(path) as partial:
             write(rows.scanner().to_reader(), partial)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
+from pipeline.config.sections import is_url
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.tables.declarations import DEFAULT_LIST, LIVE, LIVE_LISTS, Table
@@ -37,7 +38,7 @@ def export(
     spreadsheet_safe: bool = False,
 ) -> int:
     """Export the table, and count its rows. A serving store gets `live` with all its lists."""
-    scheme = target.partition("://")[0].lower() if "://" in target else None
+    scheme = target.partition("://")[0].lower() if "://" in target and not is_url(target) else None
     if name and not scheme:
         raise InputError("--name is for PostgreSQL and Redis.\nLeave it out for a file.")
     if spreadsheet_safe and scheme:

@@ -12,6 +12,7 @@ from great_expectations.data_context.types.resource_identifiers import (
 )
 
 from pipeline.runs.context import Night
+from pipeline.runtime.places import Mirror
 
 FOLDER = "data_docs"
 
@@ -35,11 +36,13 @@ def add_to_data_docs(night: Night, gate: str, results: list[ExpectationValidatio
     outcome = ExpectationSuiteValidationResult(
         passed == len(results), results, gate, statistics=statistics, meta=meta
     )
-    folder = night.project.storage.path(FOLDER)
-    with night.project.locks.hold(FOLDER):
-        context = gx.get_context(project_config=_settings(folder), mode="ephemeral")
+    with night.project.locks.hold(FOLDER), night.project.storage.scratch() as scratch:
+        # From a bucket, earlier pages are not fetched, so its index has only the last.
+        site = Mirror(night.project.storage.path(FOLDER), scratch, pull=False)
+        context = gx.get_context(project_config=_settings(site.path), mode="ephemeral")
         context.validation_results_store.set(key, outcome)
         context.build_data_docs(resource_identifiers=[key])
+        site.push()
 
 
 def remove_from_data_docs(night: Night) -> None:

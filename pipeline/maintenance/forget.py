@@ -9,6 +9,7 @@ from pipeline.errors import InputError
 from pipeline.export.followers import catch_up
 from pipeline.project import Project
 from pipeline.runtime.locks import IN_USE
+from pipeline.runtime.places import place_of
 from pipeline.sources.compaction import update_views
 from pipeline.sources.discovery import find_files, stamp_files
 from pipeline.sources.entries import Entry
@@ -36,7 +37,7 @@ def forget(project: Project, given: list[str]) -> Iterator[str]:
             stored.save({n: e for n, e in stored.entries.items() if n not in leaving}, stored.note)
         update_views(project)
     for name in names:
-        is_there = project.config.resolve(name).is_file()
+        is_there = place_of(project.config, name).is_file()
         stays_out = " It is still in the source, and is skipped until its content changes."
         yield f"{name} is forgotten.{stays_out * is_there}"
     yield "The next `nightrec run` trains cold, without those events."
@@ -46,7 +47,7 @@ def _stored_name(stored: Stored, given: str) -> str:
     """Take a name as `source_files` has it, or a path from the working directory."""
     names = {*stored.entries, *(each["source_file"] for each in stored.forgotten)}
     relative = os.path.relpath(Path(given).absolute(), stored.project.config.file.parent)
-    for name in (os.path.normpath(given), relative):
+    for name in (given, os.path.normpath(given), relative):
         if name in names:
             return name
     close = get_close_matches(given, names, n=1)
@@ -60,7 +61,7 @@ def _stored_name(stored: Stored, given: str) -> str:
 def _record(project: Project, entry: Entry) -> Entry:
     """What keeps a file out: its content now, which may have changed since it was read."""
     name, stamp = entry["source_file"], entry["stamp"]
-    if (config := project.config).resolve(name).is_file():
+    if place_of(config := project.config, name).is_file():
         alone = config.events.model_copy(update={"path": name})
         for file in find_files(config, alone, "the file"):
             if file.table:

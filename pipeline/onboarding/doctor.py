@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
@@ -10,17 +11,34 @@ from tempfile import TemporaryDirectory
 
 from models.errors import ModelError
 from pipeline.config import Config, load_config
+from pipeline.config.encodings import decoded
 from pipeline.config.loading import CONFIG_VARIABLE, DEFAULT_FILE
+from pipeline.config.secrets import without_secrets
+from pipeline.config.sections import is_url
 from pipeline.errors import InputError, NightrecError
 from pipeline.project import Project
 from pipeline.runtime.locks import IN_USE
+from pipeline.runtime.places import store_error
 from pipeline.runtime.spark import require_java
+from pipeline.runtime.storage import STAGING
 from pipeline.scoring.policy import todays_policy
 from pipeline.sources.database import files_of
 from pipeline.sources.formats.sniffing import group_by_schema
+from pipeline.steps.graph import plan
 from pipeline.tables.declarations import EVENTS, ITEMS, SNAPSHOTS
 
 PACKAGES = ("apache-airflow", "pyspark", "deltalake", "great-expectations", "mlflow", "torch")
+
+AROUND_STEPS = (
+    "wait_for_input",
+    "date",
+    "publish_champion",
+    "announce",
+    "alert",
+    "prune",
+    "tune",
+    "study",
+)
 
 Finding = tuple[str, bool, str]  # what was checked, whether it is in order, and what was seen
 
@@ -43,6 +61,10 @@ def examine(config_path: str | None, deep: bool = False) -> Iterator[Finding]:
         if getattr(config, table.name):
             yield _finding(table.name, partial(_source, config, table.name))
     yield _finding("home", partial(_home, config))
+    if config.airflow.kubernetes:
+        yield _finding("pods", partial(_pods, config))
+    if config.locks:
+        yield _finding("locks", partial(_locks, config))
     if config.publish.blocklist or config.publish.allowlist:
         yield _finding("rules", partial(_rules, config))
     if config.lists:
@@ -62,6 +84,8 @@ def _finding(name: str, check: Callable[[], str]) -> Finding:
         return name, True, check()
     except (NightrecError, ModelError, PackageNotFoundError) as error:
         return name, False, str(error)
+    except OSError as error:
+        return name, False, without_secrets(str(store_error(error) or error))
 
 
 def _packages() -> str:
@@ -87,11 +111,38 @@ def _source(config: Config, section: str) -> str:
 
 
 def _home(config: Config) -> str:
+    if is_url(config.home):
+        storage, key = Project(config).storage, f"{STAGING}/doctor"
+        storage.write(key, b"")
+        storage.delete(key)
+        return config.home
     home = config.home_path
     existing = next(path for path in (home, *home.parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"{existing} is not a folder that can be written.\nSet home.")
     return str(home)
+
+
+def _pods(config: Config) -> str:
+    settings, tasks = config.airflow.kubernetes, plan(config)
+    assert settings
+    known = {*AROUND_STEPS, *(task.id for task in tasks), *(task.step.name for task in tasks)}
+    if unknown := sorted(settings.steps.keys() - known):
+        raise InputError(
+            f'airflow.kubernetes.steps: "{unknown[0]}" is none of {", ".join(sorted(known))}.'
+        )
+    text = re.sub(r"\S*\$\{\w+\}\S*", "", decoded(config.file.read_bytes()))
+    if without_secrets(text) != text or re.search(r"password\W*: *[^\s,}]", text):
+        raise InputError(
+            "The config holds a password, and whoever can list pods could read it.\n"
+            "Write ${NAME} there, and name its secret under airflow.kubernetes.secrets."
+        )
+    return f"{settings.image} in {settings.namespace}"
+
+
+def _locks(config: Config) -> str:
+    with Project(config).locks.hold("doctor", shared=True):
+        return "PostgreSQL answers"
 
 
 def _rules(config: Config) -> str:

@@ -14,6 +14,7 @@ from pipeline.releases.ledger import needs_migration, read_ledger
 from pipeline.releases.registry import REBUILD_WEIGHTS, Registry
 from pipeline.releases.served import lists_of
 from pipeline.runs.fingerprints import files_fingerprint
+from pipeline.runtime.places import store_error
 from pipeline.scoring.bundle import read_manifest
 from pipeline.tables.declarations import TABLES, Table
 
@@ -32,11 +33,13 @@ def _table(project: Project, table: Table) -> str:
     files.require_intact()
     for path in files.paths:
         try:
-            with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            with path.open("rb") as stream:
+                file = pq.ParquetFile(stream, page_checksum_verification=True)
                 rows += sum(len(batch) for batch in file.iter_batches())
-        except (pa.ArrowException, OSError):
+        except (pa.ArrowException, OSError) as error:
             # Its size is right, so no step would notice it.
-            raise DamageError(path, f"Delete the file. {table.rebuild}") from None
+            damage = DamageError(path, f"Delete the file. {table.rebuild}")
+            raise store_error(error) or damage from None
     return f"{rows:,} rows in {len(files.paths):,} files"
 
 

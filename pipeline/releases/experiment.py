@@ -9,8 +9,10 @@ from mlflow import MlflowClient
 from mlflow.entities import Experiment
 
 from models.registry import MODELS
+from pipeline.config.sections import is_url
 from pipeline.errors import InputError
 from pipeline.project import Project
+from pipeline.runtime.places import Place, Url
 
 IDENTITY = "identity.json"
 ARTIFACTS = "/mlflow/artifacts"
@@ -70,9 +72,16 @@ def _new_identity(project: Project) -> str:
     return identity["id"]
 
 
-def _other_home(experiment: Experiment, here: str) -> Path | None:
+def _other_home(experiment: Experiment, here: str) -> Place | None:
     """The home that last used the experiment, if that is another one and still there."""
     recorded = experiment.tags.get(HOME_TAG) or experiment.artifact_location.removesuffix(ARTIFACTS)
+    if is_url(recorded) or is_url(here):
+        place = (
+            Url.parse(unquote(recorded))
+            if is_url(recorded)
+            else Path(unquote(urlparse(recorded).path))
+        )
+        return place if recorded != here and (place / "tables").exists() else None
     other, own = (Path(unquote(urlparse(uri).path)) for uri in (recorded, here))
     return other if (other / "tables").exists() and not other.samefile(own) else None
 

@@ -24,7 +24,7 @@ from pipeline.releases.served import copy_by_rules, keep_lists, lists_of
 from pipeline.runs.context import CHAMPION, SCORE, Night
 from pipeline.runtime.locks import PRODUCTION
 from pipeline.scoring.policy import todays_policy
-from pipeline.tables.declarations import DEFAULT_LIST, LIVE, LIVE_LISTS, SERVED
+from pipeline.tables.declarations import DEFAULT_LIST, LIVE, LIVE_LISTS, RELEASES, SERVED
 from pipeline.tables.files import Copy, Files
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ REGISTRY_MARK = "followers/registry"  # how many of the ledger's entries MLflow 
 @contextmanager
 def changing_production(project: Project) -> Iterator[Ledger]:
     """Hold the production lock, and yield the ledger as it then stands."""
-    with project.locks.hold(PRODUCTION):
+    with project.locks.hold(PRODUCTION), project.tables.unchanged(RELEASES):
         migrate(project)
         yield read_ledger(project)
 

@@ -9,6 +9,7 @@ import mlflow
 from mlflow.models.model import ModelInfo
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from models.artifacts import FILES
 from models.registry import dependencies
 from pipeline.errors import DamageError
 from pipeline.releases.portable import write_portable_code
@@ -17,6 +18,7 @@ from pipeline.releases.run_details import log_training
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import code_version, fingerprint
 from pipeline.runs.results import SequencesResult, TrainResult
+from pipeline.runtime.places import fetched, listing
 from pipeline.scoring.bundle import STAGES, damaged_weights, write_manifest, write_products
 from pipeline.scoring.products import products_of, with_clicks
 from pipeline.scoring.training_data import sequence_files
@@ -41,13 +43,17 @@ def trained_weights(night: Night, model: str, scratch: Path) -> Path:
     """The folder of a model's stages, as the night trained them."""
     if version := _moved_to(night, model):
         return Registry(night.project).fetch(model, version, scratch) / model
-    return night.project.storage.path(night.key("models", model))
+    return fetched(night.project.storage.path(night.key("models", model)), scratch)
 
 
 def has_weights(night: Night, model: str) -> bool:
     if version := _moved_to(night, model):
         return Registry(night.project).is_intact(model, version)
-    return not damaged_weights(night.project.storage.path(night.key("models", model)))
+    folder = night.project.storage.path(night.key("models", model))
+    if isinstance(folder, Path):
+        return not damaged_weights(folder)
+    # An object is whole or absent.
+    return listing(folder).keys() >= {f"{stage}/{name}" for stage in STAGES for name in FILES}
 
 
 def _moved_to(night: Night, model: str) -> str | None:

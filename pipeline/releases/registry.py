@@ -19,11 +19,12 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from pipeline.config.secrets import with_secrets, without_secrets
+from pipeline.config.sections import is_url
 from pipeline.errors import DamageError, InputError, NightrecError
 from pipeline.project import Project
 from pipeline.releases.entries import DatedVersion, Release, Verdict
 from pipeline.releases.experiment import ARTIFACTS, claim_experiment, experiments_with_artifacts
-from pipeline.runtime.storage import replacing
+from pipeline.runtime.places import replacing
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 SQLITE = "sqlite:///"
@@ -42,7 +43,11 @@ REBUILD_WEIGHTS = (
 class Registry:
     def __init__(self, project: Project) -> None:
         self.project, self.config = project, project.config
-        database = project.storage.path(EMBEDDED_DATABASE)
+        database = project.config.home_path / EMBEDDED_DATABASE
+        if is_url(self.config.home) and not self.config.mlflow.is_server:
+            raise InputError(
+                "home is in an object store.\nSet mlflow.tracking_uri to a server's URL."
+            )
         uri = with_secrets(self.config.mlflow.tracking_uri or "", "mlflow.tracking_uri")
         is_embedded, is_relative = not uri, uri.startswith(SQLITE) and uri[len(SQLITE)] != "/"
         if is_embedded or uri.startswith(SQLITE):  # like every path, relative to the config

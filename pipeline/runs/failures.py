@@ -8,6 +8,8 @@ from typing import Any
 from pipeline.config.secrets import without_secrets
 from pipeline.errors import GateError
 from pipeline.project import Project
+from pipeline.runtime.places import store_error
+from pipeline.runtime.postgres_locks import LockError
 
 LONGEST_MESSAGE = 2000
 KILLED = "It was killed or timed out; see the task's log."
@@ -18,6 +20,7 @@ Failure = dict[str, Any]
 
 
 def in_words(error: BaseException | str) -> str:
+    error = (isinstance(error, BaseException) and store_error(error)) or error
     return without_secrets(str(error) or type(error).__name__)[:LONGEST_MESSAGE]
 
 
@@ -63,7 +66,10 @@ def standing(project: Project) -> list[Failure]:
     found = []
     for key in project.storage.find("failures/*.json"):
         name = key.removeprefix("failures/").removesuffix(".json")
-        with suppress(BlockingIOError), project.locks.hold(name, shared=True, wait=False):
+        try:
+            with suppress(BlockingIOError), project.locks.hold(name, shared=True, wait=False):
+                found.append(project.storage.read_json(key))
+        except LockError:  # `status` answers all the same
             found.append(project.storage.read_json(key))
     # The first release wrote no time, and its `run` cleared none that it had made good.
     return [failure for failure in found if "at" in failure]

@@ -28,6 +28,10 @@ class Locks(ABC):
     def discard(self, pattern: str) -> None:
         """Remove what is left of the locks that match a glob, which nobody will take again."""
 
+    @abstractmethod
+    def require_held(self) -> None:
+        """Raise if this thread has lost a lock that it took. Call just before a commit."""
+
 
 class FileLocks(Locks):
     _held: ClassVar[set[tuple[int, Path]]] = set()
@@ -54,3 +58,6 @@ class FileLocks(Locks):
     def discard(self, pattern: str) -> None:
         for path in self._folder.glob(f"{pattern}.lock"):
             path.unlink()
+
+    def require_held(self) -> None:
+        pass  # such a lock lasts as long as its process

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import models
 from pipeline.config import Config
 from pipeline.config.secrets import with_secrets
+from pipeline.config.sections import is_url
 from pipeline.errors import InputError
 
 if TYPE_CHECKING:
@@ -94,6 +95,9 @@ def start_spark(config: Config) -> "SparkSession":
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }
+    # Spark takes a frame that Arrow reads for tiny, so only measured sizes may decide a broadcast.
+    settings["spark.sql.autoBroadcastJoinThreshold"] = "-1" if is_url(config.home) else "10MB"
+    settings["spark.sql.adaptive.autoBroadcastJoinThreshold"] = "10MB"
     if config.spark.master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         settings["spark.sql.shuffle.partitions"] = str(4 * (os.cpu_count() or 1))

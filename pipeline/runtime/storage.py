@@ -5,10 +5,13 @@ import logging
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
+
+from pipeline.runtime.places import Place, Url, located, matching, replacing
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +36,7 @@ class Storage(ABC):
         """Remove a file, or a folder with all in it, if it is there."""
 
     @abstractmethod
-    def path(self, key: str) -> Path:
+    def path(self, key: str) -> Place:
         """The location, for a library that does its own I/O."""
 
     def read_json(self, key: str) -> dict[str, Any]:
@@ -48,16 +51,13 @@ class Storage(ABC):
     def write_json(self, key: str, content: Any) -> None:
         self.write(key, json.dumps(content, indent=2).encode())
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """A temporary folder that all machines share. `prune` removes what a crash leaves."""
-        key = f"{STAGING}/{uuid4().hex}"
-        self.path(key).mkdir(parents=True)
-        try:
-            yield self.path(key)
-        finally:
-            with suppress(OSError):
-                self.delete(key)
+    @abstractmethod
+    def scratch(self) -> AbstractContextManager[Path]:
+        """A temporary folder on this machine's disk."""
+
+    @abstractmethod
+    def shared(self, scratch: Path) -> Place:
+        """A folder that all machines reach, as long-lived. `prune` removes what a crash leaves."""
 
 
 class LocalStorage(Storage):
@@ -85,14 +85,56 @@ class LocalStorage(Storage):
     def path(self, key: str) -> Path:
         return self._home / key
 
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        key = f"{STAGING}/{uuid4().hex}"
+        self.path(key).mkdir(parents=True)
+        try:
+            yield self.path(key)
+        finally:
+            with suppress(OSError):
+                self.delete(key)
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary file, which takes the place of `path` once the block has ended well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid4().hex}.partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    def shared(self, scratch: Path) -> Path:
+        return scratch
+
+
+class BucketStorage(Storage):
+    def __init__(self, home: Url) -> None:
+        self._home, self._shared = home, set[str]()
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            return self.path(key).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def write(self, key: str, content: bytes) -> None:
+        with self.path(key).open("wb") as stream:
+            stream.write(content)
+
+    def find(self, pattern: str) -> list[str]:
+        return sorted(matching(self._home, pattern))
+
+    def delete(self, key: str) -> None:
+        system, path = located(place := self.path(key))
+        with suppress(FileNotFoundError):
+            (system.delete_file if place.is_file() else system.delete_dir)(path)
+
+    def path(self, key: str) -> Url:
+        return self._home / key
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        with TemporaryDirectory(prefix="nightrec-") as folder:
+            (scratch := Path(folder, uuid4().hex)).mkdir()
+            try:
+                yield scratch
+            finally:
+                if scratch.name in self._shared:
+                    with suppress(OSError):
+                        self.delete(f"{STAGING}/{scratch.name}")
+
+    def shared(self, scratch: Path) -> Url:
+        self._shared.add(scratch.name)
+        return self.path(f"{STAGING}/{scratch.name}")

@@ -32,7 +32,7 @@ def has_arrived(project: Project, day: date) -> bool:
         files = find_files(config, config.events, "events")
     except InputError:
         return False
-    recent = [file for file in files if file.path.stat().st_ctime >= start.timestamp()]
+    recent = [file for file in files if file.state[-1] >= start.timestamp() * 10**9]
     stamps = without_forgotten(stamp_files(config, recent, known), forgotten_files(project), known)
     return any(not now.gives_rows_of(Stamp.of(known.get(name))) for name, now in stamps.items())
 

@@ -34,7 +34,7 @@ def dags_folder() -> Path:
 class EmbeddedAirflow:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.home = Project(config).storage.path("airflow")
+        self.home = config.home_path / "airflow"
         self.log_file = self.home / "commands.log"
         self.url = f"http://127.0.0.1:{config.airflow.port}"
         # Settings meant for another Airflow, such as its database, must not reach this one.

@@ -7,9 +7,8 @@ from airflow.sdk import BaseSensorOperator, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from pipeline.config import Config
-from pipeline.project import Project
 from pipeline.scheduling import DATE_TASK
-from pipeline.scheduling.operators import Command, SparkStep, is_backfill, night_of, task_states
+from pipeline.scheduling.operators import Command, OnSpark, Step, is_backfill, night_of, task_states
 from pipeline.steps.graph import OnFailure, plan
 
 POKE_SECONDS = 300
@@ -33,16 +32,16 @@ class WaitForInput(Command, BaseSensorOperator):
         delay = timedelta(hours=self.config.airflow.delay_hours)
         if datetime.now(UTC) < run.data_interval_end + delay:
             return False
-        return self.run_command("--date", str(night_of(run, self.config.timezone))) == "yes"
+        night = str(night_of(run, self.config.timezone))
+        return self.run_command(context, "--date", night) == "yes"
 
 
-class PublishChampion(SparkStep):
+class ChampionStep(Step):
     """Publishes with the champion when training, evaluation or promotion fails on good data."""
 
     def __init__(self, *, config: Config, **kwargs: Any) -> None:
         command = ["publish", "--mode=champion"]
         super().__init__(config=config, command=command, trigger_rule="one_failed", **kwargs)
-        self.config = config
 
     def execute(self, context: Context) -> None:
         states, tasks = task_states(context), plan(self.config)
@@ -50,6 +49,10 @@ class PublishChampion(SparkStep):
         if is_backfill(context) or failed != {OnFailure.SERVE_CHAMPION}:
             raise AirflowSkipException("This is no live night with good data.")
         super().execute(context)
+
+
+class PublishChampion(ChampionStep, OnSpark):
+    pass
 
 
 class IfLive(Command):
@@ -64,10 +67,10 @@ class IfLive(Command):
         # `publish` may be killed in the similar tables, when the stores should have its lists.
         ended = {"success", "failed"} if self.has_command else {"success"}
         published = ended & {states.get("publish"), states.get(CHAMPION_TASK)}
-        if is_backfill(context) or not published or str(Project(self.config).live_date()) != night:
+        if is_backfill(context) or not published or self.live_date(context) != night:
             raise AirflowSkipException("This run has left `live` as it was.")
         if self.has_command:
-            self.run_command()
+            self.run_command(context)
 
 
 class Alert(Command):
@@ -84,5 +87,5 @@ class Alert(Command):
             return
         night = context["ti"].xcom_pull(task_ids=DATE_TASK) or night_of(run, self.config.timezone)
         flags = [f"--date={night}"] * bool(night) + ["--backfill"] * is_backfill(context)
-        self.run_command(f"--step={failed[0]}", *flags)
+        self.run_command(context, f"--step={failed[0]}", *flags)
         raise AirflowFailException(f"Failed: {', '.join(failed)}.")

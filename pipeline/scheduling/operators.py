@@ -18,6 +18,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException, Airfl
 import pipeline
 from pipeline.config import Config
 from pipeline.errors import GateError, InputError
+from pipeline.project import Project
 from pipeline.runs.context import DATA, FULL, SCORE
 from pipeline.runtime.spark import launch_settings
 from pipeline.scheduling import DATE_TASK
@@ -64,45 +65,82 @@ def task_states(context: Context) -> dict[str, str]:
     return task.get_task_states(task.dag_id, run_ids=[task.run_id])[task.run_id]
 
 
-def _raise_if_final(status: int, command: Sequence[str]) -> None:
+def raise_if_final(status: int, command: Sequence[str]) -> None:
     if status in FINAL_STATUSES:
         raise AirflowFailException(f"nightrec {command[0]} exited with {status}; the log says why.")
 
 
 class Command(BaseOperator):
-    """Runs a command that needs no Spark and no date."""
+    """Runs a command. A subclass decides either its flags, or where it runs."""
 
     def __init__(self, *, config: Config, command: Sequence[str], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.config, self.arguments = config, [*command, "--config", str(config.file)]
-        self.hook: SubprocessHook | None = None
+        # Kept out of the templated fields, where braces in a path would be read as Jinja.
+        self.config, self.command_line = config, [*command, "--config", str(config.file)]
+        self.process: SubprocessHook | None = None
 
     def execute(self, context: Context) -> str | None:
-        self.run_command()
+        self.run_command(context)
         return None
 
-    def run_command(self, *more: str) -> str:
+    def run_command(self, context: Context, *more: str) -> str:
         """Run the command with these further arguments, and return the last line printed."""
-        self.hook, arguments = SubprocessHook(), [*self.arguments, *more]
+        self.process, arguments = SubprocessHook(), [*self.command_line, *more]
         # Trainings share a machine, where threads that spin long while they wait starve each other.
         environment = {"GOMP_SPINCOUNT": "10000"} | dict(os.environ)
-        result = self.hook.run_command([sys.executable, str(APPLICATION), *arguments], environment)
-        _raise_if_final(result.exit_code, arguments)
-        if result.exit_code:
-            raise AirflowException(f"nightrec {arguments[0]} exited with {result.exit_code}.")
-        return str(result.output)
+        ended = self.process.run_command(
+            [sys.executable, str(APPLICATION), *arguments], environment
+        )
+        raise_if_final(ended.exit_code, arguments)
+        if ended.exit_code:
+            raise AirflowException(f"nightrec {arguments[0]} exited with {ended.exit_code}.")
+        return str(ended.output)
+
+    def live_date(self, context: Context) -> str:
+        return str(Project(self.config).live_date())
 
     def on_kill(self) -> None:
-        if self.hook:
-            self.hook.send_sigterm()
+        if self.process:
+            self.process.send_sigterm()
+
+
+class OnSpark(SparkSubmitOperator, Command):
+    """Runs its command under spark-submit."""
+
+    def __init__(self, *, config: Config, command: Sequence[str], **kwargs: Any) -> None:
+        super().__init__(
+            application=str(APPLICATION),
+            conn_id=config.airflow.spark_connection or OWN_CONNECTION,
+            conf=launch_settings(config),
+            name=f"nightrec-{config.name}-{command[0]}",
+            config=config,
+            command=command,
+            **kwargs,
+        )
+
+    def run_command(self, context: Context, *more: str) -> str:
+        self.application_args = [*self.command_line, *more]
+        # The spark-submit that belongs to this environment's PySpark.
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+        self.env_vars = {"PATH": path, "PYSPARK_DRIVER_PYTHON": sys.executable}
+        connection = json.dumps({"conn_type": "spark", "host": self.config.spark.master})
+        os.environ[f"AIRFLOW_CONN_{OWN_CONNECTION.upper()}"] = connection
+        try:
+            SparkSubmitOperator.execute(self, context)
+        except AirflowException as error:
+            # The hook gives the exit status only as text.
+            if status := re.search(r"Error code is: (\d+)", str(error)):
+                raise_if_final(int(status[1]), self.command_line)
+            raise
+        return ""
 
 
 class Step(Command):
     """Runs a night's step. `flags` names the run's params that are passed on as flags."""
 
-    def __init__(self, *, flags: Sequence[str] = (), **kwargs: Any) -> None:
+    def __init__(self, *, flags: Sequence[str] = (), dated: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.flags = flags
+        self.flags, self.dated = flags, dated
 
     def execute(self, context: Context) -> None:
         given = {name: context["params"][name] for name in self.flags}
@@ -111,7 +149,14 @@ class Step(Command):
             for name, value in given.items()
             if value
         ]
-        self.run_command(*flags, *night_arguments(context, self.arguments[0]))
+        if self.command_line[0] == "ingest" and context["params"].get("allow_shrink"):
+            flags.append("--allow-shrink")
+        flags += night_arguments(context, self.command_line[0]) if self.dated else []
+        self.run_command(context, *flags)
+
+
+class SparkStep(Step, OnSpark):
+    pass
 
 
 class SettleDate(Command):
@@ -121,40 +166,4 @@ class SettleDate(Command):
         super().__init__(command=["date"], **kwargs)
 
     def execute(self, context: Context) -> str:
-        return night_of(context["dag_run"], self.config.timezone) or self.run_command()
-
-
-class SparkStep(SparkSubmitOperator):
-    """Runs a step under spark-submit."""
-
-    def __init__(
-        self, *, config: Config, command: Sequence[str], dated: bool = True, **kwargs: Any
-    ) -> None:
-        super().__init__(
-            application=str(APPLICATION),
-            conn_id=config.airflow.spark_connection or OWN_CONNECTION,
-            conf=launch_settings(config),
-            name=f"nightrec-{config.name}-{command[0]}",
-            **kwargs,
-        )
-        # Kept out of the templated fields, where braces in a path would be read as Jinja.
-        self.arguments = [*command, "--config", str(config.file)]
-        self.master, self.dated = config.spark.master, dated
-
-    def execute(self, context: Context) -> None:
-        flags = night_arguments(context, self.arguments[0]) if self.dated else []
-        if self.arguments[0] == "ingest" and context["params"].get("allow_shrink"):
-            flags.append("--allow-shrink")
-        self.application_args = [*self.arguments, *flags]
-        # The spark-submit that belongs to this environment's PySpark.
-        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-        self.env_vars = {"PATH": path, "PYSPARK_DRIVER_PYTHON": sys.executable}
-        connection = json.dumps({"conn_type": "spark", "host": self.master})
-        os.environ[f"AIRFLOW_CONN_{OWN_CONNECTION.upper()}"] = connection
-        try:
-            super().execute(context)
-        except AirflowException as error:
-            # The hook gives the exit status only as text.
-            if status := re.search(r"Error code is: (\d+)", str(error)):
-                _raise_if_final(int(status[1]), self.arguments)
-            raise
+        return night_of(context["dag_run"], self.config.timezone) or self.run_command(context)

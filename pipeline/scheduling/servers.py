@@ -19,7 +19,7 @@ import requests
 from pipeline.errors import InputError, NightrecError
 from pipeline.project import Project
 from pipeline.runtime.logs import rotating_log
-from pipeline.runtime.storage import Storage
+from pipeline.runtime.storage import LocalStorage
 from pipeline.scheduling.embedded import EmbeddedAirflow
 
 log = logging.getLogger(__name__)
@@ -42,8 +42,8 @@ def serve(project: Project) -> None:
         _require_free(config.airflow.port, "airflow")
         if own_mlflow:
             _require_free(config.mlflow.port, "mlflow")
-        folder = project.storage.path("servers")
-        keys = _credentials(project.storage)
+        folder = config.home_path / "servers"
+        keys = _credentials(LocalStorage(config.home_path))
         log.info("preparing Airflow")
         airflow.prepare()
         environment = airflow.environment | _airflow_settings(folder, keys)
@@ -142,7 +142,7 @@ def _require_free(port: int, section: str) -> None:
         ) from None
 
 
-def _credentials(storage: Storage) -> dict[str, str]:
+def _credentials(storage: LocalStorage) -> dict[str, str]:
     folder = storage.path("servers")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     keys = storage.read_json(f"servers/{CREDENTIALS}") or {

@@ -9,9 +9,11 @@ from pipeline.config import Config
 from pipeline.runs.context import DATA, FULL
 from pipeline.runs.step import UndatedStep
 from pipeline.scheduling import DATE_TASK
-from pipeline.scheduling.guards import CHAMPION_TASK, IfLive, PublishChampion
-from pipeline.scheduling.operators import SettleDate, SparkStep, Step
+from pipeline.scheduling.guards import CHAMPION_TASK, ChampionStep, IfLive, PublishChampion
+from pipeline.scheduling.operators import Command, SettleDate, SparkStep, Step
 from pipeline.steps.graph import OnFailure, Task, plan
+
+ON_SPARK: dict[type[Command], type[Command]] = {Step: SparkStep, ChampionStep: PublishChampion}
 
 
 def task_policy(config: Config) -> dict[str, Any]:
@@ -28,18 +30,32 @@ def training_place(config: Config) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value}
 
 
+def placed(
+    kind: type[Command], config: Config, spark: bool = False, trains: bool = False, **options: Any
+) -> Command:
+    """A task that runs where the config says: in a pod, under spark-submit, or on the worker."""
+    options |= training_place(config) if trains else {}
+    if config.airflow.kubernetes:
+        from pipeline.scheduling.pods import in_pod
+
+        return in_pod(kind)(config=config, trains=trains, **options)
+    return (ON_SPARK[kind] if spark else kind)(config=config, **options)
+
+
 def night_tasks(config: Config, mode: str = FULL) -> dict[str, BaseOperator]:
     """Add the graph's tasks to the open DAG, with `date` and `publish_champion`. Keyed by id."""
     tasks = plan(config, mode)
     undated = {t.id: _operator(config, t) for t in tasks if isinstance(t.step, UndatedStep)}
-    operators = undated | {DATE_TASK: SettleDate(task_id=DATE_TASK, config=config)}
+    operators = undated | {DATE_TASK: placed(SettleDate, config, task_id=DATE_TASK)}
     chain(*operators.values())
     for task in (task for task in tasks if task.id not in undated):
         operators[task.id] = _operator(config, task)
         for earlier in task.needs + task.after:
             operators[DATE_TASK if earlier.id in undated else earlier.id] >> operators[task.id]
     if training := [t.id for t in tasks if t.node.on_failure == OnFailure.SERVE_CHAMPION]:
-        champion = operators[CHAMPION_TASK] = PublishChampion(task_id=CHAMPION_TASK, config=config)
+        champion = operators[CHAMPION_TASK] = placed(
+            ChampionStep, config, spark=True, task_id=CHAMPION_TASK
+        )
         (
             operators[training[-1]]
             >> champion
@@ -55,13 +71,10 @@ def data_tasks(config: Config) -> list[BaseOperator]:
 
 def _operator(config: Config, task: Task) -> BaseOperator:
     step = task.step
-    options: dict[str, Any] = {"task_id": task.id, "config": config, "command": step.command}
+    options: dict[str, Any] = {"task_id": task.id, "command": step.command}
     if step.exports_live:
-        return IfLive(**options)
+        return placed(IfLive, config, **options)
     if any(set(task.node.modes) - set(need.node.modes) for need in task.needs):
         options["trigger_rule"] = "none_failed"  # it also runs where the mode skips what it needs
-    if step.wants_gpu(config):
-        options |= training_place(config)
-    if step.spark:
-        return SparkStep(dated=not isinstance(step, UndatedStep), **options)
-    return Step(**options)
+    is_dated = not isinstance(step, UndatedStep)
+    return placed(Step, config, step.spark, step.wants_gpu(config), dated=is_dated, **options)

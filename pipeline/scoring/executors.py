@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,7 @@ from models.registry import FALLBACK
 from pipeline.config import Config
 from pipeline.project import Project
 from pipeline.runtime.memory import release_freed_pages
+from pipeline.runtime.places import Mirror, Place, fetched
 from pipeline.scoring.arrow import reason_columns, to_dataset, to_rows
 from pipeline.scoring.policy import Policies
 from pipeline.scoring.training_data import load_data, with_catalogue
@@ -127,15 +129,17 @@ def chance_rows(
 
 
 def recount(
-    folders: dict[str, Path], config: Config, sequences: Files, scratch: Path
-) -> dict[str, Path]:
-    """Make the models' counts anew on `sequences`. Returns the folders to score with."""
+    folders: dict[str, Place], config: Config, sequences: Files, shared: Place
+) -> dict[str, Place]:
+    """Make the models' counts anew on `sequences`. Returns the folders of those that have any."""
     prepare_process(threads=1)
-    project = Project(config)
-    data, folders = load_data(project, sequences), dict(folders)
-    for name, folder in folders.items():
-        model = load_model(folder)
-        if (recounted := model.recounted(data)) is not model:
-            folders[name] = scratch / name
-            save_model(name, with_catalogue(project, recounted), folders[name])
-    return folders
+    project, new = Project(config), dict[str, Place]()
+    data = load_data(project, sequences)
+    with TemporaryDirectory() as scratch:
+        for name, folder in folders.items():
+            model = load_model(fetched(folder, Path(scratch)))
+            if (recounted := model.recounted(data)) is not model:
+                copy = Mirror(new.setdefault(name, shared / name), Path(scratch), pull=False)
+                save_model(name, with_catalogue(project, recounted), copy.path)
+                copy.push()
+    return new

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline.runs.context import Night
+from pipeline.runtime.places import fetched, upload
 from pipeline.runtime.spark import is_local, ship_code, shipping_folder, spark_schema
 from pipeline.scoring.arrow import HISTORY_COLUMNS
 from pipeline.scoring.executors import CHANCES, SCORED, Shipped, chance_rows, list_rows, recount
@@ -23,8 +24,15 @@ MIN_TASKS, USERS_PER_TASK = 4, 10_000
 def with_tonights_counts(night: Night, folders: dict[str, Path], scratch: Path) -> dict[str, Path]:
     """Recount popularity, co-occurrence and repeats. One executor does it, not the driver."""
     ship_code(spark := night.project.spark)
-    task = partial(recount, config=night.config, sequences=sequence_files(night), scratch=scratch)
-    return spark.sparkContext.parallelize([folders], 1).map(task).collect()[0]
+    shared = night.project.storage.shared(scratch)
+    places = {
+        name: f if shared == scratch else shared / "old" / name for name, f in folders.items()
+    }
+    for name, folder in folders.items():
+        upload(folder, places[name])
+    task = partial(recount, config=night.config, sequences=sequence_files(night), shared=shared)
+    (new,) = spark.sparkContext.parallelize([places], 1).map(task).collect()
+    return folders | {name: fetched(place, scratch) for name, place in new.items()}
 
 
 def score(

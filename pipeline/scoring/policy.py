@@ -9,6 +9,7 @@ from pipeline.config.encodings import decoded
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
+from pipeline.runtime.places import place_of, store_error
 from pipeline.scoring.products import products_of, unavailable_items
 from pipeline.tables.declarations import ITEMS
 
@@ -66,10 +67,10 @@ def _ids(config: Config, key: str) -> frozenset[str]:
     if isinstance(given, list):
         return frozenset(given)
     try:
-        lines = decoded(config.resolve(given).read_bytes()).splitlines()
+        lines = decoded(place_of(config, given).read_bytes()).splitlines()
     except OSError as error:
-        raise InputError(
-            f"{given}: cannot be read ({error.strerror}).\n"
+        raise store_error(error) or InputError(
+            f"{given}: cannot be read ({error.strerror or 'no such file'}).\n"
             f"Set publish.{key} to a file with one id a line, or to a list of ids."
         ) from None
     return frozenset(id_ for line in lines for id_ in (line, line.strip().strip('"')) if id_)

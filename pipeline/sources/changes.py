@@ -45,5 +45,5 @@ def scan_source(
 
 def spread(files: list[SourceFile]) -> list[SourceFile]:
     """Files for a sample, evenly spaced back from the last."""
-    size = sum(file.path.stat().st_size for file in files)
+    size = sum(file.state[0] for file in files)
     return files[:: -max(len(files) // SAMPLE_FILES, size // SAMPLE_BYTES) - 1][::-1]

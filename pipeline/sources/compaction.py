@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pipeline.project import Project
 from pipeline.sources.clicks import clicks_view
@@ -16,7 +15,7 @@ from pipeline.sources.days import days_view
 from pipeline.sources.incremental import update_view
 from pipeline.tables import batches
 from pipeline.tables.declarations import COPIES, EVENTS, INT, REJECTS
-from pipeline.tables.files import Files
+from pipeline.tables.files import Files, footer_of
 
 
 def compact_loads(project: Project, dry_run: bool) -> Iterator[str]:
@@ -52,7 +51,7 @@ def _small_loads(files: Files) -> Iterator[Files]:
     files.require_intact()
     group, rows, loads = replace(files, paths=[]), 0, files.by_partition()
     for load in sorted(loads, key=int):
-        count = sum(pq.read_metadata(path).num_rows for path in loads[load])
+        count = sum(footer_of(path).num_rows for path in loads[load])
         if rows + count > batches.TASK_ROWS:
             yield group
             group, rows = replace(files, paths=[]), 0

@@ -3,18 +3,20 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
+from uuid import uuid4
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from pipeline.config.secrets import with_secrets, without_secrets
 from pipeline.config.sources import Source
 from pipeline.errors import InputError, NightrecError
 from pipeline.project import Project
-from pipeline.runtime.spark import spark_path
 from pipeline.sources.discovery import find_files
 from pipeline.sources.source_file import SourceFile
+from pipeline.tables.files import write_frame_to
 
 # The driver's class, and where Debian's package puts it.
 DRIVERS = {"postgresql": ("org.postgresql.Driver", "/usr/share/java/postgresql.jar")}
@@ -55,10 +57,10 @@ def files_of(
     }
     try:
         rows = spark.read.format("jdbc").options(**options).load()
-        choose(rows).write.parquet(spark_path(scratch / section), "overwrite")
+        schema, folder = to_arrow_schema(rows.schema), project.storage.shared(scratch) / uuid4().hex
+        paths = write_frame_to(choose(rows), schema, folder)
     except (Py4JJavaError, PySparkException) as error:
         raise _explained(error, source, section) from None
-    paths = sorted((scratch / section).glob("*.parquet"))
     return [SourceFile(path, source.label) for path in paths]
 
 

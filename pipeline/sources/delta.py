@@ -9,26 +9,28 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from pipeline.errors import InputError
+from pipeline.runtime.places import Place, for_delta, listing, store_error
 from pipeline.sources.source_file import SourceFile
 
 PHYSICAL_NAME = "delta.columnMapping.physicalName"
 
 
-def live_files(root: Path, name: str) -> Iterator[SourceFile]:
+def live_files(root: Place, name: str) -> Iterator[SourceFile]:
     try:
-        table = DeltaTable(root)
+        table = DeltaTable(**for_delta(root))
         added = pa.table(table.get_add_actions()).to_pylist()
         masks = pa.table(table.deletion_vectors())
     except (DeltaError, OSError, pa.ArrowException) as error:
-        raise InputError(f"{name}: this Delta table cannot be read ({error}).") from None
+        problem = InputError(f"{name}: this Delta table cannot be read ({error}).")
+        raise store_error(error) or problem from None
+    there = listing(root)
     kept = {Path(unquote(uri.as_py())).name: mask.values for uri, mask in zip(*masks, strict=True)}
     names = {f.metadata.get(PHYSICAL_NAME, f.name): f.name for f in table.schema().fields}
     for each in added:
-        path = root / unquote(each["path"])
-        if not path.is_file():
+        if (key := unquote(each["path"])) not in there:
             raise InputError(f"{name}: this Delta table lacks its file {each['path']}.")
         values = dict.fromkeys(names.values()) | {
             names.get(key, key): value for key, value in (each.get("partition") or {}).items()
         }
-        own = str(Path(name, unquote(each["path"])))
-        yield SourceFile(path, own, ("Delta",), "", "", name, values, names, kept.get(path.name))
+        own, mask = f"{name}/{key}".removeprefix("./"), kept.get(Path(key).name)
+        yield SourceFile(root / key, own, ("Delta",), "", "", name, values, names, mask, there[key])

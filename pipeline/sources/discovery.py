@@ -3,15 +3,17 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from pipeline.config import Config
 from pipeline.config.schema import SOURCES
+from pipeline.config.sections import is_url
 from pipeline.config.sources import Source
 from pipeline.errors import InputError
 from pipeline.runs.fingerprints import fingerprint
+from pipeline.runtime.places import Listed, Url, fits, listing, matching, place_of, store_error
 from pipeline.sources.delta import live_files
 from pipeline.sources.entries import Entries, Stamp
 from pipeline.sources.source_file import READER_VERSION, SourceFile
@@ -53,30 +55,72 @@ def find_files_and_tables(
     paths = _matches(config, source.path)
     if section == "events":  # the other sections' files may lie in the same folder
         for other in (config.events.orders, *(getattr(config, name) for name in SOURCES[1:])):
-            paths -= _matches(config, other.path) if other and other.path != source.path else set()
+            for path in _matches(config, other.path) if other and other.path != source.path else ():
+                paths.pop(path, None)
     if not paths:
         raise InputError(
-            f"{source.path}: no such file (looked for {config.resolve(source.path)}).\n"
+            f"{source.path}: no such file (looked for {place_of(config, source.path)}).\n"
             f"Set {section}.path in {config.file.name}."
         )
     below = os.path.normpath(config.file.parent) + os.sep
 
     def name_of(path: str) -> str:
-        return path.removeprefix(below) if path.startswith(below) else os.path.relpath(path, below)
+        is_plain = path.startswith(below) or is_url(path)
+        return path.removeprefix(below) if is_plain else os.path.relpath(path, below)
 
     # A Delta table's folder also holds files whose rows were deleted.
-    folders = {Path(each) for each in {path.rpartition(os.sep)[0] for path in paths}}
-    above = {each for folder in folders for each in (folder, *folder.parents)}
-    files, roots = [], [each for each in above if os.access(each / "_delta_log", os.F_OK)]
+    files, roots = [], _delta_roots(config, source.path, paths)
     for root in roots:
-        files += [f for f in live_files(root, name_of(str(root))) if str(f.path) in paths]
-        paths = {path for path in paths if not path.startswith(f"{root}{os.sep}")}
-    files += [SourceFile(Path(path), name_of(path)) for path in paths]
-    return sorted(files, key=lambda file: str(file.path)), [name_of(str(root)) for root in roots]
+        live = live_files(place_of(config, root), name_of(root))
+        files += [file for file in live if str(file.place) in paths]
+        paths = {path: each for path, each in paths.items() if not path.startswith(f"{root}/")}
+    files += [SourceFile(place_of(config, p), name_of(p), listed=each) for p, each in paths.items()]
+    return sorted(files, key=lambda file: str(file.place)), list(map(name_of, roots))
 
 
-def _matches(config: Config, pattern: str) -> set[str]:
+def _delta_roots(config: Config, pattern: str, paths: Iterable[str]) -> list[str]:
+    folders = {path.rpartition("/")[0] for path in paths}
+    above = {
+        each[: slash.start()]
+        for each in folders
+        for slash in re.finditer(r"(?<![:/])/", f"{each}/")
+    }
+    if not is_url(pattern):
+        return [each for each in above if os.access(f"{each}/_delta_log", os.F_OK)]
+    start = Url.parse(re.sub(r"[^/]*[*?\[].*", "", pattern))  # one listing tells of all below it
+    inside = {str((start / key).parent) for key in matching(start, "**/_delta_log")}
+    outside = (each for each in above if str(start).startswith(f"{each}/") and "=" not in each)
+    return [*(inside & above), *(each for each in outside if _has_log(Url.parse(each)))]
+
+
+def _has_log(folder: Url) -> bool:
+    try:
+        return bool(listing(folder / "_delta_log", recursive=False))
+    except OSError as error:
+        if isinstance(store_error(error), InputError):  # the role may read only its own prefix
+            return False
+        raise
+
+
+def _in_bucket(config: Config, pattern: str) -> dict[str, Listed | None]:
+    start = Url.parse(re.sub(r"[^/]*[*?\[].*", "", pattern))
+    rest = [part for part in Url.parse(pattern).key.removeprefix(start.key).split("/") if part]
+    if not rest and start.is_file():
+        return {str(start): None}
+    found: dict[str, Listed | None] = {}
+    for key, each in listing(start).items():
+        *folders, name = parts = key.split("/")
+        is_data = not any(map(NO_DATA.fullmatch, [name, *(f for f in folders if "=" not in f)]))
+        if each.size is not None and is_data and fits(parts, [*rest, "**"]):
+            found[str(start / key)] = each
+    home = f"{Url.parse(config.home)}/" if is_url(config.home) else "/"
+    return {url: each for url, each in found.items() if not url.startswith(home)}
+
+
+def _matches(config: Config, pattern: str) -> dict[str, Listed | None]:
     """Paths as text: with thousands of files, Path's methods would be most of a quiet ingest."""
+    if is_url(pattern):
+        return _in_bucket(config, pattern)
     base, matches = config.file.parent, [config.resolve(pattern)]
     if not matches[0].exists():
         # Path.glob takes no absolute pattern.
@@ -84,7 +128,7 @@ def _matches(config: Config, pattern: str) -> set[str]:
         matches = [base / match for match in found if not NO_DATA.fullmatch(Path(match).name)]
     home = os.path.normpath(config.home_path) + os.sep
     paths = {path for match in matches for path in _files_in(os.path.normpath(match))}
-    return {path for path in paths if not path.startswith(home)} - {str(config.file)}
+    return dict.fromkeys(path for path in paths - {str(config.file)} if not path.startswith(home))
 
 
 def _files_in(path: str) -> Iterator[str]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
+from pipeline.runtime.places import Place
 from pipeline.tables.batches import write, write_rows
 from pipeline.tables.declarations import EVENT_VALUES, EVENTS, Table
 from pipeline.tables.files import Files
@@ -46,12 +46,15 @@ def update_view(
         return tables.version(table)
     events = replace(events, paths=[path for load in sorted(stale) for path in loads.get(load, [])])
     with project.storage.scratch() as scratch:
-        paths = _write_view(project, view, events, scratch, spark)
+        root = project.storage.shared(scratch)
+        paths = _write_view(project, view, events, root, spark)
         note = {"events_version": events_version, "loads": wanted}
-        return tables.commit(Files(table, scratch, paths), stale, note)
+        return tables.commit(Files(table, root, paths), stale, note)
 
 
-def _write_view(project: Project, view: View, events: Files, root: Path, spark: bool) -> list[Path]:
+def _write_view(
+    project: Project, view: View, events: Files, root: Place, spark: bool
+) -> list[Place]:
     partition = view.table.partition
     if spark:
         batches = events.batches(project.spark, COLUMNS).map(view.transform)

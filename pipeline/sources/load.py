@@ -34,7 +34,8 @@ class Part(NamedTuple):
 
 class Load:
     def __init__(self, stored: Stored, changed: list[str], scratch: Path) -> None:
-        self.stored, self.changed, self.scratch = stored, changed, scratch
+        self.stored, self.changed = stored, changed
+        self.scratch = stored.project.storage.shared(scratch)
         self.project, self.number = stored.project, stored.next_load()
         self.by_id = self.project.config.events.columns.id is not None
         self.is_outdated = pc.field("source_file").isin(pa.array(changed, TEXT))
@@ -65,7 +66,7 @@ class Load:
 
         def flagged(table: Table, flag: bool) -> Files:
             root = self.scratch / f"copy={flag}"
-            return Files(table, root, [path for path in paths if root in path.parents])
+            return Files(table, root, [path for path in paths if str(path).startswith(f"{root}/")])
 
         return flagged(EVENTS, False), flagged(COPIES, True)
 

@@ -11,7 +11,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from pipeline.errors import InputError
 from pipeline.project import Project
-from pipeline.runtime.spark import spark_path
+from pipeline.runtime.places import Place
 from pipeline.sources.date_order import MONTH_FIRST, in_iso, infer_date_orders, with_readings
 from pipeline.sources.entries import EPOCH, Entries, blank_entry, instant, total
 from pipeline.sources.free_form_dates import DAY_NUMBERS
@@ -19,7 +19,7 @@ from pipeline.sources.parsing import UNREADABLE_TIME, ZERO_TIME, classify
 from pipeline.tables.batches import ROW_GROUP_ROWS
 from pipeline.tables.declarations import Table
 from pipeline.tables.erased import erased_hashes
-from pipeline.tables.files import Files
+from pipeline.tables.files import Files, write_frame_to
 
 # Scratch files last only for one load, so they are written the quickest way.
 SCRATCH_OPTIONS = {
@@ -48,15 +48,15 @@ def parse_files(
 ) -> tuple[Files, Entries]:
     """Free-form dates are slow, so they are tried only where needed. `others` stay as they are."""
     config, erased = project.config, sorted(erased_hashes(project.tables))
-    events, orders = config.events, dict[str, str]()
+    events, orders, shared = config.events, dict[str, str](), project.storage.shared(scratch)
 
     def attempt(counts_steps: bool = False) -> tuple[Files, Entries, Counter[str]]:
-        parsed = _written(classify(text, events, config.clicks, erased, counts_steps), scratch)
+        parsed = _written(classify(text, events, config.clicks, erased, counts_steps), shared)
         return parsed, *_count(project, parsed, names)
 
     parsed, read, reasons = attempt()
     if reasons[UNREADABLE_TIME] and events.time_format == "auto":
-        text = _written(with_readings(text, config.timezone), scratch).frame(project.spark)
+        text = _written(with_readings(text, config.timezone), shared).frame(project.spark)
         orders = dict.fromkeys(names, events.date_order)
         if events.date_order == "auto":
             orders = infer_date_orders(text, {e["date_order"] for e in others.values()} - {None})
@@ -69,13 +69,14 @@ def parse_files(
     return parsed, {name: entry | {"date_order": orders.get(name)} for name, entry in read.items()}
 
 
-def _written(rows: DataFrame, scratch: Path) -> Files:
+def _written(rows: DataFrame, shared: Place) -> Files:
     """Write rows to scratch Parquet, which is quicker than Spark's cache and takes no memory."""
-    folder = scratch / uuid4().hex
-    rows.write.options(**SCRATCH_OPTIONS).parquet(spark_path(folder))
     columns = {each.name: each.type for each in to_arrow_schema(rows.schema)}
-    table = Table("scratch", "Rows between two jobs of a load.", columns)
-    return Files(table, folder, sorted(folder.glob("*.parquet")))
+    table, folder = (
+        Table("scratch", "Rows between two jobs of a load.", columns),
+        shared / uuid4().hex,
+    )
+    return Files(table, folder, write_frame_to(rows, table.schema, folder, (), **SCRATCH_OPTIONS))
 
 
 def _count(project: Project, parsed: Files, names: list[str]) -> tuple[Entries, Counter[str]]:

@@ -62,7 +62,7 @@ def own_columns(
         found = find_files(project.config, orders, "events.orders")
         joined = read_source(project, found, orders, "events.orders", scratch)
     for schema, group in groups.items():
-        frame = read_files(project.spark, schema, group)
+        frame = read_files(project.spark, schema, group, project.storage.shared(scratch))
         yield Group(schema, group, reshaped(frame, schema, source, joined, group[0].name))
 
 

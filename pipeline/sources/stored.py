@@ -76,7 +76,7 @@ class Stored:
             self.is_whole = False
         if self.is_whole:
             return files
-        return replace(files, paths=sorted(set(files.paths) - set(files.damaged())))
+        return replace(files, paths=sorted(set(files.paths) - set(files.damaged()), key=str))
 
     def _is_behind(self) -> bool:
         """Whether a table, or the end of its log, has gone."""

@@ -6,6 +6,7 @@ from pipeline.report import ReportResult, report_key, write_report
 from pipeline.runs.context import FULL, Night
 from pipeline.runs.results import EvaluateResult, PublishResult, ValidateResult
 from pipeline.runs.step import NightStep
+from pipeline.runtime.places import fetched
 
 
 class Report(NightStep[ReportResult]):
@@ -23,6 +24,7 @@ class Report(NightStep[ReportResult]):
         published, key = night.result(PublishResult), report_key(night)
         evaluated = night.find(EvaluateResult) if night.mode == FULL else None
         versions = published.versions | (evaluated.versions if evaluated else {})
-        page = night.project.storage.path(key)
-        Registry(night.project).attach_report(published.model, versions[published.model], page)
+        with night.project.storage.scratch() as scratch:
+            page = fetched(night.project.storage.path(key), scratch)
+            Registry(night.project).attach_report(published.model, versions[published.model], page)
         return ReportResult(files=[key])

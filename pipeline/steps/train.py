@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from datetime import UTC, date, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from pipeline.config import Config, load_config
@@ -14,6 +15,7 @@ from pipeline.runs.fingerprints import files_fingerprint, fingerprint
 from pipeline.runs.results import SequencesResult, TrainResult
 from pipeline.runs.step import NightStep
 from pipeline.runtime.logs import log_to_stderr
+from pipeline.runtime.places import Mirror
 from pipeline.scoring.training_data import load_split, snapshots_content, with_catalogue
 
 if TYPE_CHECKING:
@@ -76,6 +78,10 @@ class Train(NightStep[TrainResult]):
 
     def train(self, night: Night, device: "torch.device") -> TrainResult:
         """Train and store the stages. Under torchrun every rank runs this, and the first stores."""
+        with night.project.storage.scratch() as scratch:
+            return self._train(night, device, scratch)
+
+    def _train(self, night: Night, device: "torch.device", scratch: Path) -> TrainResult:
         from models.artifacts import load_model, save_model
         from models.training.distributed import rank
         from models.training.stages import train_stages
@@ -85,20 +91,22 @@ class Train(NightStep[TrainResult]):
         config, storage, name = night.config, night.project.storage, self.model
         data = night.result(SequencesResult).fingerprint
         setup = fingerprint(self.version, data, self.inputs(night), self.rerun_key(night))
+        checkpoints = Mirror(storage.path(night.key("checkpoints", name, setup)), scratch)
+        stored = Mirror(storage.path(night.key("models", name)), scratch, pull=False)
         options = TrainingOptions(
             seed=config.seed,
             device=device,
             exclude_seen=config.publish.exclude_seen,
-            checkpoints=storage.path(night.key("checkpoints", name, setup)),
+            checkpoints=checkpoints.path,
+            on_checkpoint=checkpoints.push,
             show_progress=not rank(),
             on_epoch=_log_epoch,
         )
-        split, folder = load_split(night), storage.path(night.key("models", name))
+        split, folder = load_split(night), stored.path
         for note in split.notes:
             log.warning(note)
-        with storage.scratch() as scratch:
-            weights = {m: trained_weights(night, m, scratch) for m in self.needs_models(config)}
-            members = {member: load_model(stages / "fit") for member, stages in weights.items()}
+        weights = {m: trained_weights(night, m, scratch) for m in self.needs_models(config)}
+        members = {member: load_model(stages / "fit") for member, stages in weights.items()}
         warm, lineage = plan_start(night, name, split)
         settings = config.model_settings[name]
         stages: dict[str, dict[str, Any]] = {}
@@ -115,6 +123,7 @@ class Train(NightStep[TrainResult]):
             stages[stage.name] = {"cutoff": cutoff, "epochs": stage.epochs, "curve": stage.curve}
             if found := stage.blend_trainer:
                 stages[stage.name] |= {"recall": found.recall, "worth": found.worth}
+        stored.push()
         return TrainResult(
             weights=files_fingerprint(folder.glob("*/*")),
             settings=stage.model.settings(),

@@ -9,7 +9,6 @@ import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 from uuid import uuid4
 
@@ -19,6 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from pipeline.runtime.places import Place, creatable, located
 from pipeline.runtime.spark import ship_code
 
 if TYPE_CHECKING:
@@ -92,19 +92,22 @@ def merge_neighbours(batches: Batches, count: int) -> Batches:
     return pieces.partitionBy(count, int).values().mapPartitions(_joined)
 
 
-def write(batches: Batches, root: Path, partition: tuple[str, ...]) -> list[Path]:
+def write(batches: Batches, root: Place, partition: tuple[str, ...]) -> list[Place]:
     """Write Parquet files, and return their paths. A failed attempt's files may lie beside them."""
-    return sorted(batches.flatMap(partial(write_rows, root=root, partition=partition)).collect())
+    return sorted(
+        batches.flatMap(partial(write_rows, root=root, partition=partition)).collect(), key=str
+    )
 
 
-def write_rows(rows: pa.Table, root: Path, partition: tuple[str, ...]) -> Iterator[Path]:
+def write_rows(rows: pa.Table, root: Place, partition: tuple[str, ...]) -> Iterator[Place]:
     if not len(rows):
         return
     if not partition:
-        root.mkdir(parents=True, exist_ok=True)
-        path = root / f"{uuid4().hex}.parquet"
-        pq.write_table(rows, path, ROW_GROUP_ROWS, use_dictionary=IN_DICTIONARIES)
-        yield path
+        system, path = located(place := creatable(root / f"{uuid4().hex}.parquet"))
+        pq.write_table(
+            rows, path, ROW_GROUP_ROWS, use_dictionary=IN_DICTIONARIES, filesystem=system
+        )
+        yield place
         return
     name, values = partition[0], rows[partition[0]].unique()
     for value in values:
@@ -119,7 +122,7 @@ def with_constants(rows: pa.Table, **constants: pa.Scalar) -> pa.Table:
 
 
 def _read(part: ds.Dataset, columns: list[str], where: pc.Expression | None) -> pa.Table:
-    _freeze_imports()
+    freeze_imports()
     return part.to_table(columns, where, use_threads=False).combine_chunks()
 
 
@@ -142,12 +145,12 @@ def _packed(rows: pa.Table) -> bytes:
 
 
 def _joined(pieces: Iterable[bytes]) -> Iterator[pa.Table]:
-    _freeze_imports()
+    freeze_imports()
     if found := [pa.ipc.open_stream(piece).read_all() for piece in pieces]:
         yield pa.concat_tables(found)
 
 
-def _freeze_imports() -> None:
+def freeze_imports() -> None:
     """Keep a worker from rescanning its imports, which costs 0.2 s between two tasks."""
     sys.path_importer_cache.clear()  # each entry has it read one of Spark's archives again
     if not gc.get_freeze_count():

@@ -4,11 +4,13 @@ import json
 import logging
 import re
 import shutil
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import pyarrow as pa
@@ -16,8 +18,19 @@ from deltalake import CommitProperties, DeltaTable, Schema
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction
 
-from pipeline.errors import DamageError, InputError
+from pipeline.errors import DamageError, InputError, NightrecError
 from pipeline.runtime.locks import Locks
+from pipeline.runtime.places import (
+    Listed,
+    Place,
+    below,
+    copy_file,
+    creatable,
+    for_delta,
+    listing,
+    located,
+    store_error,
+)
 from pipeline.runtime.storage import Storage
 from pipeline.tables.declarations import BY_ITSELF, FROM_BACKUP, Table
 from pipeline.tables.files import Files, Rows, checked_row_count, partition_of, write_files
@@ -32,13 +45,23 @@ COMMIT_ATTEMPTS = 3
 Partitions = Collection[Any] | None
 
 
+class _Handle(NamedTuple):
+    """An open table, which serves for as long as its log is listed the same."""
+
+    log: dict[str, Listed]
+    delta: DeltaTable
+    notes: list[dict[str, Any]]  # the last, once it has been read
+
+
 class Tables:
     """A project's Delta tables."""
 
     def __init__(self, storage: Storage, locks: Locks, replaced_days: int) -> None:
         self.storage, self.locks, self.replaced_days = storage, locks, replaced_days
+        self._handles: dict[tuple[str, int | None], _Handle] = {}
+        self._unchanged: dict[str, list[Place]] = {}
 
-    def path(self, table: Table) -> Path:
+    def path(self, table: Table) -> Place:
         return self.storage.path(f"tables/{table.name}")
 
     def version(self, table: Table) -> int:
@@ -51,9 +74,11 @@ class Tables:
         delta = self._open(table)
         if delta is None:
             return {}
-        # The last commit may be someone else's, such as a vacuum.
-        commits = (commit for limit in (1, None) for commit in delta.history(limit))
-        return next((json.loads(each[NOTE_KEY]) for each in commits if NOTE_KEY in each), {})
+        if not (notes := self._handles[table.name, None].notes):
+            # The last commit may be someone else's, such as a vacuum.
+            commits = (commit for limit in (1, None) for commit in delta.history(limit))
+            notes.append(next((json.loads(c[NOTE_KEY]) for c in commits if NOTE_KEY in c), {}))
+        return deepcopy(notes[0])
 
     def notes(self, table: Table) -> list[dict[str, Any]]:
         """What every commit by nightrec recorded, oldest first."""
@@ -62,12 +87,15 @@ class Tables:
         return [json.loads(commit[NOTE_KEY]) for commit in commits if NOTE_KEY in commit]
 
     def files(self, table: Table, version: int | None = None) -> Files:
-        delta, root = self._open(table, version), self.path(table)
+        return self._files_of(table, self._open(table, version))
+
+    def _files_of(self, table: Table, delta: DeltaTable | None) -> Files:
+        root = self.path(table)
         added = pa.table(delta.get_add_actions()).select(["path", "size_bytes"]) if delta else None
-        sizes = (
+        sizes: dict[Place, int] = (
             {root / each["path"]: each["size_bytes"] for each in added.to_pylist()} if added else {}
         )
-        return Files(table, root, sorted(sizes), sizes)
+        return Files(table, root, sorted(sizes, key=_by_parts), sizes)
 
     def is_intact(self, table: Table, version: int | None = None, day: date | None = None) -> bool:
         """Whether a version's files are there at their committed sizes.
@@ -96,8 +124,19 @@ class Tables:
     def staged(self, table: Table, rows: Rows) -> Iterator[Files]:
         """Write files that no reader sees, and remove them again unless they are committed."""
         with self.storage.scratch() as scratch:
-            root = scratch / table.name
+            root = self.storage.shared(scratch) / table.name
             yield Files(table, root, write_files(table, rows, root))
+
+    @contextmanager
+    def unchanged(self, table: Table) -> Iterator[None]:
+        """In this block, commit to the table only if no one else has since the block began."""
+        is_outermost = table.name not in self._unchanged
+        self._unchanged.setdefault(table.name, self.files(table).paths)
+        try:
+            yield
+        finally:
+            if is_outermost:
+                del self._unchanged[table.name]
 
     def commit(
         self,
@@ -114,7 +153,7 @@ class Tables:
             if strays := set(staged.by_partition()) - set(filters[0][2]):
                 raise ValueError(f"{table.name}: rows outside the replaced partitions: {strays}")
         counts = [checked_row_count(table, path) for path in staged.paths]
-        properties = CommitProperties(custom_metadata={NOTE_KEY: json.dumps(note or {})})
+        properties = CommitProperties({NOTE_KEY: json.dumps(note or {})}, max_commit_retries=0)
         # delta-rs lets two writers of one new partition both succeed, so writers take turns.
         with self.locks.hold(f"table-{table.name}"):
             self._prepare(table)
@@ -124,8 +163,17 @@ class Tables:
                 if count
             ]
             for attempt in range(1, COMMIT_ATTEMPTS + 1):
+                # The commit is a conditional write of the version after this one. So once the
+                # locks prove to be held still, no later holder's commit can come before it.
+                delta = self._opened(table)
+                self.locks.require_held()
+                if self._unchanged.get(table.name) not in (
+                    None,
+                    self._files_of(table, delta).paths,
+                ):
+                    raise NightrecError(f"Another run has changed {table.name}.\nRun this again.")
                 try:
-                    DeltaTable(self.path(table)).create_write_transaction(
+                    delta.create_write_transaction(
                         actions,
                         mode,
                         table.schema,
@@ -137,7 +185,10 @@ class Tables:
                 except CommitFailedError:  # a writer from outside nightrec, such as a vacuum
                     if attempt == COMMIT_ATTEMPTS:
                         raise
-            return self.version(table)
+            delta = self._opened(table)
+            if table.name in self._unchanged:
+                self._unchanged[table.name] = self._files_of(table, delta).paths
+            return delta.version()
 
     def write(
         self,
@@ -164,8 +215,9 @@ class Tables:
             delta = self._open(table)
             if delta is None:
                 return 0
-            count = len(delta.vacuum(24 * days, dry_run, False, full=True))
-            for folder in sorted(self.path(table).rglob("*=*"), reverse=True):
+            self.locks.require_held()
+            count, root = len(delta.vacuum(24 * days, dry_run, False, full=True)), self.path(table)
+            for folder in sorted(root.rglob("*=*"), reverse=True) if isinstance(root, Path) else ():
                 if not dry_run and folder.is_dir() and not any(folder.iterdir()):
                     folder.rmdir()
             return count
@@ -182,30 +234,51 @@ class Tables:
             if self._open(table) is None:
                 return
             self._prepare(table)
-            note, (last,) = self.note(table), DeltaTable(self.path(table)).history(1)
+            note, (last,) = self.note(table), self._opened(table).history(1)
             # A checkpoint holds no note, and only the last commit is sure to stay.
             if note and NOTE_KEY not in last:
                 self.commit(Files(table, self.path(table), []), note=note, mode="append")
-            DeltaTable(self.path(table)).create_checkpoint()
-            DeltaTable(self.path(table)).cleanup_metadata()
+            self._opened(table).create_checkpoint()
+            self._opened(table).cleanup_metadata()
+
+    def _opened(self, table: Table) -> DeltaTable:
+        if (delta := self._open(table)) is None:
+            raise _damaged_log(table, self.path(table))
+        return delta
 
     def _open(self, table: Table, version: int | None = None) -> DeltaTable | None:
-        path = self.path(table)
-        if version == -1 or not (commits := sorted(path.glob("_delta_log/*.json"))):
+        path, old = self.path(table), self._handles.get((table.name, version))
+        folder = path / "_delta_log"
+        listed = {} if version == -1 else listing(folder, recursive=False)
+        if not (commits := sorted(name for name in listed if name.endswith(".json"))):
             return None
+        if old and old.log == listed:
+            return old.delta
+        self._handles = {
+            key: each
+            for key, each in self._handles.items()
+            if key[0] != table.name or key[1] is None
+        }
+        self._handles.pop((table.name, version), None)
         try:
             # delta-rs would take an empty file for a commit that changed nothing.
-            _require_whole(table, [commit for commit in commits if not commit.stat().st_size])
-            delta = DeltaTable(path, version)
+            _require_whole(table, [folder / name for name in commits if not listed[name].size])
+            if old and version is None and old.log.items() <= listed.items():
+                (delta := old.delta).update_incremental()
+            else:
+                delta = DeltaTable(**for_delta(path), version=version)
         except (DeltaError, OSError) as error:
-            _require_whole(table, commits)
-            raise _damaged_log(table, path / "_delta_log") from error
+            if store_error(error):  # an outage is no damage, for which a table may be dropped
+                raise
+            _require_whole(table, [folder / name for name in commits])
+            raise _damaged_log(table, folder) from error
         found = int(delta.metadata().configuration.get(FORMAT_PROPERTY, 1))
         if found > table.format:
             raise InputError(
                 f"{path}: table format {found} is newer than this nightrec reads "
                 f"({table.format}).\nUpgrade nightrec."
             )
+        self._handles[table.name, version] = _Handle(listed, delta, [])
         return delta
 
     def _prepare(self, table: Table) -> None:
@@ -231,8 +304,8 @@ class Tables:
                 delta.alter.add_columns(Schema.from_arrow(pa.schema(new)).fields)
         else:
             DeltaTable.create(
-                self.path(table),
-                table.schema,
+                **for_delta(self.path(table)),
+                schema=table.schema,
                 partition_by=list(table.partition),
                 name=table.name,
                 description=table.about,
@@ -240,22 +313,29 @@ class Tables:
                 raise_if_key_not_exists=False,
             )
 
-    def _adopt(self, staged: Files, path: Path, rows: int) -> AddAction:
-        relative = path.relative_to(staged.root).with_name(f"{uuid4().hex}.parquet")
-        target = self.path(staged.table) / relative
-        target.parent.mkdir(parents=True, exist_ok=True)
-        stat = Path(shutil.move(path, target)).stat()
+    def _adopt(self, staged: Files, path: Place, rows: int) -> AddAction:
+        relative = below(path, staged.root).with_name(f"{uuid4().hex}.parquet")
+        target = creatable(self.path(staged.table) / relative)
+        if isinstance(path, Path) and isinstance(target, Path):
+            shutil.move(path, target)
+        else:
+            copy_file(path, target)
+        system, where = located(target)
         return AddAction(
             relative.as_posix(),
-            stat.st_size,
+            system.get_file_info(where).size,
             partition_of(path, staged.root),
-            stat.st_mtime_ns // 1_000_000,
+            time.time_ns() // 1_000_000,
             True,
             json.dumps({"numRecords": rows}),
         )
 
 
-def _require_whole(table: Table, commits: list[Path]) -> None:
+def _by_parts(place: Place) -> list[str]:
+    return str(place).split("/")
+
+
+def _require_whole(table: Table, commits: list[Place]) -> None:
     for commit in commits:
         try:
             json.loads(commit.read_bytes().rstrip().rpartition(b"\n")[2])
@@ -263,6 +343,6 @@ def _require_whole(table: Table, commits: list[Path]) -> None:
             raise _damaged_log(table, commit) from None
 
 
-def _damaged_log(table: Table, path: Path) -> DamageError:
+def _damaged_log(table: Table, path: Place) -> DamageError:
     first = "" if table.rebuild in (FROM_BACKUP, BY_ITSELF) else "Move the table's folder away. "
     return DamageError(path, first + table.rebuild)

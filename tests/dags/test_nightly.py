@@ -230,3 +230,27 @@ def test_an_experiment_takes_its_params_and_publishes_nothing(
     assert run_on_ready_data(airflow_of(project), dag, **params)
     assert logged in "".join(capfd.readouterr())
     assert project.live_date() == date(2025, 3, 30)
+
+
+def test_a_folder_of_configs_gives_each_shop_its_dags_and_pods_need_only_the_config(tmp_path):
+    remote = {"home": "s3://a/b", "locks": "${NONE}", "mlflow": {"tracking_uri": "${NONE}"}}
+    project = make_project(tmp_path, name="north", airflow={"kubernetes": {"image": "a"}}, **remote)
+    make_project(tmp_path / "south", {"a": ""}, name="south")
+    (tmp_path / "broken.yaml").write_text("evnets: {}")
+    program = """
+import json, sys
+from airflow.dag_processing.dagbag import DagBag
+from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator as Pod
+bag = DagBag(sys.argv[1])
+pods = {name: {isinstance(each, Pod) for each in dag.tasks} for name, dag in bag.dags.items()}
+print(json.dumps([bag.import_errors, {name: list(each) for name, each in pods.items()}]))
+"""
+    environment = EmbeddedAirflow(project.config).environment | {"NIGHTREC_CONFIG": str(tmp_path)}
+    command = [sys.executable, "-c", program, environment["AIRFLOW__CORE__DAGS_FOLDER"]]
+    errors, dags = json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
+    assert errors == {}
+    assert dags == {"nightrec_bad_configs": [False]} | {
+        f"nightrec_{shop}_{kind}": [shop == "north"]
+        for shop in ("north", "south")
+        for kind in ("nightly", "prune", "tune", "study")
+    }

@@ -42,7 +42,7 @@ def test_the_dockerfile_passes_its_linter():
 def test_compose_has_no_default_password_and_publishes_on_loopback(tmp_path, profile):
     settings = tmp_path / "env"
     command = [program("docker-compose"), "-f", DOCKER / "compose.yaml", "--env-file", settings]
-    command += ["--profile", profile, "config", "--format", "json"]
+    command += ["--profile", profile, "--profile", "s3", "config", "--format", "json"]
     settings.touch()
     assert "make-env.sh" in subprocess.run(command, capture_output=True, text=True).stderr
     settings.unlink()
@@ -55,6 +55,8 @@ def test_compose_has_no_default_password_and_publishes_on_loopback(tmp_path, pro
         "airflow-init"
     ]
     assert len(services["postgres"]["environment"]["POSTGRES_PASSWORD"]) == 48
+    password = services["minio"]["environment"]["MINIO_ROOT_PASSWORD"]
+    assert services["spark-worker"]["environment"]["AWS_SECRET_ACCESS_KEY"] == password != ""
     (scheduler,) = (each for name, each in services.items() if "scheduler" in name)
     assert ("nvidia" in json.dumps(scheduler)) == (profile == "gpu")
 

@@ -111,7 +111,7 @@ def _next_steps(night: Night, task_log: Path) -> str:
     return "\n".join(
         [
             "Where to look next",
-            f"  report     {short(night.project.storage.path(report_key(night)))}",
+            f"  report     {short(night.config.home_path / report_key(night))}",
             f"  lists      {nightrec} export live --to live.csv -c {config}",
             f"  both UIs   {nightrec} up -c {config}",
             f"  task logs  {short(task_log)}",

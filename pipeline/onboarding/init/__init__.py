@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from pipeline.config.loading import config_from
+from pipeline.config.sections import is_url
 from pipeline.errors import InputError
 from pipeline.onboarding.init.doubts import describe_filling, doubt_events
 from pipeline.onboarding.init.draft import Draft
@@ -113,7 +114,11 @@ def _describe_events(draft: Draft, sample: Sample) -> Roles:
 
 def _unmapped(content: dict[str, Any]) -> dict[str, Any]:
     """Cut a config down to what is needed to find and open the sources."""
-    kept = {key: content[key] for key in content if key in ("name", "home", "timezone", "spark")}
+    kept = {
+        key: content[key]
+        for key in content
+        if key in ("name", "home", "locks", "mlflow", "timezone", "spark")
+    }
     for section in REQUIRED.keys() & content.keys():
         own = {k: v for k, v in content[section].items() if k not in ("features", "encoder")}
         basket = {"basket": own.get("columns", {}).get("basket")} if "orders" in own else {}
@@ -131,7 +136,7 @@ def _name(path: str) -> str:
 
 def _config_path(file: Path, path: str) -> str:
     """Make a path below the config's folder relative, so that both can move together."""
-    if path.startswith("jdbc:"):
+    if path.startswith("jdbc:") or is_url(path):
         return path
     source = Path(os.path.normpath(Path(path).expanduser().absolute()))
     folder = Path(os.path.normpath(file.parent))

@@ -2,6 +2,7 @@
 
 import re
 from functools import reduce
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -9,8 +10,10 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from pipeline.runtime.places import Place, Url
 from pipeline.runtime.spark import literal_path
 from pipeline.sources.formats.schema import CSV, JSON_LINES, FileSchema
+from pipeline.sources.formats.through_bucket import staged_records
 from pipeline.sources.source_file import SourceFile
 
 MALFORMED, RAW, URI = "_malformed", "_raw", "_uri"
@@ -55,18 +58,34 @@ def inside(text: Column, path: tuple[str, ...]) -> Column:
     return reduce(lambda outer, key: keys_of(outer)[key], path, text)
 
 
-def read_files(spark: SparkSession, schema: FileSchema, files: list[SourceFile]) -> DataFrame:
+class Opened(NamedTuple):
+    """Files on a disk that Spark reaches, or their `records` from a bucket."""
+
+    spark: SparkSession
+    paths: list[str]
+    records: DataFrame | None
+
+    def lines(self) -> DataFrame:
+        if self.records is not None:
+            return self.records.toDF("value", URI)
+        return self.spark.read.text(self.paths, recursiveFileLookup=True).select("value", _uri())
+
+
+def read_files(
+    spark: SparkSession, schema: FileSchema, files: list[SourceFile], shared: Place
+) -> DataFrame:
     """The files' own columns and their folders', with `source_file`, RAW, MALFORMED and URI."""
     read = {CSV: _read_csv, JSON_LINES: _read_json}.get(schema.format, _read_parquet)
     own = list(map(field, range(len(schema.names))))
-    frame = read(spark, schema, [literal_path(file.path) for file in files], own)
-    # Rows name their file by its URI, which is spelled with one slash.
+    records = staged_records(spark, schema, files, shared) if isinstance(shared, Url) else None
+    frame = read(Opened(spark, [literal_path(file.path) for file in files], records), schema, own)
+    # Rows from a disk name their file by its URI, which is spelled with one slash.
     uris = {
         unquote(uri).removeprefix("file://"): uri.replace("///", "/", 1)
         for uri in frame.inputFiles()
     }
     known = {
-        "_path": [uris[str(file.path)] for file in files],
+        "_path": [uris.get(str(file.path), str(file.path)) for file in files],
         "_name": [file.name for file in files],
     }
     for n, name in enumerate(schema.folder_names, len(own)):
@@ -91,11 +110,11 @@ def _with_raw(frame: DataFrame, fields: list[str], separator: str) -> DataFrame:
     return frame.where(is_filled).withColumn(RAW, F.concat_ws(separator, *text))
 
 
-def _read_parquet(
-    spark: SparkSession, schema: FileSchema, paths: list[str], fields: list[str]
-) -> DataFrame:
-    frame = spark.read.option("recursiveFileLookup", True).parquet(*paths)
-    frame = frame.select("*", _uri()).toDF(*fields, URI)
+def _read_parquet(opened: Opened, schema: FileSchema, fields: list[str]) -> DataFrame:
+    if (frame := opened.records) is None:
+        frame = opened.spark.read.option("recursiveFileLookup", True).parquet(*opened.paths)
+        frame = frame.select("*", _uri())
+    frame = frame.toDF(*fields, URI)
     for name, kind in zip(fields, schema.parquet_schema, strict=False):
         if kind.startswith("timestamp") and frame.schema[name].dataType == T.LongType():
             # Spark reads pandas' nanoseconds as plain counts.
@@ -105,35 +124,38 @@ def _read_parquet(
     return _with_raw(frame, fields, ",").withColumn(MALFORMED, F.lit(None).cast("string"))
 
 
-def _read_csv(
-    spark: SparkSession, schema: FileSchema, paths: list[str], fields: list[str]
-) -> DataFrame:
+def _read_csv(opened: Opened, schema: FileSchema, fields: list[str]) -> DataFrame:
     spare = ["_spare"] * schema.ends_in_separator
     read = (
         _parse_lines if schema.quotes in ("doubled", "backslash") or schema.spaced else _split_lines
     )
-    frame = read(spark, schema, paths, fields + spare)
+    frame = read(opened, schema, fields + spare)
     if not spare:
         return frame
     is_too_long = ~is_blank(*spare)
     return frame.withColumn(MALFORMED, F.coalesce(MALFORMED, F.when(is_too_long, F.col(RAW))))
 
 
-def _parse_lines(
-    spark: SparkSession, schema: FileSchema, paths: list[str], fields: list[str]
-) -> DataFrame:
-    frame = spark.read.csv(
-        paths,
-        T.StructType([T.StructField(name, T.StringType()) for name in (*fields, MALFORMED)]),
-        sep=schema.separator.replace("\\", "\\\\"),
-        header=schema.header,
-        quote="" if schema.quotes == "none" else '"',
-        escape="\\" if schema.quotes == "backslash" else '"',
-        ignoreLeadingWhiteSpace=schema.spaced,
-        multiLine=schema.quoted_newlines,  # splitting at line ends is faster, where each ends a row
-        recursiveFileLookup=True,
-        columnNameOfCorruptRecord=MALFORMED,
-    ).select("*", _uri())
+def _parse_lines(opened: Opened, schema: FileSchema, fields: list[str]) -> DataFrame:
+    columns = ", ".join(f"{name} string" for name in (*fields, MALFORMED))
+    options = {
+        "sep": schema.separator.replace("\\", "\\\\"),
+        "quote": '"' if schema.quotes in ("doubled", "backslash") else "",
+        "escape": "\\" if schema.quotes == "backslash" else '"',
+        "ignoreLeadingWhiteSpace": str(schema.spaced),
+        "columnNameOfCorruptRecord": MALFORMED,
+    }
+    if opened.records is not None:
+        row = F.from_csv("value", columns, options).alias("row")
+        frame = opened.lines().where(~is_blank("value")).select(row, URI).select("row.*", URI)
+    else:
+        reader = opened.spark.read.options(
+            header=schema.header, recursiveFileLookup=True, **options
+        )
+        # Splitting at line ends is faster, where each ends a row.
+        frame = reader.csv(opened.paths, columns, multiLine=schema.quoted_newlines).select(
+            "*", _uri()
+        )
     if schema.header:  # files that were joined into one repeat it
         named = zip(fields, schema.names[:4], strict=False)
         matches = (F.trim(each).eqNullSafe(name) for each, name in named if name)
@@ -141,36 +163,30 @@ def _parse_lines(
     return _with_raw(frame, fields, schema.separator)
 
 
-def _split_lines(
-    spark: SparkSession, schema: FileSchema, paths: list[str], fields: list[str]
-) -> DataFrame:
+def _split_lines(opened: Opened, schema: FileSchema, fields: list[str]) -> DataFrame:
     """Split unquoted lines at the separator, which is twice as fast as Spark's CSV parser."""
     line, separator = F.col("value"), re.escape(schema.separator)
     starts_filled = (line >= "!") & ~line.startswith(schema.separator)
     is_filled = starts_filled | ~line.rlike(rf"^(?:{separator}|[\x00-\x20])*+$")
     is_header = F.trim(line) == schema.header_line.removeprefix("\ufeff").strip(" ")
-    lines = spark.read.text(paths, recursiveFileLookup=True).where(is_filled & ~is_header)
+    lines = opened.lines().where(is_filled & ~is_header)
     parts = F.split(line, separator)
     if schema.quotes == "escapes":
         parts, plain = F.split(line, rf"(?<!\\){separator}"), F.lit(schema.separator)
         parts = F.transform(
             parts, lambda each: F.replace(each, F.concat(F.lit("\\"), plain), plain)
         )
-    split = lines.select(line.alias(RAW), parts.alias("cells"), _uri())
+    split = lines.select(line.alias(RAW), parts.alias("cells"), URI)
     cells = (F.nullif(F.get("cells", n), F.lit("")).alias(name) for n, name in enumerate(fields))
     malformed = F.when(F.size("cells") != len(fields), F.col(RAW)).alias(MALFORMED)
     return split.select(*cells, malformed, RAW, URI)
 
 
-def _read_json(
-    spark: SparkSession, schema: FileSchema, paths: list[str], fields: list[str]
-) -> DataFrame:
+def _read_json(opened: Opened, schema: FileSchema, fields: list[str]) -> DataFrame:
     """Read every field as text, so that one of a changing shape spoils no row."""
-    lines = spark.read.text(paths, recursiveFileLookup=True).where(~is_blank("value"))
+    lines = opened.lines().where(~is_blank("value"))
     record = F.col("record")
-    parsed = lines.select(
-        F.col("value").alias(RAW), keys_of(F.col("value")).alias("record"), _uri()
-    )
+    parsed = lines.select(F.col("value").alias(RAW), keys_of(F.col("value")).alias("record"), URI)
     cells = (inside(record[path[0]], path[1:]) for path in schema.json_paths)
     malformed = F.when(record.isNull(), F.col(RAW)).alias(MALFORMED)
     return parsed.select(*map(Column.alias, cells, fields), malformed, RAW, URI)

@@ -8,6 +8,7 @@ from pathlib import Path
 from pipeline.config import Config
 from pipeline.config.sources import Source
 from pipeline.errors import InputError
+from pipeline.runtime.places import copy_file
 from pipeline.sources.discovery import find_files
 from pipeline.sources.formats import limits
 from pipeline.sources.formats.delimited import sniff_delimited
@@ -22,7 +23,7 @@ from pipeline.sources.formats.schema import (
     position_of,
     spellings_in,
 )
-from pipeline.sources.formats.text import as_utf8, head_of
+from pipeline.sources.formats.text import as_utf8, head_of, scratch_copy
 from pipeline.sources.formats.unpacking import sheets_of, unpacked
 from pipeline.sources.source_file import SourceFile
 
@@ -42,7 +43,8 @@ def group_by_schema(
         found = find_files(config, orders, "events.orders")
         schemas = group_by_schema(config, found, orders, "events.orders", scratch)
         joined = {folded(name): name for schema in schemas for name in schema.unambiguous}
-    for file in (each for packed in files for each in unpacked(packed, source.members, scratch)):
+    on_disk = (_on_disk(file, scratch) for file in files)
+    for file in (each for packed in on_disk for each in unpacked(packed, source.members, scratch)):
         try:
             for readable, schema in _located(file, source, section, scratch, list(joined.values())):
                 groups.setdefault(schema, []).append(readable)
@@ -50,6 +52,13 @@ def group_by_schema(
             inside = f"\nThat is {file.member}; {section}.members chooses among an archive's files."
             raise InputError(f"{error}{inside if file.member else ''}") from None
     return groups
+
+
+def _on_disk(file: SourceFile, scratch: Path) -> SourceFile:
+    if isinstance(file.place, Path):
+        return file
+    copy_file(file.place, (copy := scratch_copy(file, scratch)).path)
+    return copy
 
 
 def _sniff(file: SourceFile, source: Source, section: str, scratch: Path) -> Iterator[Readable]:

@@ -16,7 +16,7 @@ HEAD_BYTES, CHUNK_BYTES = 1 << 16, 1 << 22
 
 
 def scratch_copy(file: SourceFile, scratch: Path, *saved_as: str) -> SourceFile:
-    return replace(file, path=scratch / uuid4().hex, saved_as=file.saved_as + saved_as)
+    return replace(file, place=scratch / uuid4().hex, saved_as=file.saved_as + saved_as)
 
 
 def head_of(file: SourceFile) -> bytes:

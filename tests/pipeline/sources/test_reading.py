@@ -63,10 +63,10 @@ def read(project):
     return {name: sorted(each) for name, each in found.items()}
 
 
-def test_named_columns_in_any_ordinary_file(tmp_path):
+def ordinary_files():
     times = [datetime.fromtimestamp(seconds, UTC) for seconds in (1709978400, 1709982000)]
     naive = [time.replace(tzinfo=None) for time in times]
-    files = {
+    return {
         "clean [1]+ é 100%.csv": CLEAN,
         "2024-03-09T02:00.csv": CLEAN,
         "2024-03-09T03:00.csv": CLEAN.replace("rating\n", 'rating,"a\nb"\n')
@@ -121,6 +121,10 @@ def test_named_columns_in_any_ordinary_file(tmp_path):
             rating=[4.5, 2],
         ),
     }
+
+
+def test_named_columns_in_any_ordinary_file(tmp_path):
+    files = ordinary_files()
     project = make_project(tmp_path, {f"events/{name}": each for name, each in files.items()})
     assert read(project) == dict.fromkeys(files, EXPECTED)
 
