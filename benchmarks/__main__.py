@@ -26,6 +26,7 @@ BENCHMARKS = (
     "big_night",
     "ageing",
     "one_more_day",
+    "bucket",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -58,15 +58,15 @@ def _age(root: Path, ages: list[int]) -> None:
     (folder / "events").mkdir(parents=True)
     (folder / "nightrec.yaml").write_text(yaml.safe_dump(CONFIG))
     for back in range(HISTORY_DAYS):  # the gates look at the last four weeks
-        _export(folder, -back)
-    _export(folder, -HISTORY_DAYS, EVENTS_BEFORE)
+        export_day(folder, -back)
+    export_day(folder, -HISTORY_DAYS, EVENTS_BEFORE)
     project = Project(load_config(folder / "nightrec.yaml"))
     for age in ages:
         last_prune = age - YOUNG % WEEK
         while night < age:
             is_real = night < YOUNG or night >= last_prune
             stop = night + 1 if is_real else min(night + WEEK, last_prune)
-            days = [_export(folder, each) for each in range(night + 1, stop + 1)]
+            days = [export_day(folder, each) for each in range(night + 1, stop + 1)]
             if is_real:
                 run_night(project, days[0])
             else:
@@ -79,7 +79,7 @@ def _age(root: Path, ages: list[int]) -> None:
         shutil.copytree(folder, root / str(age))
 
 
-def _export(folder: Path, night: int, count: int = EVENTS_A_DAY) -> date:
+def export_day(folder: Path, night: int, count: int = EVENTS_A_DAY) -> date:
     day, rng = START + timedelta(days=night), np.random.default_rng(night + HISTORY_DAYS)
     users, items = rng.integers(0, USERS, count), rng.zipf(1.2, count) % ITEMS
     seconds = rng.integers(10, 60, count)
@@ -99,7 +99,7 @@ def _seconds(root: Path, age: int, command: str) -> float:
     """Time a command in a process of its own, on a copy that has the next day's file."""
     shutil.rmtree(root / "ageing")
     folder = shutil.copytree(root / str(age), root / "ageing")  # where it was made
-    _export(folder, age + 1)
+    export_day(folder, age + 1)
     os.sync()
     started = time.perf_counter()
     arguments = [sys.executable, "-m", "pipeline", *command.split()]

@@ -45,10 +45,11 @@ def replay(pipeline, date, folder, monkeypatch):
             re.sub(r"\{\{\$\.(.*)\}\}", lambda m: values[m[1]], a) for a in container["args"]
         ]
         assert container["command"] == ["nightrec"]
-        with monkeypatch.context() as patch, pytest.raises(SystemExit) as stopped:
+        with monkeypatch.context() as patch:
             for each in container["env"]:
                 patch.setenv(each["name"], each["value"])
-            main(arguments)
+            with pytest.raises(SystemExit) as stopped:
+                main(arguments)
         return stopped.value.code
 
     needs = {name: task.get("dependentTasks", []) for name, task in group.items()}
