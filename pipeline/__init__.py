@@ -20,4 +20,6 @@ os.environ.setdefault("SCARF_ANALYTICS", "false")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
 # Or each model version would carry the uv.lock of whatever folder the command was run in.
 os.environ.setdefault("MLFLOW_UV_AUTO_DETECT", "false")
+# With a server, it would print each run's URL among a command's JSON.
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")

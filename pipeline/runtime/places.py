@@ -127,7 +127,8 @@ def for_delta(place: Place) -> dict[str, Any]:
     """The arguments that open it in delta-rs, which reads the same variables as Arrow."""
     if isinstance(place, Path):
         return {"table_uri": place}
-    options = {"max_retries": str(_attempts() - 1)}
+    # Each open table has connections of its own.
+    options = {"max_retries": str(_attempts() - 1), "pool_max_idle_per_host": "1"}
     if place.bucket.startswith("s3://") and (endpoint := _endpoint()):
         options |= {"aws_endpoint_url": endpoint, "allow_http": "true"}
     return {"table_uri": place.as_uri(), "storage_options": options}

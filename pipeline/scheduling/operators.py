@@ -165,5 +165,6 @@ class SettleDate(Command):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(command=["date"], **kwargs)
 
-    def execute(self, context: Context) -> str:
-        return night_of(context["dag_run"], self.config.timezone) or self.run_command(context)
+    def execute(self, context: Context) -> None:
+        night = night_of(context["dag_run"], self.config.timezone) or self.run_command(context)
+        context["ti"].xcom_push("return_value", night)  # a pod's task pushes no result by itself

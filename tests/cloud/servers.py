@@ -69,14 +69,16 @@ class Relay(socketserver.ThreadingTCPServer):
 
 class _Connection(socketserver.BaseRequestHandler):
     def handle(self):
-        client, fault = self.request, None
+        client, fault, ready = self.request, None, select.poll()
         with (
             suppress(OSError),
             socket.create_connection(("127.0.0.1", self.server.target)) as store,
         ):
             for end in (client, store):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := (source := select.select([client, store], [], [])[0][0]).recv(1 << 18):
+                ready.register(end, select.POLLIN)
+            ends = {end.fileno(): end for end in (client, store)}
+            while data := (source := ends[ready.poll()[0][0]]).recv(1 << 18):
                 if source is client and (found := REQUEST.match(data)):
                     self.server.requests.append(request := (found[1].decode(), found[2].decode()))
                     fault = self.server.fault(*request)
