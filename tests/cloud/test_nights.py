@@ -15,7 +15,7 @@ from tests.projects import make_project, nightrec, printed, status
 from tests.servers import PASSWORD
 
 
-@pytest.mark.slow
+@pytest.mark.cloud
 def test_any_ordinary_file_gives_the_same_rows_from_a_bucket(tmp_path, bucket, services, capsys):
     files = ordinary_files()
     make_project(tmp_path / "files", files)

@@ -232,6 +232,7 @@ def test_an_experiment_takes_its_params_and_publishes_nothing(
     assert project.live_date() == date(2025, 3, 30)
 
 
+@pytest.mark.slow
 def test_a_folder_of_configs_gives_each_shop_its_dags_and_pods_need_only_the_config(tmp_path):
     remote = {"home": "s3://a/b", "locks": "${NONE}", "mlflow": {"tracking_uri": "${NONE}"}}
     project = make_project(tmp_path, name="north", airflow={"kubernetes": {"image": "a"}}, **remote)

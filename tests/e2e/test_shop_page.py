@@ -16,7 +16,7 @@ from pipeline.errors import InputError
 from tests.pipeline.onboarding.test_exports import EXPORTS
 from tests.projects import make_project
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 PAGE = (Path(__file__).parents[2] / "docs/shop.md").read_text()
 
@@ -55,7 +55,6 @@ def test_from_an_order_export_to_lists_in_postgresql(postgres, monkeypatch, caps
     assert refunded == []
 
 
-@pytest.mark.long
 @pytest.mark.usefixtures("shop")
 def test_the_python_program():
     exec(blocks("python")[0], found := {})

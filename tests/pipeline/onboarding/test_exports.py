@@ -134,6 +134,7 @@ def test_variants_take_their_products_fields_and_keep_their_own_stock(start):
     ]
 
 
+@pytest.mark.long
 def test_what_is_sold_out_is_not_served_and_a_backorder_is(start):
     arguments = "../woo-guest-zero/orders.csv --items products.csv --set models={popular:}"
     project, _ = start("woo-stock", arguments)
@@ -143,6 +144,7 @@ def test_what_is_sold_out_is_not_served_and_a_backorder_is(start):
     assert set(table(project, "live").item_id) == available
 
 
+@pytest.mark.long
 def test_items_that_left_the_catalogue_are_in_no_list(start, capsys):
     arguments = "orders.csv --items products.csv --set publish.k=30 --set publish.similar=30"
     _, said = start("delisted-items", arguments)
@@ -177,6 +179,7 @@ def test_nobody_is_told_to_buy_again_what_they_sent_back(start):
         assert "KETTLE" not in set(served.reason_item_ids.explode())
 
 
+@pytest.mark.long
 def test_a_buyer_of_one_size_is_offered_no_other(start):
     arguments = "orders.csv --items products.csv --set models={popular:}"
     project, _ = start("product-variants", arguments)

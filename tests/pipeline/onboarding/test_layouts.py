@@ -358,6 +358,7 @@ def mapped(source):
     return source.columns.model_dump(exclude_none=True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", EVENTS)
 def test_an_export_is_recognised_and_read(tmp_path, capsys, name):
     events, items = EVENTS[name], ITEMS.get(name)

@@ -97,7 +97,7 @@ def write(rng, records, path):
 
 @pytest.mark.parametrize(
     "seed",
-    [pytest.param(n, marks=pytest.mark.slow if n < 12 else pytest.mark.long) for n in range(80)],
+    [pytest.param(n, marks=pytest.mark.slow if n < 4 else pytest.mark.long) for n in range(80)],
 )
 def test_any_export_gives_the_same_events(tmp_path, capsys, seed):
     rng = random.Random(seed)

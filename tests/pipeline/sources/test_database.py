@@ -61,6 +61,7 @@ def test_ingest_follows_the_table_day_by_day(tmp_path, postgres, monkeypatch, ca
     assert "not-the-password" not in said
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "time"),
     [
