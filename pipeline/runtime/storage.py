@@ -19,9 +19,12 @@ STAGING = "staging"
 
 
 class Storage(ABC):
-    @abstractmethod
     def read(self, key: str) -> bytes | None:
         """The content, or None where there is no such key."""
+        try:
+            return self.path(key).read_bytes()
+        except FileNotFoundError:
+            return None
 
     @abstractmethod
     def write(self, key: str, content: bytes) -> None:
@@ -64,12 +67,6 @@ class LocalStorage(Storage):
     def __init__(self, home: Path) -> None:
         self._home = home
 
-    def read(self, key: str) -> bytes | None:
-        try:
-            return self.path(key).read_bytes()
-        except FileNotFoundError:
-            return None
-
     def write(self, key: str, content: bytes) -> None:
         with replacing(self.path(key)) as partial:
             partial.write_bytes(content)
@@ -102,12 +99,6 @@ class LocalStorage(Storage):
 class BucketStorage(Storage):
     def __init__(self, home: Url) -> None:
         self._home, self._shared = home, set[str]()
-
-    def read(self, key: str) -> bytes | None:
-        try:
-            return self.path(key).read_bytes()
-        except FileNotFoundError:
-            return None
 
     def write(self, key: str, content: bytes) -> None:
         with self.path(key).open("wb") as stream:
