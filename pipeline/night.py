@@ -74,10 +74,7 @@ def run_dated_steps(night: Night) -> None:
                 elif task.node.on_failure != OnFailure.CONTINUE:
                     break
         if errors:
-            failure = failures.describe(night.date, *errors[0])
-            alerts.send(night.project, failure, backfill=not is_live(night))
-            with suppress(Exception):
-                write_report(replace(night, mode=mode), failure)
+            _announce(replace(night, mode=mode), failures.describe(night.date, *errors[0]))
             raise errors[0][1]
 
 
@@ -100,9 +97,13 @@ def end_failed_night(project: Project, day: date | None) -> None:
             for step in ("publish", "export"):
                 run_step(replace(night, mode=CHAMPION), step)
     finally:
-        alerts.send(project, failure, backfill=not is_live(night))
-        with suppress(Exception):
-            write_report(night, failure)
+        _announce(night, failure)
+
+
+def _announce(night: Night, failure: failures.Failure) -> None:
+    alerts.send(night.project, failure, backfill=not is_live(night))
+    with suppress(Exception):
+        write_report(night, failure)
 
 
 def _champion_can_stand_in(night: Night) -> bool:

@@ -13,7 +13,7 @@ from pipeline.config.sections import is_url
 from pipeline.config.sources import Source
 from pipeline.errors import InputError
 from pipeline.runs.fingerprints import fingerprint
-from pipeline.runtime.places import Listed, Url, fits, listing, matching, place_of, store_error
+from pipeline.runtime.places import Listed, Url, fits, listing, place_of, store_error
 from pipeline.sources.delta import live_files
 from pipeline.sources.entries import Entries, Stamp
 from pipeline.sources.source_file import READER_VERSION, SourceFile
@@ -23,6 +23,9 @@ NO_DATA = re.compile(
     r"[._].*|~\$.*|(readme|licen[cs]e)(\..*)?|thumbs\.db|desktop\.ini|.*\.(tmp|part|partial|crdownload)",
     re.IGNORECASE,
 )
+
+# The files that a pattern finds, and the Delta tables that they lie in.
+Matches = tuple[dict[str, Listed | None], list[str]]
 
 
 def stamp_files(config: Config, files: list[SourceFile], known: Entries) -> dict[str, Stamp]:
@@ -52,11 +55,13 @@ def find_files_and_tables(
     config: Config, source: Source, section: str
 ) -> tuple[list[SourceFile], list[str]]:
     """The files, and the names of the Delta tables that any lie in, also deleted ones."""
-    paths = _matches(config, source.path)
+    paths, roots = _matches(config, source.path)
     if section == "events":  # the other sections' files may lie in the same folder
         for other in (config.events.orders, *(getattr(config, name) for name in SOURCES[1:])):
-            for path in _matches(config, other.path) if other and other.path != source.path else ():
-                paths.pop(path, None)
+            if other and other.path != source.path:
+                theirs, their_roots = _matches(config, other.path)
+                paths = {path: each for path, each in paths.items() if path not in theirs}
+                roots = [root for root in roots if root not in their_roots]
     if not paths:
         raise InputError(
             f"{source.path}: no such file (looked for {place_of(config, source.path)}).\n"
@@ -69,7 +74,7 @@ def find_files_and_tables(
         return path.removeprefix(below) if is_plain else os.path.relpath(path, below)
 
     # A Delta table's folder also holds files whose rows were deleted.
-    files, roots = [], _delta_roots(config, source.path, paths)
+    files = []
     for root in roots:
         live = live_files(place_of(config, root), name_of(root))
         files += [file for file in live if str(file.place) in paths]
@@ -78,19 +83,13 @@ def find_files_and_tables(
     return sorted(files, key=lambda file: str(file.place)), list(map(name_of, roots))
 
 
-def _delta_roots(config: Config, pattern: str, paths: Iterable[str]) -> list[str]:
+def _folders_above(paths: Iterable[str]) -> set[str]:
     folders = {path.rpartition("/")[0] for path in paths}
-    above = {
+    return {
         each[: slash.start()]
         for each in folders
         for slash in re.finditer(r"(?<![:/])/", f"{each}/")
     }
-    if not is_url(pattern):
-        return [each for each in above if os.access(f"{each}/_delta_log", os.F_OK)]
-    start = Url.parse(re.sub(r"[^/]*[*?\[].*", "", pattern))  # one listing tells of all below it
-    inside = {str((start / key).parent) for key in matching(start, "**/_delta_log")}
-    outside = (each for each in above if str(start).startswith(f"{each}/") and "=" not in each)
-    return [*(inside & above), *(each for each in outside if _has_log(Url.parse(each)))]
 
 
 def _has_log(folder: Url) -> bool:
@@ -102,22 +101,26 @@ def _has_log(folder: Url) -> bool:
         raise
 
 
-def _in_bucket(config: Config, pattern: str) -> dict[str, Listed | None]:
+def _in_bucket(config: Config, pattern: str) -> Matches:
     start = Url.parse(re.sub(r"[^/]*[*?\[].*", "", pattern))
     rest = [part for part in Url.parse(pattern).key.removeprefix(start.key).split("/") if part]
-    if not rest and start.is_file():
-        return {str(start): None}
-    found: dict[str, Listed | None] = {}
-    for key, each in listing(start).items():
+    home = f"{Url.parse(config.home)}/" if is_url(config.home) else "/"
+    is_one = not rest and start.is_file()
+    listed = {} if is_one else listing(start)
+    found: dict[str, Listed | None] = {str(start): None} if is_one else {}
+    for key, each in listed.items():
         *folders, name = parts = key.split("/")
         is_data = not any(map(NO_DATA.fullmatch, [name, *(f for f in folders if "=" not in f)]))
-        if each.size is not None and is_data and fits(parts, [*rest, "**"]):
-            found[str(start / key)] = each
-    home = f"{Url.parse(config.home)}/" if is_url(config.home) else "/"
-    return {url: each for url, each in found.items() if not url.startswith(home)}
+        is_wanted = each.size is not None and is_data and fits(parts, [*rest, "**"])
+        if is_wanted and not (url := str(start / key)).startswith(home):
+            found[url] = each
+    above = _folders_above(found)
+    inside = {str((start / key).parent) for key in listed if f"/{key}".endswith("/_delta_log")}
+    outside = (each for each in above if str(start).startswith(f"{each}/") and "=" not in each)
+    return found, [*(inside & above), *(each for each in outside if _has_log(Url.parse(each)))]
 
 
-def _matches(config: Config, pattern: str) -> dict[str, Listed | None]:
+def _matches(config: Config, pattern: str) -> Matches:
     """Paths as text: with thousands of files, Path's methods would be most of a quiet ingest."""
     if is_url(pattern):
         return _in_bucket(config, pattern)
@@ -127,8 +130,10 @@ def _matches(config: Config, pattern: str) -> dict[str, Listed | None]:
         found = glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True)  # noqa: PTH207
         matches = [base / match for match in found if not NO_DATA.fullmatch(Path(match).name)]
     home = os.path.normpath(config.home_path) + os.sep
-    paths = {path for match in matches for path in _files_in(os.path.normpath(match))}
-    return dict.fromkeys(path for path in paths - {str(config.file)} if not path.startswith(home))
+    every = {path for match in matches for path in _files_in(os.path.normpath(match))}
+    paths = [path for path in every - {str(config.file)} if not path.startswith(home)]
+    roots = [each for each in _folders_above(paths) if os.access(f"{each}/_delta_log", os.F_OK)]
+    return dict.fromkeys(paths), roots
 
 
 def _files_in(path: str) -> Iterator[str]:

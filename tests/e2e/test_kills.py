@@ -47,23 +47,28 @@ RETENTION = dict.fromkeys(("lists_days", "sequences_days", "versions_days", "rol
 IMPORTS = ["pipeline.maintenance.erasure", "pipeline.gates.lists", "pipeline.scoring.job", __name__]
 
 
-def in_a_group_of_its_own(folder, arguments, started):
+def in_a_group_of_its_own(folder, arguments, variables, started):
     os.setsid()
+    os.environ |= variables
     os.chdir(folder)
     started.set()
     main(arguments)
 
 
-def run_apart(project, command, seconds=None):
-    """Run the command, and kill it after so long. Returns its exit status and the time it ran."""
+def started_apart(project, command):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(IMPORTS)
     started = context.Event()
-    arguments = project.config.file.parent, command.split(), started
+    arguments = project.config.file.parent, command.split(), dict(os.environ), started
     process = context.Process(target=in_a_group_of_its_own, args=arguments)
     process.start()
     assert started.wait(120)
-    start = time.monotonic()
+    return process
+
+
+def run_apart(project, command, seconds=None):
+    """Run the command, and kill it after so long. Returns its exit status and the time it ran."""
+    process, start = started_apart(project, command), time.monotonic()
     process.join(seconds)
     if process.exitcode is None:
         os.killpg(process.pid, signal.SIGKILL)
