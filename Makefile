@@ -1,13 +1,16 @@
 PYTHON ?= python3
+# PyTorch's build: auto, cpu or cuda.
+TORCH ?= auto
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slow test-long test-faults test-cloud test-install lint format
+.PHONY: setup demo test test-slow test-long test-faults test-cloud test-install test-gpu lint format again
 
 setup: .venv/.synced
 	@sh scripts/ensure-java.sh
 
-demo: setup
+demo: .venv/.plain
+	@sh scripts/ensure-java.sh
 	$(BIN)/nightrec demo
 
 test: setup
@@ -29,6 +32,9 @@ test-cloud: setup
 test-install: setup
 	sh scripts/check-install.sh git
 
+test-gpu: setup
+	PYTHON=$(BIN)/python sh scripts/check-gpu.sh
+
 lint: .venv/.synced
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -39,9 +45,13 @@ format: .venv/.synced
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-.venv/.synced: pyproject.toml uv.lock | $(UV)
-	$(UV) sync --locked $(SYNC_FLAGS)
+.venv/.plain: pyproject.toml uv.lock | $(UV)
+	sh scripts/install-dependencies.sh .tools $(TORCH) --no-dev $(SYNC_FLAGS)
 	@touch $@
+
+.venv/.synced: pyproject.toml uv.lock $(if $(filter auto,$(TORCH)),,again) | $(UV)
+	sh scripts/install-dependencies.sh .tools $(TORCH) $(SYNC_FLAGS)
+	@touch $@ .venv/.plain
 
 $(UV):
 	$(PYTHON) -m venv .tools

@@ -3,7 +3,9 @@
 import argparse
 from importlib import import_module
 
-from models.device import available_cores, prepare_process
+from joblib import cpu_count
+
+from models.device import prepare_process
 
 BENCHMARKS = (
     "accuracy",
@@ -27,12 +29,13 @@ BENCHMARKS = (
     "ageing",
     "one_more_day",
     "bucket",
+    "gpu",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("benchmark", choices=BENCHMARKS)
 parser.add_argument("rows", nargs="*", help="only these rows; default: all")
-parser.add_argument("--threads", type=int, default=available_cores())
+parser.add_argument("--threads", type=int, default=cpu_count())
 arguments = parser.parse_args()
 prepare_process(arguments.threads)
 for cells in import_module(f"benchmarks.{arguments.benchmark}").table(arguments.rows):

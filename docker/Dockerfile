@@ -9,12 +9,16 @@ ARG TORCH=cpu
 ARG TORCH_WHEELS=
 WORKDIR /source
 COPY pyproject.toml uv.lock README.md LICENSE ./
-COPY docker/install-dependencies.sh ./
-RUN sh install-dependencies.sh /opt/venv "${TORCH}"
+COPY scripts/install-dependencies.sh ./
+ENV UV_PROJECT_ENVIRONMENT=/opt/venv UV_NO_CACHE=1 PIP_NO_CACHE_DIR=1 PIP_FIND_LINKS=${TORCH_WHEELS}
+RUN python -m venv /tools \
+    && /tools/bin/pip install --quiet "uv>=0.13,<0.14" \
+    && sh install-dependencies.sh /tools "${TORCH}" --no-dev --no-install-project \
+    && /opt/venv/bin/python -m compileall -q -j 0 -x /torch/testing/ /opt/venv/lib/python*/site-packages/torch
 COPY dags dags
 COPY models models
 COPY pipeline pipeline
-RUN /opt/venv/bin/pip install --no-cache-dir --no-deps .
+RUN /tools/bin/uv pip install --python /opt/venv --no-deps .
 
 FROM ${PYTHON_IMAGE}
 # Debian keeps only the newest build of a package, so the base image is what is pinned.

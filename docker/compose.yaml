@@ -13,7 +13,7 @@ x-environment: &environment
   MLFLOW_TRACKING_USERNAME: admin
   MLFLOW_TRACKING_PASSWORD: ${ADMIN_PASSWORD}
   LOCKS_URL: postgresql://nightrec:${POSTGRES_PASSWORD}@postgres/nightrec
-  <<: &store
+  <<: &store  # MinIO, of the profile s3; change these for another store
     AWS_ENDPOINT_URL: http://minio:9000
     AWS_REGION: us-east-1
     AWS_ACCESS_KEY_ID: nightrec-store

@@ -3,15 +3,17 @@
 import json
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors import numpy as numpy_files
 from safetensors import torch as torch_files
 from torch import Tensor
 
-from models.base import Model
+from models.base import Model, Network
 from models.data.dataset import Entities
 from models.data.features import Features
 from models.data.vocabulary import Vocabulary
+from models.device import CPU
 from models.errors import ModelError
 from models.registry import BLEND, MODELS, model_class
 
@@ -51,7 +53,8 @@ def save_model(name: str, model: Model, folder: Path) -> None:
         numpy_files.save_file(arrays, folder / f"{side}.safetensors")
 
 
-def load_model(folder: Path) -> Model:
+def load_model(folder: Path, device: torch.device = CPU) -> Model:
+    """A network goes to the `device`. Counts stay on the CPU, where NumPy and SciPy read them."""
     description = json.loads((folder / "model.json").read_text())
     if description["format"] > FORMAT:
         raise ModelError(
@@ -64,7 +67,7 @@ def load_model(folder: Path) -> Model:
     tensors = torch_files.load_file(folder / "weights.safetensors")
     is_old_blend = name == BLEND and description["format"] == 1
     model.restore(_blend_from_format_1(tensors) if is_old_blend else tensors)
-    return model.eval()
+    return (model.to(device) if isinstance(model, Network) else model).eval()
 
 
 def _blend_from_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -53,6 +54,9 @@ class Candidates(NamedTuple):
     def mask(self) -> Tensor:
         return self.scores > -torch.inf
 
+    def to(self, device: torch.device) -> "Candidates":
+        return self._replace(items=self.items.to(device), scores=self.scores.to(device))
+
     def at(self, positions: Tensor) -> "Candidates":
         """The candidates at `positions` [B, any]; -1 is padding."""
         at = positions.clamp(min=0)
@@ -77,7 +81,7 @@ class Model(nn.Module, ABC):
 
     @property
     def device(self) -> torch.device:
-        return next(iter(self.state_dict().values())).device
+        return next(chain(self.parameters(), self.buffers())).device
 
     @abstractmethod
     def scorer(self) -> Scorer:
@@ -120,7 +124,7 @@ class Model(nn.Module, ABC):
         """A copy for vocabularies that continue this model's; new rows start untrained."""
         model = type(self)(self.config, users, items)
         tensors = model.state_dict()
-        for name, old in self.state_dict().items():
+        for name, old in ((name, each.cpu()) for name, each in self.state_dict().items()):
             follows_log = tensors[name].ndim != old.ndim or tensors[name].numel() < old.numel()
             if follows_log:
                 tensors[name] = old
@@ -189,7 +193,19 @@ class Embedding(ABC):
         """[B], [B, K] -> [B, K, H]: how much each of a row's clicks speaks for each item."""
         vectors = F.normalize(self.embeddings(), dim=1)
         own, weights = clicks.fading(int(clicks.lengths.max()), HALF_LIFE_CLICKS)
-        return vectors[items] @ (vectors[own] * torch.from_numpy(weights)[:, :, None]).mT
+        return vectors[items].cpu() @ (vectors[own].cpu() * torch.from_numpy(weights)[..., None]).mT
+
+
+class InnerProduct(ABC):
+    """A model whose score is a query times an item's key, so that an index can find its best."""
+
+    @abstractmethod
+    def keys(self) -> Tensor:  # -> [items, D]
+        ...
+
+    @abstractmethod
+    def queries(self, histories: Histories) -> Tensor:  # -> [B, D]
+        ...
 
 
 class ClickEstimator(ABC):

@@ -23,6 +23,7 @@ class DataSize(NamedTuple):
     items: int
     clicks: int
     horizon_days: int | None = None  # what the lists are for; None on a per-user split
+    on_gpu: bool = False
 
 
 class Range(NamedTuple):

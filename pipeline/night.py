@@ -17,6 +17,7 @@ from pipeline.runs.fingerprints import fingerprint
 from pipeline.runs.step import NightStep, UndatedStep
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.memory import release_memory
+from pipeline.runtime.places import unless_store_is_down
 from pipeline.steps.graph import OnFailure, Task, plan
 
 log = logging.getLogger(__name__)
@@ -80,10 +81,11 @@ def run_dated_steps(night: Night) -> None:
 
 def end_failed_night(project: Project, day: date | None) -> None:
     """Do what `run_dated_steps` does after a failure, for steps that ran on other machines."""
-    with suppress(InputError):  # there may be no event yet
-        day = day or project.latest_day()
+    with alerts.alerting(project, day, "pipeline"):
+        with suppress(InputError):  # there may be no event yet
+            day = day or project.latest_day()
+        standing = {f["step"] for f in failures.standing(project) if f["date"] in (None, str(day))}
     tasks = {task.id: task for task in plan(project.config)}
-    standing = {f["step"] for f in failures.standing(project) if f["date"] in (None, str(day))}
     failed = [name for name in ("date", *tasks) if name in standing]
     # A pod that never started has left no record.
     failure = failures.recorded(project, day, failed[0] if failed else "pipeline")
@@ -101,13 +103,18 @@ def end_failed_night(project: Project, day: date | None) -> None:
 
 
 def _announce(night: Night, failure: failures.Failure) -> None:
-    alerts.send(night.project, failure, backfill=not is_live(night))
+    backfill = night.backfill
+    with unless_store_is_down():
+        backfill = not is_live(night)
+    alerts.send(night.project, failure, backfill)
     with suppress(Exception):
         write_report(night, failure)
 
 
 def _champion_can_stand_in(night: Night) -> bool:
-    return is_live(night) and read_ledger(night.project).live_date is not None
+    with unless_store_is_down():
+        return is_live(night) and read_ledger(night.project).live_date is not None
+    return False
 
 
 def run_step(night: Night, name: str, model: str | None = None) -> None:

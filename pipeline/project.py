@@ -30,7 +30,9 @@ class Project:
         )
         self.locks: Locks = FileLocks((home or config.home_path) / "locks")
         if config.locks and not home:
-            self.locks = PostgresLocks(config.locks, str(place))
+            # A shared folder may be mounted at another path on each machine.
+            scope = config.name if isinstance(place, Path) else str(place)
+            self.locks = PostgresLocks(config.locks, scope)
         self.tables = Tables(self.storage, self.locks, config.retention.replaced_days)
 
     @cached_property

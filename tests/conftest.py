@@ -23,14 +23,6 @@ def real_data():
     return Path(os.environ["NIGHTREC_DATA"]).absolute()
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu"):
-        import torch
-
-        if not torch.cuda.is_available():
-            pytest.skip("no CUDA device")
-
-
 @pytest.fixture(scope="session")
 def postgres():
     with servers.postgres_server() as url:

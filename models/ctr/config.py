@@ -28,9 +28,13 @@ class CTRConfig(SequenceConfig):
     candidates: PositiveInt | Literal["all"] = 300
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
+        batch = self.batch_events
+        if size.on_gpu and "batch_events" not in self.model_fields_set:  # 1,000 steps an epoch
+            batch *= min(max(size.clicks // 1000 // batch, 1), 16)
         return super().defaults_for(size) | {
+            "batch_events": batch,
             "epochs": min(max(5_000_000 // size.clicks, 2), 10),
-            "weight_decay": min(self.decay_over(6, size.clicks / self.batch_events), 0.1),
+            "weight_decay": min(self.decay_over(6, size.clicks / batch), 0.1),
         }
 
     def retrieval(self, others: Collection[str], discovery: bool = False) -> dict[str, int]:

@@ -1,12 +1,13 @@
 """Other models' scores as features. B: users, P: candidates."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from models.base import Candidates, Model
+from models.base import Candidates, Model, Scorer
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.interests import shares_of
@@ -21,13 +22,17 @@ class Member:
     """
 
     def __init__(self, blend: Model, model: Model) -> None:
-        self.model = model.cpu().eval()
+        self.model = model.eval()
         self.user_map = np.append(blend.users.map_to(model.users.vocabulary), UNKNOWN)
         self.item_map = blend.items.map_to(model.items.vocabulary)
 
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return self.model.scorer()
+
     def scores(self, candidates: Candidates) -> Tensor:
         """Log-odds. Their spread is kept, so that weights hold for any number of candidates."""
-        score = self.model.scorer()
+        score = self._scorer
         if isinstance(self.model, Popular):
             return self._ask(lambda histories, items: score(histories, items).log1p(), candidates)
         return self._ask(score, candidates)
@@ -42,7 +47,8 @@ class Member:
         rows = np.flatnonzero(self.model.can_score(histories))
         scores = torch.zeros_like(candidates.scores)
         if len(rows):
-            scores[rows] = scorer(histories.take(rows), items[rows].clamp(min=0))
+            asked = items[rows].clamp(min=0).to(self.model.device)
+            scores[rows] = scorer(histories.take(rows), asked).cpu()
         return centred(scores, candidates.mask & (items != UNKNOWN))
 
 

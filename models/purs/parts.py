@@ -67,8 +67,11 @@ class HistoryEncoder(nn.Module):
         last = (mask.sum(dim=1, keepdim=True) - 1).clamp(min=0)
         reverse = (last - torch.arange(mask.shape[1], device=mask.device)).clamp(min=0)
         rows = torch.arange(len(events), device=events.device)[:, None]
-        backward = self.backward(events[rows, reverse])[0][rows, reverse]
-        states = torch.cat([self.onward(events)[0], backward], dim=-1)
+        # CUDA's autocast would run a GRU in float16, in which our small gradients become zero.
+        with torch.autocast(events.device.type, enabled=False):
+            events = events.float()
+            backward = self.backward(events[rows, reverse])[0][rows, reverse]
+            states = torch.cat([self.onward(events)[0], backward], dim=-1)
         fit = self.query(states[rows, last]) @ states.mT * states.shape[-1] ** -0.5
         attention = fit.masked_fill(~mask[:, None], -1e4).softmax(dim=-1) * mask[:, None]
         return self.value(attention @ states)[:, 0]

@@ -13,6 +13,7 @@ from models.base import Candidates, Model, Plane, Scorer
 from models.data.dataset import Dataset
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
+from models.device import CPU
 from models.ranking.eligibility import Eligibility
 from models.ranking.ranker import Blend
 from models.ranking.rules import ItemFilter, Policy
@@ -142,7 +143,7 @@ class CandidateSelector:
         return found
 
     def scored(self, name: str, scorer: Scorer, pool: Pool, depths: Depths) -> Batch:
-        """Each user's best candidates. Those that are not eligible go before the cut."""
+        """Each user's best eligible candidates. Only those leave the model's device."""
         model, own, batch, every = self.models[name], pool.histories, {}, None
         for key, depth in depths.items():
             eligible = pool.eligible[key]
@@ -157,9 +158,10 @@ class CandidateSelector:
                 scores = eligible.masked(every, np.arange(len(model.items)), -torch.inf)
             candidates = Candidates(pool.rows, own, indexes, scores, pool.planes)
             if pool.sources[key] and self.policies[key].per_category:
-                batch[key] = candidates
+                batch[key] = candidates.to(CPU)
             else:
-                batch[key] = self._best(name, key, candidates, max(depth, model.rerank_depth))
+                count = max(depth, model.rerank_depth)
+                batch[key] = self._best(name, key, candidates, count).to(CPU)
         return batch
 
     def _best(self, name: str, key: str, candidates: Candidates, count: int) -> Candidates:
@@ -169,7 +171,8 @@ class CandidateSelector:
             return top_candidates(candidates, count)
         codes = self.filter(name, key).category_codes
         positions = top_by_category(candidates, codes, policy.sections, count)
-        return candidates.at(torch.from_numpy(union([positions.numpy()])))
+        distinct = torch.from_numpy(union([positions.cpu().numpy()]))
+        return candidates.at(distinct.to(positions.device))
 
 
 def union(sources: Iterable[np.ndarray]) -> np.ndarray:

@@ -99,7 +99,8 @@ def _by_embeddings(
     if (model := next((each for each in models if isinstance(each, Embedding)), None)) is None:
         return named, surprise
     clicks = data.histories_in(model.users, model.items).clicks.tail(LATEST_CLICKS)
-    listed, vectors = lists.items_in(model.items.vocabulary), F.normalize(model.embeddings(), dim=1)
+    listed = lists.items_in(model.items.vocabulary)
+    vectors = F.normalize(model.embeddings(), dim=1).cpu()
     for rows, some, items in _batches(clicks, listed, listed.shape[1] * (clicks.lengths > 0)):
         named[rows] = _weightiest(model.influences(some, items), some)
         own, mask = map(torch.from_numpy, some.padded(LATEST_CLICKS))

@@ -108,7 +108,7 @@ class Recommender:
         has_more = {key: np.zeros(len(data.histories), bool) for key in depths}
         for batch in self.selector.select(name, data, depths, given):
             for key, ranked in self._ranked(name, batch).items():
-                has_more[key][ranked.rows] = (ranked.mask.sum(dim=1) >= depths[key]).cpu().numpy()
+                has_more[key][ranked.rows] = (ranked.mask.sum(dim=1) >= depths[key]).numpy()
                 best[key].append(self._top(name, key, ranked))
         found = {}
         for key, depth in depths.items():
@@ -130,7 +130,9 @@ class Recommender:
             return blended(model, batch, self.members[name], self.policies)
         if isinstance(model, Reranker):  # a baseline that is itself a re-ranking of another model
             return {
-                key: model.rescored(each, model.rerank(each, self.policies[key].k))
+                key: model.rescored(
+                    each, model.rerank(each.to(model.device), self.policies[key].k).cpu()
+                )
                 for key, each in batch.items()
             }
         return batch
@@ -176,8 +178,8 @@ def _chosen(candidates: Candidates, policy: Policy, rules: ItemFilter) -> Tensor
     if cap := policy.items.max_per_category:
         order = top_k(scores, scores.shape[1])
         ordered = candidates.at(order)
-        codes = rules.category_codes[ordered.items.cpu().numpy()]
-        kept = torch.from_numpy(within_cap(codes, ordered.mask.cpu().numpy(), cap, policy.k))
+        codes = rules.category_codes[ordered.items.numpy()]
+        kept = torch.from_numpy(within_cap(codes, ordered.mask.numpy(), cap, policy.k))
         scores = scores.scatter(1, order, ordered.scores.where(kept, -torch.inf))
     positions = top_k(scores, policy.k)
     return positions.where(scores.gather(1, positions) > -torch.inf, -1)

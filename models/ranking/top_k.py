@@ -35,8 +35,8 @@ class Lists:
         scores, carriers = np.full(items.shape, -np.inf, np.float32), np.zeros(items.shape, np.int8)
         for best in batches:
             at = best.rows, slice(best.items.shape[1])
-            items[at] = best.items.where(best.mask, UNKNOWN).cpu().numpy()
-            scores[at] = best.scores.cpu().numpy()
+            items[at] = best.items.where(best.mask, UNKNOWN).numpy()
+            scores[at] = best.scores.numpy()
             carriers[at] = 0 if best.carriers is None else best.carriers.numpy()
         return cls(model.items.vocabulary, items, scores, np.zeros(len(items), bool), carriers)
 
@@ -78,7 +78,8 @@ def top_by_category(candidates: Candidates, codes: np.ndarray, categories: int, 
     """
     items = candidates.items
     is_whole_catalogue = items.stride(0) == 0
-    own, found = torch.from_numpy(codes)[items[:1] if is_whole_catalogue else items], []
+    own = torch.from_numpy(codes).to(items.device)[items[:1] if is_whole_catalogue else items]
+    found = []
     for code in range(1, categories + 1):
         inside = (own == code).any(dim=2)
         columns = inside.any(dim=0).nonzero()[:, 0]

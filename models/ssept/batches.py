@@ -36,6 +36,17 @@ class Batch(NamedTuple):
     log_inclusion: Tensor | None = None  # [M]
     excluded: Tensor | None = None  # what must not count against a target; its form is the loss's
     periods: Tensor | None = None  # [N] the targets', in the trend
+    seen: Tensor | None = None  # [B, L] the windows, in that form
+
+    def left_out(self) -> Tensor | None:
+        """`excluded`, with each position's window so far. That is large, so the device makes it."""
+        if self.seen is None:
+            return self.excluded
+        length = self.seen.shape[1]
+        own = self.seen.index_select(0, self.positions // length)
+        is_past = torch.arange(length, device=own.device) <= (self.positions % length)[:, None]
+        so_far = own.where(is_past, own[:, :1])
+        return so_far if self.excluded is None else torch.cat([self.excluded, so_far], dim=1)
 
 
 def padded_lengths(lengths: np.ndarray) -> np.ndarray:
@@ -144,11 +155,7 @@ class Batcher:
             excluded = histories.has(rows[positions // items.shape[1], None], negatives)
             return batch._replace(negatives=_long(negatives), excluded=torch.from_numpy(excluded))
         if self.loss == "softmax":
-            return (
-                batch._replace(excluded=_long(_so_far(items, positions)))
-                if self.mask_seen
-                else batch
-            )
+            return batch._replace(seen=_long(items)) if self.mask_seen else batch
         return self._with_shared_negatives(batch, items, rng)
 
     def _with_shared_negatives(
@@ -164,20 +171,13 @@ class Batcher:
         self.negative_position[drawn[first]] = np.flatnonzero(first) + 1
         excluded = self.negative_position[batch.targets.numpy(), None]
         if self.mask_seen:
-            seen = _so_far(self.negative_position[items], batch.positions.numpy())
-            excluded = np.concatenate([excluded, seen], axis=1)
+            batch = batch._replace(seen=_long(self.negative_position[items]))
         self.negative_position[drawn] = 0
         return batch._replace(
             negatives=_long(np.concatenate([[0], drawn])),
             log_inclusion=torch.from_numpy(np.concatenate([[0], log_inclusion])).float(),
             excluded=_long(excluded),
         )
-
-
-def _so_far(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """[N, L]: the row of `values` up to each position, padded with the row's first value."""
-    rows, steps = np.divmod(positions, values.shape[1])
-    return np.where(np.arange(values.shape[1]) <= steps[:, None], values[rows], values[rows, :1])
 
 
 def _long(array: np.ndarray) -> Tensor:

@@ -116,7 +116,7 @@ class SSEPTConfig(SequenceConfig):
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         short = size.clicks < SHORT_HISTORY * size.users
         is_given = "batch_events" in self.model_fields_set
-        batch = self.batch_events if is_given else _batch(size.clicks)
+        batch = self.batch_events if is_given else _batch(size)
         settings = (_SHORT_HISTORIES if short else {}) | {
             "batch_events": batch,
             "epochs": min(max(30_000_000 // size.clicks, 4), 40),
@@ -139,8 +139,7 @@ class SSEPTConfig(SequenceConfig):
         return "softmax" if items <= FULL_SOFTMAX_MAX_ITEMS else "sampled_softmax"
 
 
-def _batch(clicks: int) -> int:
-    """About 256 steps an epoch, within what keeps a step efficient."""
-    if clicks > 10_000_000:
-        return 8192
-    return min(max(2 ** math.ceil(math.log2(clicks / 256)), 128), 2048)
+def _batch(size: DataSize) -> int:
+    """About 256 steps an epoch, within what keeps a step efficient on the device."""
+    most = 16_384 if size.on_gpu else 8192 if size.clicks > 10_000_000 else 2048
+    return min(max(2 ** math.ceil(math.log2(size.clicks / 256)), 128), most)

@@ -2,9 +2,10 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.base import Embedding, Scorer
+from models.base import Embedding, InnerProduct, Scorer
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
@@ -30,7 +31,7 @@ INPUT_SCALE = 8
 SCORING_EVENTS = {"cpu": 4096, "cuda": 1 << 17}
 
 
-class SSEPT(SequenceNetwork, Embedding):
+class SSEPT(SequenceNetwork, Embedding, InnerProduct):
     """Reads a user's last `max_length` events. A user new since training gets the mean user."""
 
     cpu_bfloat16 = supports_cold_start = True
@@ -101,16 +102,14 @@ class SSEPT(SequenceNetwork, Embedding):
         states = self.encode(batch.windows, users).flatten(0, 1).index_select(0, batch.positions)
         # The user half of a score is the same for every item, so a softmax has no use for it.
         wanted, own = states.split([self.config.item_width, self.config.user_width], dim=1)
-        offsets = None
+        offsets, excluded = None, batch.left_out()
         if self.trend and batch.periods is not None:
             offsets = Offsets(self.trend.by_period, batch.periods)
         if self.loss_kind == "softmax":
             items = self.embeddings()
-            return softmax_loss(
-                wanted, items, batch.targets, batch.weights, batch.excluded, offsets
-            )
+            return softmax_loss(wanted, items, batch.targets, batch.weights, excluded, offsets)
         assert batch.negatives is not None
-        assert batch.excluded is not None
+        assert excluded is not None
         positives, negatives = self.item_vectors(batch.targets), self.item_vectors(batch.negatives)
         if batch.log_inclusion is not None:
             shared = offsets and offsets.of_shared(batch.targets, batch.negatives)
@@ -119,7 +118,7 @@ class SSEPT(SequenceNetwork, Embedding):
                 positives,
                 negatives,
                 batch.log_inclusion,
-                batch.excluded,
+                excluded,
                 batch.weights,
                 shared,
             )
@@ -131,11 +130,19 @@ class SSEPT(SequenceNetwork, Embedding):
         if offsets:
             positive = positive + offsets.table[offsets.rows, batch.targets]
             negative = negative + offsets.table[offsets.rows[:, None], batch.negatives]
-        return bce_loss(positive, negative, ~batch.excluded, batch.weights)
+        return bce_loss(positive, negative, ~excluded, batch.weights)
 
     def can_score(self, histories: Histories) -> np.ndarray:
         """No row, if no user had a second click to learn from: the weights are still random."""
         return (self._read(histories).lengths > 0) & bool(self.has_learned)
+
+    def keys(self) -> Tensor:
+        trend = self.with_trend(self.item_table.weight.new_zeros(len(self.items)), None)
+        return torch.cat([self.embeddings(), trend[:, None]], dim=1)
+
+    def queries(self, histories: Histories) -> Tensor:
+        wanted = self._wanted_next(self._read(histories), self.user_table.weight.mean(dim=0))
+        return F.pad(wanted, (0, 1), value=1)
 
     def scorer(self) -> Scorer:
         items, mean_user = self.embeddings(), self.user_table.weight.mean(dim=0)
@@ -176,6 +183,7 @@ class SSEPT(SequenceNetwork, Embedding):
         limit, rows = self.config.max_length, np.arange(len(clicks))
         lengths = np.minimum(clicks.lengths, limit)
         windows = cut_windows(clicks, rows, clicks.offsets[1:] - lengths, lengths, limit)[0]
+        windows = to_device(windows, self.device)
         users = self._user_vectors(windows.users, self.user_table.weight.mean(dim=0))
         terms = self.transformer.terms(self._inputs(windows, users), windows.lengths - 1)
         vectors = self.embeddings()
@@ -184,5 +192,5 @@ class SSEPT(SequenceNetwork, Embedding):
         left_out = torch.from_numpy(clicks.lengths - lengths)
         positions = torch.arange(clicks.lengths.max()) - left_out[:, None]
         inside = positions.clamp(0, found.shape[2] - 1)
-        picked = found.gather(2, inside[:, None].expand(-1, items.shape[1], -1))
+        picked = found.cpu().gather(2, inside[:, None].expand(-1, items.shape[1], -1))
         return picked * (positions >= 0)[:, None]

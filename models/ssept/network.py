@@ -38,7 +38,7 @@ class Block(nn.Module):
 
     def terms(self, states: Tensor, bias: Tensor, only: Tensor) -> Tensor:
         """[B, L, D]: what each position adds to the position `only`, before the feed-forward."""
-        rows, normed = torch.arange(len(only)), self.attention_norm(states)
+        rows, normed = torch.arange(len(only), device=only.device), self.attention_norm(states)
         keys, values = (
             part.unflatten(-1, (self.heads, -1)) for part in self.key_value(normed).chunk(2, dim=-1)
         )

@@ -129,7 +129,7 @@ def fit(
             "There is no click to train on before the validation window.\n"
             "Check clicks.threshold, or lower evaluation.days."
         )
-    config = config.sized_for(size_of(validation))
+    config = config.sized_for(size_of(validation)._replace(on_gpu=options.device.type == "cuda"))
     torch.manual_seed(options.seed)
     model = model_class(name)(config, data.users, data.items)
     stage = _train("fit", model, config, data, options, validation)

@@ -12,7 +12,7 @@ from pipeline.night import end_failed_night
 from pipeline.report import write_report
 from pipeline.runs import alerts, failures
 from pipeline.runs.context import Night
-from pipeline.runtime.places import creatable
+from pipeline.runtime.places import creatable, unless_store_is_down
 from pipeline.scheduling import WAIT_TASK
 from pipeline.scheduling.arrival import has_arrived, missing_input
 from pipeline.steps.graph import NODES
@@ -72,12 +72,14 @@ def alert(day: date | None, step: str, backfill: bool) -> None:
     project = open_project(day)
     failure = failures.recorded(project, day, step)
     if day and step == WAIT_TASK:
-        failure = missing_input(project, day)
-        failures.save(project, failure)
+        with unless_store_is_down():
+            failure = missing_input(project, day)
+            failures.save(project, failure)
     click.echo(failure["message"], err=True)
     sent = alerts.send(project, failure, backfill)
     if day and step.partition("_")[0] in NODES.keys() - {"ingest", "report"}:
-        write_report(Night(project, day, backfill=backfill), failure)
+        with unless_store_is_down():
+            write_report(Night(project, day, backfill=backfill), failure)
     if not sent:
         raise NightrecError("The alert was not sent.")
 
@@ -88,7 +90,8 @@ def alert(day: date | None, step: str, backfill: bool) -> None:
 @click.option("--status", required=True, metavar="JSON", help="The pipeline's final status.")
 def recover(given: date | None, status: str) -> None:
     """After a failed pipeline, let the champion score if it may, and alert. Kubeflow calls this."""
-    if json.loads(status).get("state") != "SUCCEEDED":
+    # Kubeflow's own backend says the first, and Vertex AI the second.
+    if json.loads(status).get("state") not in ("COMPLETE", "SUCCEEDED"):
         end_failed_night(open_project(given), given)
 
 

@@ -22,6 +22,7 @@ from models.ranking.config import supports_discovery
 from models.registry import BLEND, FALLBACK, MODELS
 from pipeline.config.gates import Gates
 from pipeline.config.lists import Experiment, ListName, NamedList
+from pipeline.config.pods import written_secrets
 from pipeline.config.sections import ADDED, Id, Section, is_url, without_login
 from pipeline.config.services import Airflow, Alerts, MLflow, ServingStore, Spark
 from pipeline.config.sources import Edges, Events, Items, Users
@@ -174,6 +175,17 @@ class Config(Section):
             raise ValueError(f"home is in an object store, so also set {' and '.join(needs)}")
         if self.locks and not self.locks.startswith(("postgresql://", "postgres://", "${")):
             raise ValueError("locks is a URL that starts with postgresql://")
+        return self
+
+    @model_validator(mode="after")
+    def _pods_can_run(self) -> Self:
+        if self.airflow.kubernetes and not is_url(self.home):
+            raise ValueError("airflow.kubernetes needs a home in a bucket, as pods share no disk")
+        if self.airflow.kubernetes and (key := next(written_secrets(self.model_dump()), None)):
+            raise ValueError(
+                f"{key} holds a secret, which whoever can list pods could read; take it from a "
+                "variable that airflow.kubernetes.secrets names"
+            )
         return self
 
     @model_validator(mode="after")

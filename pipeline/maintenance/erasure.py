@@ -48,6 +48,7 @@ def erase(project: Project, user_ids: list[str]) -> Iterator[str]:
                 yield f"{table.name}: {count:,} rows"
         if not total:
             yield "No table holds them. Ids are matched byte for byte; these now stay out."
+        project.locks.require_held()
         _erase_files(project, hashes)
         try:
             export_live(project)

@@ -47,20 +47,26 @@ class Retention:
 def prune(project: Project, dry_run: bool) -> Iterator[str]:
     """Delete what has expired, and yield a line for each thing that goes."""
     with project.locks.hold(IN_USE):
+        for line in _expired(project, dry_run):
+            yield line
+            project.locks.require_held()  # or a step may have started on what goes next
+
+
+def _expired(project: Project, dry_run: bool) -> Iterator[str]:
+    if not dry_run:
+        catch_up(project)
+    retention = Retention.of(project)
+    yield from _nights(retention, dry_run)
+    yield from _tables(retention, dry_run)
+    if leftovers := project.storage.find(f"{STAGING}/*"):
+        yield f"staging: {len(leftovers)} folders that killed runs left"
         if not dry_run:
-            catch_up(project)
-        retention = Retention.of(project)
-        yield from _nights(retention, dry_run)
-        yield from _tables(retention, dry_run)
-        if leftovers := project.storage.find(f"{STAGING}/*"):
-            yield f"staging: {len(leftovers)} folders that killed runs left"
-            if not dry_run:
-                project.storage.delete(STAGING)
-        yield from _versions(retention, dry_run)
-        # Merging comes last, as it writes, and the disk may have been full.
-        yield from compact_loads(project, dry_run)
-        if not dry_run:
-            project.tables.compact(RELEASES)
+            project.storage.delete(STAGING)
+    yield from _versions(retention, dry_run)
+    # Merging comes last, as it writes, and the disk may have been full.
+    yield from compact_loads(project, dry_run)
+    if not dry_run:
+        project.tables.compact(RELEASES)
 
 
 def _tables(retention: Retention, dry_run: bool) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
@@ -11,7 +10,6 @@ from tempfile import TemporaryDirectory
 
 from models.errors import ModelError
 from pipeline.config import Config, load_config
-from pipeline.config.encodings import decoded
 from pipeline.config.loading import CONFIG_VARIABLE, DEFAULT_FILE
 from pipeline.config.secrets import without_secrets
 from pipeline.config.sections import is_url
@@ -94,11 +92,15 @@ def _packages() -> str:
 
 
 def _device(name: str) -> str:
-    from models.device import available_cores, choose_device, has_bfloat16
+    from joblib import cpu_count
 
+    from models.device import choose_device, has_bfloat16, idle_gpu
+
+    if warning := idle_gpu(name):
+        raise InputError(f"{warning}\nIf that is meant, set device to cpu.")
     device = choose_device(name)
     precision = "bfloat16" if has_bfloat16(device) else "float32"
-    return f"{device}, {precision}, {available_cores()} cores"
+    return f"{device}, {precision}, {cpu_count()} cores"
 
 
 def _source(config: Config, section: str) -> str:
@@ -130,12 +132,6 @@ def _pods(config: Config) -> str:
     if unknown := sorted(settings.steps.keys() - known):
         raise InputError(
             f'airflow.kubernetes.steps: "{unknown[0]}" is none of {", ".join(sorted(known))}.'
-        )
-    text = re.sub(r"\S*\$\{\w+\}\S*", "", decoded(config.file.read_bytes()))
-    if without_secrets(text) != text or re.search(r"password\W*: *[^\s,}]", text):
-        raise InputError(
-            "The config holds a password, and whoever can list pods could read it.\n"
-            "Write ${NAME} there, and name its secret under airflow.kubernetes.secrets."
         )
     return f"{settings.image} in {settings.namespace}"
 

@@ -56,7 +56,10 @@ def save(project: Project, failure: Failure) -> None:
 
 def recorded(project: Project, day: date | None, step: str) -> Failure:
     """A step's failure, with an alert's keys."""
-    found = describe(day, step, KILLED) | project.storage.read_json(_key(day, step))
+    try:
+        found = describe(day, step, KILLED) | project.storage.read_json(_key(day, step))
+    except OSError as error:  # then that is the likely cause
+        found = describe(day, step, error)
     found.pop("at", None)
     return found | {"date": day and str(day)}
 

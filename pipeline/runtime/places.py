@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -21,6 +21,7 @@ from pipeline.config.sections import is_url
 from pipeline.errors import InputError, NightrecError
 
 ATTEMPTS, CONNECT_SECONDS, SILENT_SECONDS = 10, 10, 60  # of one request
+CHUNK_BYTES, LARGEST_COPY = 1 << 23, 5 << 30  # each read is a request; S3 copies no more
 FROM_STORE = re.compile(
     r"AWS Error|Generic \w+ error|object[ _]?store|google::cloud|Azure Error", re.I
 )
@@ -104,15 +105,18 @@ def _bucket(url: str, endpoint: str | None, attempts: int) -> tuple[fs.FileSyste
         return fs.FileSystem.from_uri(url)
     name = url.removeprefix("s3://")
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    system = fs.S3FileSystem(
-        region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(name)),
-        endpoint_override=endpoint,
+    return s3(region or ("us-east-1" if endpoint else fs.resolve_s3_region(name))), name
+
+
+def s3(region: str) -> fs.S3FileSystem:
+    return fs.S3FileSystem(
+        region=region,
+        endpoint_override=_endpoint(),
         connect_timeout=CONNECT_SECONDS,
         request_timeout=SILENT_SECONDS,
-        retry_strategy=fs.AwsStandardS3RetryStrategy(attempts),
+        retry_strategy=fs.AwsStandardS3RetryStrategy(_attempts()),
         allow_delayed_open=True,  # a small object then takes one request, and not three
     )
-    return system, name
 
 
 def located(place: Place) -> tuple[fs.FileSystem, str]:
@@ -186,9 +190,21 @@ def copy_file(source: Place, target: Place) -> None:
         system.copy_file(old, new)  # within the store
         return
     with source.open("rb") as reader:
-        # Closed only on success, as closing would publish a part.
-        shutil.copyfileobj(reader, writer := target.open("wb"), 1 << 23)
-        writer.close()
+        # Arrow publishes what it has of a broken upload, so a long one gets its name afterwards.
+        start = reader.read(CHUNK_BYTES)
+        is_long = len(start) == CHUNK_BYTES and origin.get_file_info(old).size <= LARGEST_COPY
+        partial = target.parent / f".{uuid4().hex}.partial" if is_long else target
+        try:
+            with partial.open("wb") as writer:
+                writer.write(start)
+                shutil.copyfileobj(reader, writer, CHUNK_BYTES)
+            if is_long:
+                system.move(located(partial)[1], new)
+        except BaseException:
+            with suppress(OSError):
+                if is_long:
+                    system.delete_file(located(partial)[1])
+            raise
 
 
 def fetched(place: Place, scratch: Path) -> Path:
@@ -242,7 +258,7 @@ def replacing(place: Place) -> Iterator[Path]:
 def store_error(error: BaseException) -> NightrecError | None:
     """The error in plain words, if an object store caused it, also inside a Spark task."""
     lines = [line.strip() for line in str(error).splitlines() if FROM_STORE.search(line)]
-    if isinstance(error, NightrecError) or not lines:
+    if isinstance(error, NightrecError) or not lines or "LocalFileSystem" in str(error):
         return None
     if REFUSED.search(str(error)):
         advice = "Check the bucket's name, and the credentials in the AWS_* variables."
@@ -251,3 +267,13 @@ def store_error(error: BaseException) -> NightrecError | None:
         f"The object store does not answer: {lines[0][:400]}\n"
         "No table is damaged. Run this again once it does."
     )
+
+
+@contextmanager
+def unless_store_is_down() -> Iterator[None]:
+    """Leave the block if the object store fails. For what must not keep an alert from going out."""
+    try:
+        yield
+    except Exception as error:
+        if not store_error(error):
+            raise

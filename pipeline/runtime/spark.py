@@ -73,6 +73,7 @@ def launch_settings(config: Config) -> dict[str, str]:
 
 
 def start_spark(config: Config) -> "SparkSession":
+    from joblib import cpu_count
     from pyspark.sql import SparkSession
 
     if SparkSession.getActiveSession() is None:
@@ -100,7 +101,7 @@ def start_spark(config: Config) -> "SparkSession":
     settings["spark.sql.adaptive.autoBroadcastJoinThreshold"] = "10MB"
     if config.spark.master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        settings["spark.sql.shuffle.partitions"] = str(4 * (os.cpu_count() or 1))
+        settings["spark.sql.shuffle.partitions"] = str(4 * cpu_count())
     # Under a named Airflow connection, spark-submit has already been told the master.
     if not (config.airflow.spark_connection and "PYSPARK_GATEWAY_PORT" in os.environ):
         settings["spark.master"] = config.spark.master

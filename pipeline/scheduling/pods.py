@@ -38,6 +38,9 @@ class InPod(KubernetesPodOperator, Command):
             name=f"nightrec-{config.name}-{kwargs['task_id']}"[:50].rstrip("._-"),
             startup_timeout_seconds=START_SECONDS,
             log_pod_spec_on_failure=False,  # it holds the config
+            # Both would resume a task at its pod, but a task may run two, and acts on their ends.
+            deferrable=False,
+            durable=False,
             kubernetes_conn_id=settings.connection,
             **kwargs,
         )
@@ -53,7 +56,6 @@ class InPod(KubernetesPodOperator, Command):
 
     def _run_pod(self, context: Context, arguments: list[str]) -> str:
         self.arguments = arguments + ["--to", ANSWER_FILE] * (arguments[0] in ANSWERING)
-        # A task may run two pods, and a retry must not take one for the other.
         self.labels = self.labels | {"nightrec-command": arguments[0]}
         self.pod = self.pod_request_obj = self.remote_pod = None
         try:

@@ -1,6 +1,7 @@
 """The shops that one Airflow runs: that of a config, or those of a folder of configs."""
 
 from collections import Counter
+from importlib import import_module
 from typing import NamedTuple
 
 from pipeline.config import Config
@@ -21,7 +22,9 @@ def load_shops() -> tuple[list[Shop], list[str]]:
     configs, problems = [], []
     for file in config_files():
         try:
-            configs.append(load_config(file))
+            if (config := load_config(file)).airflow.kubernetes:
+                import_module("pipeline.scheduling.pods")  # it needs a provider
+            configs.append(config)
         except InputError as error:
             problems.append(str(error))
     names, homes = Counter(each.name for each in configs), Counter(map(_home, configs))

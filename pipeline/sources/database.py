@@ -14,6 +14,7 @@ from pipeline.config.secrets import with_secrets, without_secrets
 from pipeline.config.sources import Source
 from pipeline.errors import InputError, NightrecError
 from pipeline.project import Project
+from pipeline.runtime.places import store_error
 from pipeline.sources.discovery import find_files
 from pipeline.sources.source_file import SourceFile
 from pipeline.tables.files import write_frame_to
@@ -60,7 +61,7 @@ def files_of(
         schema, folder = to_arrow_schema(rows.schema), project.storage.shared(scratch) / uuid4().hex
         paths = write_frame_to(choose(rows), schema, folder)
     except (Py4JJavaError, PySparkException) as error:
-        raise _explained(error, source, section) from None
+        raise store_error(error) or _explained(error, source, section) from None
     return [SourceFile(path, source.label) for path in paths]
 
 

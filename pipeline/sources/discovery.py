@@ -43,7 +43,10 @@ def event_settings(config: Config) -> Any:
     """All that decides which rows an event file gives, beside the file."""
     clicks, orders = config.clicks, config.events.orders
     types = clicks.types_of("click", "non_click"), clicks.types_of("ignored")
-    joined = orders and [file.content() for file in find_files(config, orders, "events.orders")]
+    joined = orders and [  # in a bucket, the content would cost a download each night
+        file.content() if isinstance(file.place, Path) else file.stamp()
+        for file in find_files(config, orders, "events.orders")
+    ]
     return config.events.reading(), clicks.scale, types, config.timezone, joined
 
 
@@ -106,7 +109,12 @@ def _in_bucket(config: Config, pattern: str) -> Matches:
     rest = [part for part in Url.parse(pattern).key.removeprefix(start.key).split("/") if part]
     home = f"{Url.parse(config.home)}/" if is_url(config.home) else "/"
     is_one = not rest and start.is_file()
-    listed = {} if is_one else listing(start)
+    # A listing must not page through `home`, as that of s3://shop/orders-*.csv would.
+    is_narrowed = home.startswith(f"{start}/") and rest[:1] not in ([], ["**"])
+    listed = {} if is_one else listing(start, recursive=not is_narrowed)
+    for top in [key for key in listed if is_narrowed and fits([key], rest[:1])]:
+        if listed[top].size is None:
+            listed |= {f"{top}/{key}": each for key, each in listing(start / top).items()}
     found: dict[str, Listed | None] = {str(start): None} if is_one else {}
     for key, each in listed.items():
         *folders, name = parts = key.split("/")

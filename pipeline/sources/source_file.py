@@ -1,6 +1,5 @@
 """A file of a source, and the digests that tell whether it has changed."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ import pyarrow as pa
 from xxhash import xxh3_128
 
 from pipeline.runs.fingerprints import fingerprint
-from pipeline.runtime.places import Listed, Place, listing
+from pipeline.runtime.places import CHUNK_BYTES, Listed, Place, listing
 
 # Raise this when a change makes the same file give other rows, so that files are read again.
 READER_VERSION = 2
@@ -65,6 +64,8 @@ class SourceFile:
         """A digest of the bytes, and of the folders that add columns to them."""
         if self.table:  # Delta never changes a file; it only marks rows as deleted
             return fingerprint(self.place.name, self.kept_rows and self.kept_rows.false_count)
+        digest = xxh3_128()
         with self.place.open("rb") as file:
-            digest = hashlib.file_digest(file, xxh3_128)
+            while chunk := file.read(CHUNK_BYTES):
+                digest.update(chunk)
         return fingerprint(digest.hexdigest(), self.folder_values)

@@ -58,12 +58,13 @@ class Train(NightStep[TrainResult]):
         return has_weights(night, self.model)
 
     def run(self, night: Night) -> TrainResult:
-        from models.device import choose_device, prepare_process
+        from models.device import choose_device, prepare_process, scoring_device
         from models.training.distributed import torchrun
 
         config, storage = night.config, night.project.storage
         prepare_process(config.thread_count)
-        device, checkpoints = choose_device(config.device), night.key("checkpoints", self.model)
+        device = (choose_device if self.wants_gpu(config) else scoring_device)(config.device)
+        checkpoints = night.key("checkpoints", self.model)
         storage.delete(night.key("models", self.model))
         if night.force:
             storage.delete(checkpoints)
@@ -83,6 +84,7 @@ class Train(NightStep[TrainResult]):
 
     def _train(self, night: Night, device: "torch.device", scratch: Path) -> TrainResult:
         from models.artifacts import load_model, save_model
+        from models.device import idle_gpu
         from models.training.distributed import rank
         from models.training.stages import train_stages
         from models.training.trainer import TrainingOptions
@@ -103,10 +105,11 @@ class Train(NightStep[TrainResult]):
             on_epoch=_log_epoch,
         )
         split, folder = load_split(night), stored.path
-        for note in split.notes:
+        warning = idle_gpu(config.device) if self.wants_gpu(config) else None
+        for note in (notes := [*split.notes, *filter(None, [warning])]):
             log.warning(note)
         weights = {m: trained_weights(night, m, scratch) for m in self.needs_models(config)}
-        members = {member: load_model(stages / "fit") for member, stages in weights.items()}
+        members = {member: load_model(at / "fit", device) for member, at in weights.items()}
         warm, lineage = plan_start(night, name, split)
         settings = config.model_settings[name]
         stages: dict[str, dict[str, Any]] = {}
@@ -130,7 +133,7 @@ class Train(NightStep[TrainResult]):
             device=str(device),
             stages=stages,
             lineage={"settled_epochs": stages["fit"]["epochs"]} | lineage,
-            notes=split.notes,
+            notes=notes,
         )
 
 

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from pipeline.runtime.places import Place, creatable, located
+from pipeline.runtime.places import Place, creatable, located, s3
 from pipeline.runtime.spark import ship_code
 
 if TYPE_CHECKING:
@@ -123,6 +123,15 @@ def with_constants(rows: pa.Table, **constants: pa.Scalar) -> pa.Table:
 
 def _read(part: ds.Dataset, columns: list[str], where: pc.Expression | None) -> pa.Table:
     freeze_imports()
+    if part.filesystem.type_name == "s3":  # its pickle has lost our retries
+        system = s3(part.filesystem.region)
+        groups = [
+            part.format.make_fragment(
+                each.path, system, each.partition_expression, [g.id for g in each.row_groups]
+            )
+            for each in part.get_fragments()
+        ]
+        part = ds.FileSystemDataset(groups, part.schema, part.format, system)
     return part.to_table(columns, where, use_threads=False).combine_chunks()
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from pipeline.runtime.places import Place, Url
 from pipeline.runtime.spark import ship_code
-from pipeline.tables.batches import freeze_imports, write_rows
+from pipeline.tables.batches import TASK_ROWS, freeze_imports, write_rows
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -37,14 +37,26 @@ def read_frame(
 def write_frame(
     rows: "DataFrame", schema: pa.Schema, root: Url, partition: tuple[str, ...]
 ) -> list[Place]:
-    """Each of Spark's partitions becomes a file, or one in each of the table's partitions."""
+    """Each task writes files of its own, in each of the table's partitions."""
 
     def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         freeze_imports()
-        whole = pa.Table.from_batches((batch.cast(schema) for batch in batches), schema)
-        written = [str(place) for place in write_rows(whole, root, partition)]
+        parts = (pa.Table.from_batches((b.cast(schema) for b in e), schema) for e in _cut(batches))
+        written = [str(place) for part in parts for place in write_rows(part, root, partition)]
         yield pa.record_batch({"url": pa.array(written, pa.string())})
 
     ship_code(rows.sparkSession)
     urls = sorted(row.url for row in rows.mapInArrow(task, "url string").collect())
     return [Url.parse(url) for url in urls]
+
+
+def _cut(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+    """A database's whole table comes to one task, which must not hold it all."""
+    held, rows = list[pa.RecordBatch](), 0
+    for batch in batches:
+        if rows >= TASK_ROWS:
+            yield held
+            held, rows = [], 0
+        held.append(batch)
+        rows += len(batch)
+    yield held

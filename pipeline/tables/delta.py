@@ -183,6 +183,8 @@ class Tables:
                     )
                     break
                 except CommitFailedError:  # a writer from outside nightrec, such as a vacuum
+                    if actions and self.path(table) / actions[0].path in self.files(table).paths:
+                        break  # the store's answer was lost, and the retry met our own commit
                     if attempt == COMMIT_ATTEMPTS:
                         raise
             delta = self._opened(table)
@@ -226,6 +228,7 @@ class Tables:
         """Merge the small files of a table that is appended to."""
         with self.locks.hold(f"table-{table.name}"):
             if delta := self._open(table):
+                self.locks.require_held()
                 delta.optimize.compact()
 
     def clean_log(self, table: Table) -> None:

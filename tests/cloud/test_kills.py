@@ -39,7 +39,8 @@ def served(project):
 
 
 def outcome(project, capsys):
-    names = {each.name: each.aliases for each in client(project).search_registered_models()}
+    models = client(project).search_registered_models()
+    names = {each.name: {k: str(v) for k, v in each.aliases.items()} for each in models}
     return {
         "served": served(project),
         "lists": stored(project, "recommendations", "date", *LIST),
@@ -51,10 +52,10 @@ def outcome(project, capsys):
 
 
 def test_killed_commands(tmp_path, services, tracking_uri, relay, postgres, redis_url, capsys):
-    def prepared(name, **config):
-        shop.generate_shop(folder := tmp_path / name, users=80, days=30)
+    def prepared(role, **config):
+        shop.generate_shop(folder := tmp_path / role, users=80, days=30)
         last = (folder / f"data/events/{NEXT_NIGHT}.csv").rename(folder / "last.csv")
-        config |= {"serving": [{"url": url, "name": name} for url in (postgres, redis_url)]}
+        config |= {"serving": [{"url": url, "name": role} for url in (postgres, redis_url)]}
         config |= {"retention": RETENTION | {"replaced_days": 0}, "name": services["name"]}
         project = make_shop(folder, **SETTINGS | config)
         assert nightrec(project, "run", "--date", NIGHTS[-1]) == 0

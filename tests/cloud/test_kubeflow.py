@@ -9,8 +9,9 @@ import pytest
 import yaml
 
 from pipeline.cli import main
+from tests.cloud.conftest import stored
 from tests.cloud.test_pods import pod_settings
-from tests.projects import NO_NETWORK, make_shop, nightrec, rows
+from tests.projects import NO_NETWORK, nightrec
 
 pytestmark = pytest.mark.cloud
 
@@ -37,7 +38,7 @@ def replay(pipeline, date, folder, monkeypatch):
             "inputs.parameters['given']": date,
             "inputs.parameters['date']": answer.exists() and answer.read_text(),
             "inputs.parameters['status']": json.dumps(
-                {"state": "FAILED" if failed else "SUCCEEDED"}
+                {"state": "FAILED" if failed else "COMPLETE"}
             ),
             "outputs.parameters['date'].output_file": str(answer),
         }
@@ -60,16 +61,18 @@ def replay(pipeline, date, folder, monkeypatch):
     return failed
 
 
-def test_a_night_and_then_the_champion_after_a_failed_training(tmp_path, hook, monkeypatch):
-    shared = {"airflow": {"kubernetes": pod_settings()}, "alerts": {"webhook": hook[0]}}
-    project = make_shop(tmp_path, models=NO_NETWORK, **shared)
+def test_a_night_and_then_the_champion_after_a_failed_training(
+    remote_shop, tmp_path, hook, monkeypatch
+):
+    shared = {"airflow": {"kubernetes": pod_settings(hook)}, "alerts": {"webhook": "${HOOK}"}}
+    project = remote_shop(models=NO_NETWORK, **shared)
     pipeline, _ = compiled(project)
     assert list(pipeline["root"]["inputDefinitions"]["parameters"]) == ["date"]
     assert "enableCache" not in json.dumps(pipeline)
     assert replay(pipeline, "2025-03-30", tmp_path, monkeypatch) == set()
     assert (str(project.live_date()), hook[1]) == ("2025-03-30", [])
 
-    project = make_shop(tmp_path, models={"ssept": {"learning_rate": 1e30}}, **shared)
+    project = remote_shop(models={"ssept": {"learning_rate": 1e30}}, **shared)
     pipeline, platform = compiled(project)
     containers = pipeline["deploymentSpec"]["executors"]
     assert [name for name, each in containers.items() if "nvidia" in str(each)] == [
@@ -77,13 +80,13 @@ def test_a_night_and_then_the_champion_after_a_failed_training(tmp_path, hook, m
     ]
     assert "LOCKS_URL" in json.dumps(platform)
     assert "train-ssept" in replay(pipeline, "", tmp_path, monkeypatch)
-    assert {(str(day), v) for day, v in rows(project, "live", "date", "model_version")} == {
+    assert {(str(day), v) for day, v in stored(project, "live", "date", "model_version")} == {
         ("2025-03-31", "1")
     }
     assert [(each["date"], each["step"]) for each in hook[1]] == [("2025-03-31", "train_ssept")]
 
 
-def test_a_python_with_no_kfp_is_named(tmp_path, capsys):
-    project = make_shop(tmp_path, airflow={"kubernetes": {"image": "a"}})
+def test_a_python_with_no_kfp_is_named(remote_shop, tmp_path, capsys):
+    project = remote_shop(airflow={"kubernetes": {"image": "a"}})
     assert nightrec(project, "kubeflow", "--to", tmp_path / "a", "--python", tmp_path / "none") == 2
     assert "pip install kfp" in capsys.readouterr().err

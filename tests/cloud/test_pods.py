@@ -14,23 +14,33 @@ import yaml
 from kubernetes import client, config, utils
 
 from pipeline.scheduling.embedded import EmbeddedAirflow
-from tests.cloud.conftest import FIRST, live
+from tests.cloud.conftest import FIRST, SECOND, live, stored
 from tests.cloud.servers import SECRET, api_server
+from tests.projects import NO_NETWORK, nightrec
 from tests.servers import PASSWORD
 
 pytestmark = pytest.mark.cloud
 
 MANIFESTS = Path(__file__).parents[2] / "docker/kubernetes/nightrec.yaml"
 SECRETS = ("LOCKS_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+EVERY_POD = """
+from airflow.dag_processing.dagbag import DagBag
+
+for task in (task for dag in DagBag().dags.values() for task in dag.tasks):
+    task.arguments = task.command_line
+    task.client.create_namespaced_pod("nightrec", task.build_pod_request_obj(), dry_run="All")
+    print("accepted", task.task_id)
+"""
 
 
-def pod_settings():
+def pod_settings(hook=None):
+    env = {k: v for k, v in os.environ.items() if k.startswith("AWS_") and k not in SECRETS}
     return {
         "image": "nightrec:cpu",
         "namespace": "nightrec",
         "service_account": "nightrec",
         "secrets": {"nightrec": list(SECRETS)},
-        "env": {k: v for k, v in os.environ.items() if k.startswith("AWS_") and k not in SECRETS},
+        "env": env | ({"HOOK": hook[0]} if hook else {}),
         "resources": {"requests": {"cpu": 1, "memory": "4Gi"}},
         "training": {
             "image": "nightrec:cuda",
@@ -126,10 +136,29 @@ def test_a_pod_that_refuses_its_input_is_not_retried_and_sends_one_alert(
     remote_shop, cluster, bucket, hook
 ):
     events = {"path": f"{bucket}/none", "columns": {"user": 0, "item": 1, "time": 2}}
-    settings = {"kubernetes": pod_settings(), "retries": 2}
-    project = remote_shop(events=events, airflow=settings, alerts={"webhook": hook[0]})
+    settings = {"kubernetes": pod_settings(hook), "retries": 2}
+    project = remote_shop(events=events, airflow=settings, alerts={"webhook": "${HOOK}"})
     states, pods = run_dag(project, cluster, FIRST)
     assert (states["ingest"], set(pods)) == (("failed", 1), {"ingest", "alert"})
     assert [(each["step"], "no such file" in each["message"]) for each in hook[1]] == [
         ("ingest", True)
     ]
+
+
+def test_the_champion_scores_after_a_failed_training(remote_shop, cluster):
+    assert nightrec(remote_shop(models=NO_NETWORK), "run", "--date", FIRST) == 0
+    settings = {"kubernetes": pod_settings(), "retries": 0}
+    project = remote_shop(models={"ssept": {"learning_rate": 1e30}}, airflow=settings)
+    states, _ = run_dag(project, cluster, SECOND)
+    assert (states["train_ssept"][0], states["publish_champion"][0]) == ("failed", "success")
+    served = stored(project, "live", "date", "model_version")
+    assert {(str(day), version) for day, version in served} == {(SECOND, "1")}
+
+
+def test_the_pod_of_every_task_of_every_dag_is_accepted(remote_shop, cluster):
+    airflow = EmbeddedAirflow(remote_shop(airflow={"kubernetes": pod_settings()}).config)
+    airflow.prepare()
+    variables = airflow.environment | {"KUBECONFIG": str(cluster[1])}
+    said = subprocess.check_output([sys.executable, "-c", EVERY_POD], env=variables, text=True)
+    tasks = {line.split()[1] for line in said.splitlines() if line.startswith("accepted")}
+    assert tasks >= {"wait_for_input", "publish_champion", "alert", "prune", "tune", "study"}

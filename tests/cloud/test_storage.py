@@ -1,15 +1,19 @@
 """The bucket and the locks, without a night."""
 
 import threading
+from datetime import date
 
 import psycopg
 import pyarrow as pa
 import pytest
 
 from pipeline.errors import InputError, NightrecError
+from pipeline.night import run_dated_steps
 from pipeline.project import Project
-from pipeline.runtime.places import store_error
+from pipeline.runs.context import Night
+from pipeline.runtime.places import CHUNK_BYTES, copy_file, store_error
 from pipeline.runtime.postgres_locks import LockError
+from pipeline.sources.discovery import find_files
 from pipeline.tables.declarations import ERASED
 from tests.cloud.conftest import stored
 from tests.cloud.servers import KEY_ID, SECRET
@@ -59,6 +63,69 @@ def test_a_remote_home_names_what_it_lacks(tmp_path, config, message):
     with pytest.raises(InputError, match=message) as refusal:
         make_project(tmp_path, **config)
     assert "hidden" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("config", "pods", "message"),
+    [
+        ({"home": "warehouse"}, {}, "needs a home in a bucket"),
+        ({"locks": "postgresql://a:hidden@b/c"}, {}, "locks holds a secret"),
+        ({"alerts": {"notify": ["tgram://hidden"]}}, {}, "alerts.notify holds a secret"),
+        ({"spark": {"conf": {"spark.authenticate.secret": "hidden"}}}, {}, "authenticate.secret"),
+        ({}, {"env": {"AWS_SECRET_ACCESS_KEY": "hidden"}}, "env.AWS_SECRET_ACCESS_KEY holds"),
+    ],
+)
+def test_a_config_that_cannot_travel_in_a_pod_is_refused(tmp_path, config, pods, message):
+    good = {"home": "s3://a", "locks": "postgresql://a:${B}@c", "alerts": {"webhook": "${A}"}}
+    good["mlflow"] = {"tracking_uri": "http://127.0.0.1:1"}
+    usual = {"image": "a", "secrets": {"a": ["B"]}, "image_pull_secrets": ["c"]}
+    make_project(tmp_path, **good, airflow={"kubernetes": usual})
+    with pytest.raises(InputError, match=message) as refusal:
+        make_project(tmp_path, **good | config, airflow={"kubernetes": usual | pods})
+    assert "hidden" not in str(refusal.value)
+
+
+def test_a_fault_of_the_disk_is_not_blamed_on_a_store():
+    assert store_error(OSError("Generic LocalFileSystem error\nNo space left on device")) is None
+
+
+def test_a_broken_upload_leaves_the_old_object(tmp_path, project, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    project.storage.write("out/a", b"old")
+    (tmp_path / "a").write_bytes(b"x" * (CHUNK_BYTES + 1))
+    with monkeypatch.context() as patch:
+        patch.setattr("shutil.copyfileobj", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            copy_file(tmp_path / "a", project.storage.path("out/a"))
+    assert project.storage.read("out/a") == b"old"
+    copy_file(tmp_path / "a", project.storage.path("out/a"))
+    assert len(project.storage.read("out/a")) == CHUNK_BYTES + 1
+    assert project.storage.find("out/*") == ["out/a"]
+
+
+def test_a_source_beside_the_home_is_found_without_listing_it(tmp_path, bucket, services, relay):
+    for key in ("orders-1.csv", "orders-2/a.csv", "other.csv", "home/orders-3.csv"):
+        with (bucket / key).open("wb") as file:
+            file.write(b"a")
+    config = make_project(tmp_path, events={"path": f"{bucket}/orders-*"}, **services).config
+    relay.requests.clear()
+    found = [file.place for file in find_files(config, config.events, "events")]
+    assert found == [bucket / "orders-1.csv", bucket / "orders-2/a.csv"]
+    whole = [path for _, path in relay.requests if path.endswith(f"prefix={bucket.name}%2F")]
+    assert whole
+    assert all("delimiter" in path for path in whole)
+
+
+def test_an_outage_still_sends_the_alert(tmp_path, services, relay, hook):
+    project = make_project(tmp_path, alerts={"webhook": hook[0]}, **services)
+    relay.fault = lambda method, path: "down"
+    assert nightrec(project, "alert", "--step", "publish", "--date", "2024-03-09") == 0
+    assert nightrec(project, "recover", "--given", "", "--status", "{}") == 1
+    with pytest.raises(OSError, match="AWS Error"):
+        run_dated_steps(Night(project, date(2024, 3, 9)))
+    assert ["does not answer" in each["message"] for each in hook[1]] == [True] * 3
 
 
 def test_a_bucket_finds_what_a_disk_finds(tmp_path, project):
@@ -140,6 +207,7 @@ def test_throttling_and_a_lost_answer_are_tried_again(project, relay):
     append(project, "a")
     assert names(project) == "a"
     assert any(path.endswith("1.json") for _, path in seen)
+    assert project.tables.version(ERASED) == 1
 
 
 def test_an_outage_is_named_and_is_never_taken_for_damage(project, relay, capsys):

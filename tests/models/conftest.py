@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 from models.device import prepare_process
 from models.evaluation.splits import leave_one_out
@@ -6,6 +7,11 @@ from models.registry import MODELS
 from models.training.stages import fit
 from models.training.trainer import TrainingOptions
 from tests.models.examples import SMALL_CTR, SMALL_SSEPT, rings
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
 
 
 @pytest.fixture(autouse=True, scope="module")

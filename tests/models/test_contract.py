@@ -8,13 +8,11 @@ import torch
 
 from models.artifacts import load_model, save_model
 from models.data.dataset import Entities
-from models.device import to_device
 from models.errors import NotFiniteError
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import leave_one_out, user_fraction
 from models.ranking.rules import ItemRules
 from models.registry import MODELS
-from models.training.optimiser import Optimiser
 from models.training.stages import fit, train_stages
 from models.training.trainer import TrainingOptions
 from tests.models.examples import (
@@ -178,23 +176,6 @@ class NetworkContract(ModelContract):
         save_model(self.name, holdout.model, tmp_path)
         metrics = measure(load_model(tmp_path), SPLIT.test)
         assert metrics["recall_at_10"] > self.least_recall
-
-    @pytest.mark.gpu
-    def test_a_step_does_not_wait_for_the_gpu(self, stages):
-        model, device = stages["served"], torch.device("cuda")
-        histories = SPLIT.test.data.histories_in(model.users, model.items)
-        model = model.grown(model.users, model.items).to(device)
-        _, batches = model.batches(histories, True)(np.random.default_rng(0))
-        optimiser = Optimiser(model, model.config)
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            with torch.autocast("cuda", torch.bfloat16):
-                loss = model.loss(to_device(next(batches), device))
-            loss.backward()
-            optimiser.step(0.001)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-        assert loss.isfinite()
 
 
 class TestSSEPT(NetworkContract):

@@ -117,7 +117,7 @@ def test_corrected_negatives_estimate_the_sum_over_the_catalogue():
     for seed in range(400):
         (batch,) = epoch(model, data, seed)
         target = batch.targets[:1]
-        parts = items[target], items[batch.negatives], batch.log_inclusion, batch.excluded[:1]
+        parts = items[target], items[batch.negatives], batch.log_inclusion, batch.left_out()[:1]
         loss = sampled_softmax_loss(state, *parts, torch.ones(1))
         estimates.append((loss + state @ items[target[0]]).exp().item())
         exact.append((state @ items[1:].T).exp().sum().item())  # all but `a`, which was seen
