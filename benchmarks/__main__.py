@@ -30,6 +30,7 @@ BENCHMARKS = (
     "one_more_day",
     "bucket",
     "gpu",
+    "release",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

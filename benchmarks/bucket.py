@@ -20,16 +20,13 @@ import requests
 import yaml
 
 from benchmarks import ageing
+from benchmarks.release import retail_events
 from pipeline.config import load_config
 from pipeline.maintenance.prune import prune
 from pipeline.night import run_night
 from pipeline.project import Project
 from pipeline.runtime.places import Url, copy_file, upload
 
-RETAIL = {
-    "columns": {"user": "CustomerID", "item": "StockCode", "time": "InvoiceDate"},
-    "undo": "Quantity < 0",
-}
 NIGHTS, WEEK = 17, 7
 
 
@@ -50,14 +47,13 @@ def _config(folder: Path, **settings: Any) -> Path:
 def _times(folder: Path, bucket: Url, shared: dict[str, Any]) -> Iterator[list[object]]:
     source = Path(os.environ["NIGHTREC_DATA"], "online-retail").absolute()
     upload(source, bucket / "events")
-    yield ["home", "seconds", "of which training", "requests"]
+    yield ["home", "seconds", "requests"]
     for name, events, home in (("disk", source, folder), ("bucket", bucket / "events", bucket)):
-        settings = {"home": f"{home}/home", "events": RETAIL | {"path": f"{events}/**/*.csv"}}
+        settings = {"home": f"{home}/home", "events": retail_events(events)}
         file, before, started = _config(folder, **shared | settings), _count(), time.perf_counter()
         subprocess.run([sys.executable, "-m", "pipeline", "-c", file, "run"], check=True)
-        seconds, storage = time.perf_counter() - started, Project(load_config(file)).storage
-        training = sum(storage.read_json(k)["seconds"] for k in storage.find("nights/*/train-*"))
-        yield [name, round(seconds), round(training), _count() - before]
+        seconds = time.perf_counter() - started
+        yield [name, round(seconds), _count() - before]
 
 
 def _requests(folder: Path, bucket: Url, shared: dict[str, Any]) -> Iterator[list[object]]:

@@ -1,4 +1,4 @@
-"""Training and scoring on a device, on a generated log. The rows are devices; the default is cuda."""
+"""Training and scoring on a generated log. The rows are devices, by default cuda."""
 
 import time
 from collections.abc import Iterator

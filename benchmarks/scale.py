@@ -10,6 +10,7 @@ from benchmarks.single_model import top_10
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories, offsets_of
 from models.evaluation.splits import leave_one_out
+from models.ranking.retrieval import MIN_USERS
 from models.ssept.config import SSEPTConfig
 from models.training.stages import train_stages
 from models.training.trainer import TrainingOptions
@@ -34,20 +35,25 @@ def generate(items: int) -> Dataset:
 
 def table(rows: list[str]) -> Iterator[list[object]]:
     """Rows are catalogue sizes, smallest first, as the peak is the whole process's."""
-    yield ["items", "seconds an epoch", "seconds for top-10", "list rows", "peak GB"]
+    yield ["items", "seconds an epoch", "seconds for top-10", "recall", "peak GB"]
     for items in sorted(map(int, rows or ("100000", "1000000"))):
         data, seconds = generate(items), []
         split = leave_one_out(data, True)
         for stage in train_stages("ssept", SSEPTConfig(epochs=1), split, TrainingOptions()):
             seconds.append(stage.curve[0]["seconds"])
         started = time.perf_counter()
-        listed = int((top_10(stage.model, data).items >= 0).sum())
+        listed = top_10(stage.model, data).items
         scoring = time.perf_counter() - started
+        sample = np.random.default_rng(1).permutation(USERS)[
+            : MIN_USERS - 1
+        ]  # too few for an index
+        exact = top_10(stage.model, data.take(sample)).items
+        recall = (exact[:, :, None] == listed[sample, None]).any(axis=2).mean()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         yield [
             len(stage.model.items),
             f"{seconds[-1]:.0f}",
             f"{scoring:.0f}",
-            listed,
+            f"{recall:.3f}",
             f"{peak:.1f}",
         ]

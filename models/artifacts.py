@@ -9,7 +9,7 @@ from safetensors import numpy as numpy_files
 from safetensors import torch as torch_files
 from torch import Tensor
 
-from models.base import Model, Network
+from models.base import Model
 from models.data.dataset import Entities
 from models.data.features import Features
 from models.data.vocabulary import Vocabulary
@@ -54,7 +54,6 @@ def save_model(name: str, model: Model, folder: Path) -> None:
 
 
 def load_model(folder: Path, device: torch.device = CPU) -> Model:
-    """A network goes to the `device`. Counts stay on the CPU, where NumPy and SciPy read them."""
     description = json.loads((folder / "model.json").read_text())
     if description["format"] > FORMAT:
         raise ModelError(
@@ -67,7 +66,7 @@ def load_model(folder: Path, device: torch.device = CPU) -> Model:
     tensors = torch_files.load_file(folder / "weights.safetensors")
     is_old_blend = name == BLEND and description["format"] == 1
     model.restore(_blend_from_format_1(tensors) if is_old_blend else tensors)
-    return (model.to(device) if isinstance(model, Network) else model).eval()
+    return model.placed(device).eval()
 
 
 def _blend_from_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

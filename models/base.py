@@ -83,6 +83,10 @@ class Model(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(chain(self.parameters(), self.buffers())).device
 
+    def placed(self, device: torch.device) -> Self:
+        """A network moves to the device. Counts stay on the CPU, where NumPy reads them."""
+        return self.to(device) if isinstance(self, Network) else self
+
     @abstractmethod
     def scorer(self) -> Scorer:
         """A function that scores batches. It is valid until the weights change."""

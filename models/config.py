@@ -70,6 +70,7 @@ class ModelConfig(BaseModel):
 class TrainingConfig(ModelConfig):
     epochs: PositiveInt = 30
     patience: PositiveInt = 5
+    min_gain: NonNegativeFloat = 0
     batch_events: PositiveInt = 2048
     learning_rate: PositiveFloat = 0.003
     optimiser: Literal["adam", "sgd"] = "adam"

@@ -3,11 +3,12 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import sparse
 from torch import Tensor
 
 from models.data.histories import Histories
 
-SPACE_DIM = 64
+SPACE_DIM, SVD_ROUNDS = 64, 4
 HISTORY = 50  # the clicks that make a user's interests in that space
 # The kernel is exp(-SHARPNESS * (distance / median pairwise distance)^2).
 SHARPNESS = 4.0
@@ -20,15 +21,17 @@ SAME_MODE = 0.1
 def item_space(histories: Histories, item_count: int) -> Tensor:
     """Items as unit vectors from a seeded truncated SVD of the clicks; 0 with no click."""
     clicks = histories.clicks.distinct()
-    matrix = torch.sparse_coo_tensor(
-        torch.from_numpy(np.stack([clicks.rows, clicks.items])),
-        torch.ones(len(clicks.items)),
-        (len(clicks), item_count),
-        check_invariants=False,
-    ).coalesce()
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        _, strengths, directions = torch.svd_lowrank(matrix, min(SPACE_DIM, *matrix.shape), niter=4)
+    shape = len(clicks), item_count
+    matrix = sparse.csr_array(
+        (np.ones(len(clicks.items), "f4"), clicks.items, clicks.offsets), shape
+    )
+    # The randomised SVD of Halko and others. PyTorch's own is slow on a sparse matrix.
+    generator = torch.Generator().manual_seed(0)
+    basis = torch.randn(item_count, min(SPACE_DIM, *shape), generator=generator)
+    for side in (matrix, matrix.T) * SVD_ROUNDS + (matrix,):
+        basis = torch.linalg.qr(torch.from_numpy(side @ basis.numpy())).Q
+    by_item = torch.from_numpy(matrix.T @ basis.numpy())
+    directions, strengths, _ = torch.linalg.svd(by_item, full_matrices=False)
     clicked = torch.from_numpy(np.bincount(clicks.items, minlength=item_count) > 0)
     return F.normalize(directions * strengths, dim=1) * clicked[:, None]
 

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.export.followers import catch_up
@@ -18,6 +19,7 @@ from pipeline.runs.step import NightStep, UndatedStep
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.memory import release_memory
 from pipeline.runtime.places import unless_store_is_down
+from pipeline.side_by_side import SideBySide
 from pipeline.steps.graph import OnFailure, Task, plan
 
 log = logging.getLogger(__name__)
@@ -57,12 +59,14 @@ def run_dated_steps(night: Night) -> None:
     """After a failure, go on as the graph says. The first error ends the run."""
     errors: list[tuple[str, Exception]] = []
     mode = night.mode
-    with night.project.locks.hold(f"{night.date}-night"):
+    with night.project.locks.hold(f"{night.date}-night"), SideBySide() as others:
         for task in plan(night.config):
             if not isinstance(task.step, NightStep) or night.mode not in task.node.modes:
                 continue
             try:
-                run_step(night, task.step.name, task.step.model)
+                if not others.finish(task):
+                    others.start(night, _beside(night, task))
+                    run_step(night, task.step.name, task.step.model)
             except Exception as error:
                 if errors:
                     log.warning("%s failed too: %s", task.id, failures.in_words(error))
@@ -77,6 +81,18 @@ def run_dated_steps(night: Night) -> None:
         if errors:
             _announce(replace(night, mode=mode), failures.describe(night.date, *errors[0]))
             raise errors[0][1]
+
+
+def _beside(night: Night, task: Task) -> list[Task]:
+    """The later tasks of its step that are due, and with which it shares the cores."""
+    tasks = [each for each in plan(night.config) if each.step.name == task.step.name]
+    sharing = [
+        each
+        for each in tasks[[each.id for each in tasks].index(task.id) :]
+        if isinstance(each.step, NightStep) and each.step.shares_cores(night)
+    ]
+    due = [each for each in sharing if not _is_current(night, each, _keys(night, each))]
+    return due[1:] if due and due[0].id == task.id else []
 
 
 def end_failed_night(project: Project, day: date | None) -> None:
@@ -138,14 +154,8 @@ def _run_task(night: Night, task: Task) -> None:
     step, label = task.step, task.id.replace("_", " ", 1)
     assert isinstance(step, NightStep)
     require_needs(night, task)
-    keys = {
-        "step_version": step.version,
-        "fingerprint": _fingerprint(night, task),
-        "rerun_key": fingerprint(step.rerun_key(night)),
-    }
-    last = None if night.force or step.exports_live else night.find(step.result, step.model)
-    is_current = last and not last.warning and last.model_dump(include=set(keys)) == keys
-    if is_current and step.is_intact(night, last):
+    keys = _keys(night, task)
+    if _is_current(night, task, keys):
         log.info("%s %s: unchanged, skipped", night.date, label)
         return
     log.info("%s %s", night.date, label)
@@ -156,6 +166,23 @@ def _run_task(night: Night, task: Task) -> None:
     result = step.run(night)
     seconds = round(time.perf_counter() - started, 1)
     night.save(result.model_copy(update=keys | {"seconds": seconds}), step.model)
+
+
+def _keys(night: Night, task: Task) -> dict[str, Any]:
+    assert isinstance(task.step, NightStep)
+    return {
+        "step_version": task.step.version,
+        "fingerprint": _fingerprint(night, task),
+        "rerun_key": fingerprint(task.step.rerun_key(night)),
+    }
+
+
+def _is_current(night: Night, task: Task, keys: dict[str, Any]) -> bool:
+    step = task.step
+    assert isinstance(step, NightStep)
+    last = None if night.force or step.exports_live else night.find(step.result, step.model)
+    is_same = last and not last.warning and last.model_dump(include=set(keys)) == keys
+    return bool(is_same and step.is_intact(night, last))
 
 
 def require_needs(night: Night, task: Task, checked: set[str] | None = None) -> None:

@@ -73,8 +73,8 @@ class WideDeep(FieldNetwork):
         return wide + self.deep(state.fields.flatten(-2), fields.flatten(-2))
 
     def _events(self, state: Context, candidates: Tensor) -> Tensor:
-        labels = state.past.recent_labels
-        events = (state.past.recent_items * 3 + labels) * SCRAMBLE % BUCKETS
+        items, labels = map(state.past.by_target, (state.past.span_items, state.past.span_labels))
+        events = (items * 3 + labels) * SCRAMBLE % BUCKETS
         buckets = (events[:, :, None] + candidates[..., None]) % BUCKETS  # [B, S, C, K]
         weights = self.event_crosses.index_select(0, buckets.flatten()).unflatten(0, buckets.shape)
         return (weights * (labels != PADDING)[:, :, None, :, None]).mean(dim=3)

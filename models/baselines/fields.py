@@ -66,9 +66,8 @@ class FieldNetwork(CTRNetwork):
         user, weights = self.user_fields(past.users)
         events = self.label(self.item_fields.summed(past.items), past.labels, past.marks)
         history = shares_of(past.labels != PADDING)[:, None] @ events
-        recent = self.label(
-            self.item_fields.summed(past.recent_items), past.recent_labels, past.recent_marks
-        )
+        span = self.item_fields.summed(past.span_items)
+        recent = past.by_target(self.label(span, past.span_labels, past.span_marks))
         shared = torch.cat([user, history], dim=1)[:, None].expand(-1, recent.shape[1], -1, -1)
         fields = torch.cat([shared, recent.mean(dim=2, keepdim=True)], dim=2)
         fields = dropout(fields, self.config.dropout, self.training)

@@ -1,6 +1,7 @@
 """Histories cut into blocks of targets that share what came before the block.
 
-B: blocks, S: targets in a block, H: events before the block, K: events before a target.
+B: blocks, S: targets in a block, H: events before the block, K: events before a target,
+R: the span of events that holds those of all its targets, and ends in padding.
 """
 
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from models.base import Epoch
 from models.ctr.config import CTRConfig
 from models.data.histories import Histories, offsets_of, padded_ranges, ranges
 from models.data.next_days import NextDays
+from models.data.thinning import Thinning, drawn
 from models.data.vocabulary import UNKNOWN
 from models.trend import Trend
 
@@ -21,17 +23,28 @@ NEGATIVES_A_PERIOD = 1 << 13  # drawn each epoch, for the batches to draw from
 
 
 class Past(NamedTuple):
-    """All that a network knows of a history. No target, and nothing after one, is in here."""
+    """All that a network knows of a history. It reads the span only through `recent`."""
 
     users: Tensor  # [B]
     items: Tensor  # [B, H] the events before the block
     labels: Tensor  # [B, H]
     liked: Tensor  # [B, H] the clicks before the block
     is_liked: Tensor  # [B, H]
-    recent_items: Tensor  # [B, S, K] the events before each target
-    recent_labels: Tensor  # [B, S, K]
     marks: Tensor  # [B, H, MARKS]
-    recent_marks: Tensor  # [B, S, K, MARKS]
+    span_items: Tensor  # [B, R]
+    span_labels: Tensor  # [B, R]
+    span_marks: Tensor  # [B, R, MARKS]
+    recent: Tensor  # [B, S, K] the events before each target, as positions in the span
+
+    def by_target(self, span: Tensor) -> Tensor:  # [B, R, ...] -> [B, S, K, ...]
+        starts = torch.arange(len(span), device=span.device) * span.shape[1]
+        at = self.recent + starts[:, None, None]
+        return span.flatten(0, 1).index_select(0, at.flatten()).unflatten(0, at.shape)
+
+    def summed(self, span: Tensor, weights: Tensor) -> Tensor:
+        """[B, R, D], [B, S, K] -> [B, S, D]: far cheaper than a sum over `by_target`."""
+        spread = weights.new_zeros(*weights.shape[:2], span.shape[1])
+        return spread.scatter_add_(2, self.recent, weights) @ span
 
 
 class Shared(NamedTuple):
@@ -90,16 +103,22 @@ class PastReader:
         before = self.clicks_before
         clicks, is_liked = _last(before[origins], before[block_starts], length)
         recent, is_recent = _last(origins[:, None], targets, self.config.recent)
+        stops = np.maximum(targets.max(axis=1), origins)
+        starts = np.where(is_recent, recent, stops[:, None, None]).min(axis=(1, 2))
+        span, in_span = padded_ranges(starts, stops - starts, (stops - starts).max() + 1)
         return Past(
             torch.from_numpy(histories.users[rows]).long(),
             _items(histories.items[events], mask),
             torch.from_numpy(self.labels[events] * mask),
             _items(self.liked[clicks], is_liked),
             torch.from_numpy(is_liked),
-            _items(histories.items[recent], is_recent),
-            torch.from_numpy(self.labels[recent] * is_recent),
             torch.from_numpy(histories.marks[events] * mask[..., None]).float(),
-            torch.from_numpy(histories.marks[recent] * is_recent[..., None]).float(),
+            _items(histories.items[span], in_span),
+            torch.from_numpy(self.labels[span] * in_span),
+            torch.from_numpy(histories.marks[span] * in_span[..., None]).float(),
+            torch.from_numpy(
+                np.where(is_recent, recent - starts[:, None, None], span.shape[1] - 1)
+            ),
         )
 
 
@@ -136,12 +155,14 @@ class Batcher:
         self.histories = histories
         self.read_past = PastReader(config, histories)
         self.weights = histories.target_weights(config.recency_days) / config.batch_events
+        self.thinning = Thinning.of(histories, config.recency_days, self.next_days)
         self.has_non_clicks = torch.tensor(not histories.clicked.all())
 
     def __call__(self, rng: np.random.Generator) -> Epoch:
         size = self.config.block
         # The cuts move every epoch, so that each target is sometimes first in its block.
         blocks = cut_blocks(self.histories, -rng.integers(0, size, len(self.histories)), size)
+        blocks = blocks.take(drawn(self._chances(blocks), rng))
         order = rng.permutation(len(blocks.rows))
         if self.next_days:  # blocks with a short past go together, and need little padding
             past = (blocks.starts - self.histories.offsets[blocks.rows]).clip(
@@ -155,6 +176,9 @@ class Batcher:
         trending = self.trend.draw(NEGATIVES_A_PERIOD, rng) if self.trend else None
         return len(groups), (self._batch(blocks.take(groups[n]), trending, rng) for n in shuffled)
 
+    def _chances(self, blocks: Blocks) -> np.ndarray:
+        return self.thinning.ahead[blocks.starts + blocks.lengths - 1]
+
     def _batch(
         self, blocks: Blocks, trending: np.ndarray | None, rng: np.random.Generator
     ) -> Batch:
@@ -163,8 +187,8 @@ class Batcher:
         targets = following
         if self.next_days:
             has_past = following > histories.offsets[rows]
-            drawn = self.next_days.draw(following - 1, following, self.config.next_days_share, rng)
-            targets = np.where(has_past, drawn, following)
+            later = self.next_days.draw(following - 1, following, self.config.next_days_share, rng)
+            targets = np.where(has_past, later, following)
         shape = (*targets.shape, 1 + self.config.negatives)
         if self.trend and trending is not None:
             # Drawing negatives by the offset has the effect of adding it to every logit.
@@ -186,7 +210,7 @@ class Batcher:
             past,
             torch.from_numpy(candidates),
             torch.from_numpy(self.read_past.labels[targets] * mask),
-            torch.from_numpy(self.weights[targets] * mask),
+            torch.from_numpy(self.weights[targets] * mask / self._chances(blocks)[:, None]),
             torch.from_numpy(excluded),
             self.has_non_clicks,
             self._shared(rows, targets, rng) if self.shared_negatives else None,

@@ -17,6 +17,9 @@ class NextDays:
         stop = np.searchsorted(wanted_keys, keys[self.events[self.first]] + days)
         self.counts = np.where(self.first < row_ends, stop - self.first, 0)
 
+    def first_events(self) -> np.ndarray:
+        return self.events[self.first]
+
     def draw(
         self, after: np.ndarray, otherwise: np.ndarray, share: float, rng: np.random.Generator
     ) -> np.ndarray:

@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from hashlib import blake2b
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 UNKNOWN = -1
+# From one vocabulary to another, for as long as both live: each batch of users needs the same.
+_MAPS: "WeakKeyDictionary[Vocabulary, WeakKeyDictionary[Vocabulary, np.ndarray]]"
+_MAPS = WeakKeyDictionary()
 
 
 class Vocabulary:
@@ -32,7 +36,10 @@ class Vocabulary:
         """The indexes of the same ids in `other`; UNKNOWN stays UNKNOWN."""
         if other is self:
             return indexes
-        return np.append(other.indexes(self.ids), np.int32(UNKNOWN))[indexes]
+        maps = _MAPS.setdefault(self, WeakKeyDictionary())
+        if other not in maps:
+            maps[other] = np.append(other.indexes(self.ids), np.int32(UNKNOWN))
+        return maps[other][indexes]
 
     def extended(self, ids: Iterable[str]) -> "Vocabulary":
         """Append the new ids, keeping every existing index.

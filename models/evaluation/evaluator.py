@@ -1,22 +1,26 @@
 """Measuring lists, or a click estimate, on a held-out window."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from models.base import ClickEstimator, Model
+from models.data.dataset import Dataset
+from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.errors import ModelError
 from models.evaluation.metrics import coverage, label_metrics, list_metrics, means
 from models.evaluation.splits import Window
 from models.evaluation.unexpectedness import UnexpectednessSpace
+from models.parallel import Spread, in_threads
 from models.ranking.recommender import Recommender
 
 SAMPLED_NEGATIVES = 100
+USERS_A_PART = 2048
 MEDIAN_USERS, MEDIAN_CLICKS = 5000, 500
 
 
@@ -31,9 +35,10 @@ class Estimates(NamedTuple):
 class Evaluator:
     """Measures models on one window, for the same users."""
 
-    def __init__(self, window: Window, max_users: int | None = None) -> None:
-        self.window = window
-        self.max_users = max_users
+    def __init__(
+        self, window: Window, max_users: int | None = None, spread: Spread = in_threads
+    ) -> None:
+        self.window, self.max_users, self.spread = window, max_users, spread
         rows = self._at_most(window.rows)
         self.past = window.before.take(rows)
         self.truth = window.truth.take(rows)
@@ -64,21 +69,34 @@ class Evaluator:
         self, recommender: Recommender, names: Collection[str], among: np.ndarray | None = None
     ) -> dict[str, np.ndarray]:
         """By model, the lists [users, K] as indexes of the window's items."""
-        found = recommender.lists(self.past, names, among)
-        return {name: lists.items_in(self.past.items.vocabulary) for name, lists in found.items()}
+        count = len(self.past.histories)
+        parts = [
+            (self.past.histories.take(rows), None if among is None else among[rows])
+            for rows in np.array_split(np.arange(count), max(count // USERS_A_PART, 1))
+        ]
+        nobody = self.past.take(np.arange(0))
+        found = self.spread(partial(_ranked, recommender, list(names), nobody), parts)
+        return {name: np.concatenate([each[name] for each in found]) for name in names}
 
     def hits(self, items: np.ndarray) -> np.ndarray:
         return self.truth.has(np.arange(len(items))[:, None], items) & (items != UNKNOWN)
 
     def per_user(self, items: np.ndarray, surprise: bool) -> dict[str, np.ndarray]:
-        metrics = list_metrics(self.hits(items), self.truth.lengths)
         if surprise:
-            distances, k = self._space.distances(self.past.histories, items), items.shape[1]
-            mean = np.ma.masked_invalid(distances).mean(axis=1).filled(np.nan)
-            metrics[f"unexpectedness_at_{k}"] = mean
-            is_far_hit = self.hits(items) & (distances > self._far_from)
-            metrics[f"far_hits_at_{k}"] = is_far_hit.sum(axis=1, dtype=float)
-        return metrics
+            return self.per_user_of({"": items})[""]
+        return list_metrics(self.hits(items), self.truth.lengths)
+
+    def per_user_of(self, lists: Mapping[str, np.ndarray]) -> dict[str, dict[str, np.ndarray]]:
+        """All metrics of several lists of one length. Each user's interests are found once."""
+        joined = self._space.distances(self.past.histories, np.hstack(list(lists.values())))
+        found = {}
+        for (name, items), own in zip(lists.items(), np.hsplit(joined, len(lists)), strict=True):
+            is_far_hit, k = self.hits(items) & (own > self._far_from), items.shape[1]
+            found[name] = self.per_user(items, surprise=False) | {
+                f"unexpectedness_at_{k}": np.ma.masked_invalid(own).mean(axis=1).filled(np.nan),
+                f"far_hits_at_{k}": is_far_hit.sum(axis=1, dtype=float),
+            }
+        return found
 
     @cached_property
     def _far_from(self) -> float:
@@ -140,3 +158,13 @@ class Evaluator:
             seen = self.past.histories.has(rows, chosen) | self.truth.has(rows, chosen)
             chosen[repeated | seen] = UNKNOWN
         return chosen
+
+
+def _ranked(
+    recommender: Recommender,
+    names: list[str],
+    data: Dataset,
+    part: tuple[Histories, np.ndarray | None],
+) -> dict[str, np.ndarray]:
+    found = recommender.lists(data.with_histories(part[0]), names, part[1])
+    return {name: lists.items_in(data.items.vocabulary) for name, lists in found.items()}

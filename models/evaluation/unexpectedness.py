@@ -6,6 +6,7 @@ import torch
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.interests import HISTORY, item_space, modes, unexpectedness
+from models.parallel import in_threads
 
 USERS_AT_ONCE = 256
 
@@ -20,9 +21,13 @@ class UnexpectednessSpace:
         """From each user's interests to `items` [users, any]; NaN for padding, or with no click."""
         own, mask = histories.clicks.padded(HISTORY)
         found, rows = np.full(items.shape, np.nan), np.flatnonzero(mask.any(axis=1))
-        for start in range(0, len(rows), USERS_AT_ONCE):
-            some = rows[start : start + USERS_AT_ONCE]
+
+        def measure(some: np.ndarray) -> None:
             clicked = torch.from_numpy(mask[some])
             centres = modes(self.vectors[own[some]], clicked)
             found[some] = unexpectedness(self.vectors[items[some]], centres, clicked).numpy()
+
+        in_threads(
+            measure, [rows[n : n + USERS_AT_ONCE] for n in range(0, len(rows), USERS_AT_ONCE)]
+        )
         return np.where(items == UNKNOWN, np.nan, found)

@@ -29,15 +29,16 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 FADE = 0.8
 MAX_STATES = 48
+LEFT_OUT = -60.0  # a logit; lower ones would send `exp` down its slow path
 
 
 class UserState(NamedTuple):
     user: Tensor  # [B, D] E_u
     bias: Tensor  # [B, 2] b_u
     context: Tensor  # [B, S, 3D] R_u, E_u and the mean recent event
-    recent: Tensor  # [B, S, K, D]
-    lately: Tensor  # [B, S, D] their sum, in which the newest count most
-    modes: Tensor  # [B, H, D] for the paper's term
+    recent: Tensor | None  # [B, S, K, D] for the paper's term
+    lately: Tensor  # [B, S, D] those events' sum, in which the newest count most
+    modes: Tensor  # [B, H, D] likewise
     liked: Tensor  # [B, H]
     is_liked: Tensor  # [B, H]
 
@@ -79,19 +80,22 @@ class PURS(CTRNetwork, Embedding):
     def read(self, past: Past) -> UserState:
         user, bias = self.embed_user(past.users)
         user = dropout(user, self.config.dropout, self.training)
-        events, liked, recent = self.embed_item.vectors(past.items, past.liked, past.recent_items)
+        clicks = past.liked if self.has_papers_term else past.liked[:, :0]
+        events, liked, span = self.embed_item.vectors(past.items, clicks, past.span_items)
         history = self.encode_history(
             self.label(events, past.labels, past.marks), past.labels != PADDING
         )
-        recent = self.label(recent, past.recent_labels, past.recent_marks)
-        shared = torch.cat([history, user], dim=-1)[:, None].expand(-1, recent.shape[1], -1)
-        context = torch.cat([shared, recent.mean(dim=2)], dim=-1)
+        span = self.label(span, past.span_labels, past.span_marks)
+        # Padding is on the right, so this counts back from each target.
+        back = past.by_target(past.span_labels != PADDING).flip(-1).cumsum(-1).flip(-1)
+        weights = F.normalize((back > 0) * FADE**back, dim=-1)
+        mean = past.summed(span, torch.full_like(weights, 1 / self.config.recent))
+        shared = torch.cat([history, user], dim=-1)[:, None].expand(-1, mean.shape[1], -1)
+        context, recent = torch.cat([shared, mean], dim=-1), None
         if self.has_papers_term:
             liked = CLUSTERINGS[self.config.clusters](F.normalize(liked, dim=-1), past.is_liked)
-        # Padding is on the right, so this counts back from each target.
-        back = (past.recent_labels != PADDING).flip(-1).cumsum(-1).flip(-1)
-        weights = F.normalize((back > 0) * FADE**back, dim=-1)
-        lately = (weights[..., None] * recent).sum(dim=2)
+            recent = past.by_target(span)
+        lately = past.summed(span, weights)
         return UserState(user, bias, context, recent, lately, liked, past.liked, past.is_liked)
 
     def final_state(self, read_past: PastReader, rows: np.ndarray) -> UserState:
@@ -103,8 +107,9 @@ class PURS(CTRNetwork, Embedding):
         past = read_past(rows, ends, ends[:, None] - back * (back < counts))
         state = self.read(to_device(past, self.device))
         shares = shares_of(torch.from_numpy(back < counts).to(self.device))[:, None]
+        recent = None if state.recent is None else state.recent[:, :1]
         return state._replace(
-            context=shares @ state.context, lately=shares @ state.lately, recent=state.recent[:, :1]
+            context=shares @ state.context, lately=shares @ state.lately, recent=recent
         )
 
     def _taste(self, state: UserState, context: Tensor) -> Tensor:  # -> [B, S, D]
@@ -164,13 +169,12 @@ class PURS(CTRNetwork, Embedding):
         targets = batch.candidates[..., 0]
         (own, own_bias), (others, bias) = self.embed_item(targets), self.embed_item(shared.items)
         positive = (taste * own).sum(dim=-1) + own_bias[..., 0]
-        negative = F.linear(taste, others, bias[:, 0] - shared.log_draws)
+        offsets = positive.new_zeros(*targets.shape, len(shared.items))
         if self.trend and shared.periods is not None:
-            offsets = self.trend.by_period
-            positive = positive + offsets[shared.periods, targets]
-            negative = negative + F.embedding(shared.periods, offsets.index_select(1, shared.items))
+            table = self.trend.by_period
+            positive = positive + table[shared.periods, targets]
+            offsets = F.embedding(shared.periods, table.index_select(1, shared.items))
         excluded = shared.excluded[:, None] | (shared.items == targets[..., None])
-        logits = torch.cat(
-            [positive[..., None], negative.masked_fill(excluded, -torch.inf)], dim=-1
-        )
-        return -(logits.log_softmax(dim=-1)[..., 0] * batch.weights * (batch.labels == CLICK)).sum()
+        negative = F.linear(taste, others, bias[:, 0] - shared.log_draws)
+        rest = negative.add_(offsets.masked_fill_(excluded, LEFT_OUT)).logsumexp(dim=-1)
+        return (F.softplus(rest - positive) * batch.weights * (batch.labels == CLICK)).sum()

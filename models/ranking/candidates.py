@@ -16,6 +16,7 @@ from models.data.vocabulary import UNKNOWN
 from models.device import CPU
 from models.ranking.eligibility import Eligibility
 from models.ranking.ranker import Blend
+from models.ranking.retrieval import Retriever, Retrievers
 from models.ranking.rules import ItemFilter, Policy
 from models.ranking.sources import own_sources
 from models.ranking.top_k import Lists, top_by_category, top_candidates
@@ -45,6 +46,7 @@ class CandidateSelector:
     def __init__(self, models: Mapping[str, Model], policies: Mapping[str, Policy]) -> None:
         self.models, self.policies = models, policies
         self._filters: dict[tuple[str, str], ItemFilter] = {}
+        self._retrievers = {name: Retrievers(model) for name, model in models.items()}
 
     def filter(self, name: str, key: str) -> ItemFilter:
         """A list's policy in a model's vocabulary."""
@@ -100,6 +102,8 @@ class CandidateSelector:
         rows = np.flatnonzero(model.can_score(histories))
         rows = rows[np.argsort(histories.clicks.lengths[rows], kind="stable")]
         per_user = sum(items.shape[1] for each in found.values() for items in each.values())
+        indexed = {} if per_user else self._indexed(name, histories, rows, depths)
+        per_user += sum(depths[key] for key in indexed) * (len(indexed) == len(depths))
         size = min(max(SCORES_PER_BATCH // (per_user or len(model.items)), 1), MAX_BATCH_USERS)
         if isinstance(model, Blend):
             size = min(BLEND_CANDIDATES // (per_user + 1) + 1, MAX_BLEND_USERS)
@@ -121,8 +125,23 @@ class CandidateSelector:
                             model.config, own, planes or {}, policy, eligible
                         )
                     sources |= by_kind[kind]
+                if key in indexed:
+                    sources["index"] = indexed[key].best(own, eligible, depths[key])
                 pool.eligible[key], pool.sources[key] = eligible, sources
             yield pool
+
+    def _indexed(
+        self, name: str, histories: Histories, rows: np.ndarray, depths: Depths
+    ) -> dict[str, Retriever]:
+        """The lists whose candidates an index can find."""
+        found = {
+            key: self._retrievers[name].for_users(
+                histories, rows, self.filter(name, key).permitted, depth
+            )
+            for key, depth in depths.items()
+            if not (self.policies[key].per_category or self.policies[key].only_seen)
+        }
+        return {key: retriever for key, retriever in found.items() if retriever}
 
     def _kind(self, name: str, key: str, rests: bool) -> Hashable:
         """Equal for the lists to which the same items are eligible."""

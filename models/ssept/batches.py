@@ -10,6 +10,7 @@ from models.base import Epoch
 from models.data.dataset import Entities
 from models.data.histories import Histories, offsets_of, padded_ranges
 from models.data.next_days import NextDays
+from models.data.thinning import Thinning, drawn
 from models.ssept.config import SSEPTConfig
 from models.ssept.replacement import Replacer
 from models.trend import Trend
@@ -108,6 +109,7 @@ class Batcher:
         self.replace_users = Replacer(users, config.graph_ratio)
         self.replace_items = Replacer(items, config.graph_ratio)
         self.event_weights = histories.target_weights(config.recency_days)
+        self.thinning = Thinning.of(histories, config.recency_days, self.next_days)
         proposal = np.sqrt(np.bincount(histories.clicks.items, minlength=len(items)) + 1.0)
         self.proposal = proposal / proposal.sum()
         self.cumulative_proposal = np.cumsum(self.proposal)
@@ -123,6 +125,8 @@ class Batcher:
         earlier = rng.random(len(rows)) < config.window_probability
         starts = np.where(earlier, rng.integers(0, np.maximum(last_start, 1)), last_start)
         starts += histories.offsets[rows]
+        taken = drawn(self.thinning.ahead[starts + lengths], rng)
+        rows, starts, lengths = rows[taken], starts[taken], lengths[taken]
         groups = similar_length_groups(lengths, config.max_length, config.batch_events)
         groups = [groups[number] for number in rng.permutation(len(groups))]
         return len(groups), (self._batch(rows[g], starts[g], lengths[g], rng) for g in groups)
@@ -134,14 +138,19 @@ class Batcher:
         windows, events, mask = cut_windows(histories, rows, starts, lengths, config.max_length)
         items = windows.items.numpy()
         count = int(lengths.sum())
-        positions = np.resize(np.flatnonzero(mask), -(-count // TARGET_STEP) * TARGET_STEP)
+        positions = _in_steps(np.flatnonzero(mask))
         latest = events.ravel()[positions]
         following = self.next_click[latest]
         if self.next_days:
             following = self.next_days.draw(latest, following, config.next_days_share, rng)
+        of_window = self.thinning.ahead[starts + lengths][positions // items.shape[1]]
+        chances = np.minimum(self.thinning.own[following], of_window)
+        count = len(taken := drawn((chances / of_window)[:count], rng))
+        taken = _in_steps(taken) if count < lengths.sum() else np.arange(len(positions))
+        positions, following = positions[taken], following[taken]
         targets = self.replace_items(histories.items[following], config.replace_output, rng)
         # One divisor for all batches, or events in small batches would count for more.
-        weights = self.event_weights[following] / config.batch_events
+        weights = self.event_weights[following] / chances[taken] / config.batch_events
         weights[count:] = 0
         windows = windows._replace(
             users=_long(self.replace_users(windows.users.numpy(), config.replace_user, rng)),
@@ -164,20 +173,24 @@ class Batcher:
         # Systematic sampling: evenly spaced draws include each item with a known probability.
         draws = self.config.negatives
         points = (np.arange(draws) + rng.random()) / draws
-        drawn = np.searchsorted(self.cumulative_proposal[:-1], points, side="right")
-        log_inclusion = np.log(np.minimum(self.proposal[drawn] * draws, 1))
-        first = np.diff(drawn, prepend=-1) > 0
+        chosen = np.searchsorted(self.cumulative_proposal[:-1], points, side="right")
+        log_inclusion = np.log(np.minimum(self.proposal[chosen] * draws, 1))
+        first = np.diff(chosen, prepend=-1) > 0
         log_inclusion[~first] = 1e4  # an item drawn twice counts once
-        self.negative_position[drawn[first]] = np.flatnonzero(first) + 1
+        self.negative_position[chosen[first]] = np.flatnonzero(first) + 1
         excluded = self.negative_position[batch.targets.numpy(), None]
         if self.mask_seen:
             batch = batch._replace(seen=_long(self.negative_position[items]))
-        self.negative_position[drawn] = 0
+        self.negative_position[chosen] = 0
         return batch._replace(
-            negatives=_long(np.concatenate([[0], drawn])),
+            negatives=_long(np.concatenate([[0], chosen])),
             log_inclusion=torch.from_numpy(np.concatenate([[0], log_inclusion])).float(),
             excluded=_long(excluded),
         )
+
+
+def _in_steps(values: np.ndarray) -> np.ndarray:
+    return np.resize(values, -(-len(values) // TARGET_STEP) * TARGET_STEP)
 
 
 def _long(array: np.ndarray) -> Tensor:

@@ -17,12 +17,6 @@ class Offsets(NamedTuple):
     table: Tensor  # [any, I]
     rows: Tensor  # [N]
 
-    def of_shared(self, targets: Tensor, negatives: Tensor) -> Tensor:
-        """[N, M] for the `negatives` that all positions share, with the target's at index 0."""
-        offsets = self.table.index_select(1, negatives).index_select(0, self.rows)
-        offsets[:, 0] = self.table[self.rows, targets]
-        return offsets
-
 
 def softmax_loss(
     states: Tensor,
@@ -33,7 +27,7 @@ def softmax_loss(
     offsets: Offsets | None = None,
 ) -> Tensor:
     """Cross-entropy over all `items` [I, D], less each position's `excluded` [N, any] ones."""
-    return _ChunkedSoftmax.apply(states, items, targets, weights, excluded, offsets)
+    return _ChunkedSoftmax.apply(states, items, targets, weights, excluded, offsets, None)
 
 
 class _ChunkedSoftmax(torch.autograd.Function):
@@ -48,6 +42,7 @@ class _ChunkedSoftmax(torch.autograd.Function):
         weights: Tensor,
         excluded: Tensor | None,
         offsets: Offsets | None,
+        own: Tensor | None,  # [N] logits that stand in for those of the first item
     ) -> Tensor:
         kind = states.device.type
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else items.dtype
@@ -63,22 +58,25 @@ class _ChunkedSoftmax(torch.autograd.Function):
                 logits = inputs[chunk] @ outputs.T
                 if offsets is not None:
                     logits += offsets.table.index_select(0, offsets.rows[chunk])
+                if own is not None:
+                    logits[:, 0] = own[chunk]
                 if excluded is not None:
                     kept = logits.gather(1, target)
                     logits.scatter_(1, excluded[chunk], -torch.inf).scatter_(1, target, kept)
                 errors = logits.softmax(dim=1)
                 likelihood = errors.gather(1, target)
-                errors.scatter_(1, target, likelihood - 1)
+                errors.scatter_(1, target, (likelihood - 1) * (own is None))
                 likelihoods[chunk] = likelihood[:, 0]
                 state_gradient[chunk] = errors @ outputs
                 item_gradient += errors.T @ weighted[chunk]
-        ctx.save_for_backward(state_gradient.mul_(weights[:, None]), item_gradient)
+        own_gradient = None if own is None else (likelihoods - 1) * weights
+        ctx.save_for_backward(state_gradient.mul_(weights[:, None]), item_gradient, own_gradient)
         return -(likelihoods.clamp(min=1e-30).log() * weights).sum()
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        state_gradient, item_gradient = ctx.saved_tensors
-        return state_gradient * upstream, item_gradient * upstream, None, None, None, None
+        states, items, own = (e if e is None else e * upstream for e in ctx.saved_tensors)
+        return states, items, None, None, None, None, own
 
 
 def sampled_softmax_loss(
@@ -88,20 +86,21 @@ def sampled_softmax_loss(
     log_inclusion: Tensor,
     excluded: Tensor,
     weights: Tensor,
-    offsets: Tensor | None = None,
+    offsets: Offsets | None = None,
+    own_offsets: Tensor | float = 0,
 ) -> Tensor:
     """Softmax against `negatives` [M, D] that all positions share, with the log-Q correction.
 
     Dividing by each negative's chance of being drawn makes their sum an unbiased estimate of the
     sum over the catalogue. `excluded` [N, any] indexes the negatives that do not count for a
-    position; index 0 is a dummy that never counts, and pads `excluded`. Of the `offsets`
-    [N, M], index 0 is the target's.
+    position; index 0 is a dummy that never counts, and pads `excluded`. The `offsets` are the
+    negatives', and `own_offsets` [N] the targets'.
     """
-    logits = F.linear(states, negatives, -log_inclusion).scatter_(1, excluded, -torch.inf)
-    logits[:, 0] = (states * positives).sum(dim=1)
-    if offsets is not None:
-        logits += offsets
-    return -(logits.log_softmax(dim=1)[:, 0] * weights).sum()
+    first = excluded.new_zeros(len(states))
+    table, rows = offsets or (log_inclusion.new_zeros(1, len(negatives)), first)
+    own = (states * positives).sum(dim=1) + own_offsets
+    corrected = Offsets(table - log_inclusion, rows)
+    return _ChunkedSoftmax.apply(states, negatives, first, weights, excluded, corrected, own)
 
 
 def bce_loss(positive: Tensor, negative: Tensor, usable: Tensor, weights: Tensor) -> Tensor:

@@ -112,7 +112,7 @@ class SSEPT(SequenceNetwork, Embedding, InnerProduct):
         assert excluded is not None
         positives, negatives = self.item_vectors(batch.targets), self.item_vectors(batch.negatives)
         if batch.log_inclusion is not None:
-            shared = offsets and offsets.of_shared(batch.targets, batch.negatives)
+            shared = offsets and offsets._replace(table=offsets.table[:, batch.negatives])
             return sampled_softmax_loss(
                 wanted,
                 positives,
@@ -121,6 +121,7 @@ class SSEPT(SequenceNetwork, Embedding, InnerProduct):
                 excluded,
                 batch.weights,
                 shared,
+                offsets.table[offsets.rows, batch.targets] if offsets else 0,
             )
         # Plain indexing would sum its gradient in an order that differs from run to run.
         owners = users.index_select(0, batch.positions // batch.windows.items.shape[1])

@@ -14,6 +14,7 @@ from models.base import Model
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.metrics import ndcg
 from models.evaluation.splits import Window
+from models.parallel import in_threads, with_progress
 from models.ranking.config import MEMBERS
 from models.ranking.count_ranker import SHORTLIST
 from models.ranking.ranker import Blend
@@ -24,6 +25,7 @@ from models.training.trees import grow_trees
 
 USERS_A_WINDOW, VALIDATION_USERS = 1500, 3000
 FIRST_PASS_WINDOWS = 4
+EVENTS_AT_ONCE = 10_000_000  # windows that are counted side by side each hold a copy of the log
 ENOUGH_USERS, MIN_USERS_FOR_TREES = 8000, 500  # with a hit, summed over windows
 # The pull towards the starting weights, in users' worth of evidence.
 RANKER_STRENGTH = 5.0
@@ -96,10 +98,20 @@ class BlendTrainer:
 
 def _earlier_evidence(blend: Blend, validation: Window) -> Iterator[list[Evidence]]:
     """One window after another, back from the validation."""
-    for back in range(1, blend.config.windows + 1 if validation.start_time is not None else 0):
+
+    def evidence(back: int) -> list[Evidence] | None:
         window = validation.earlier(back * blend.config.horizon_days)
-        if window.before.histories.clicked.any():
-            yield _with_a_hit(counted_evidence(blend.config, window, USERS_A_WINDOW))
+        if not window.before.histories.clicked.any():
+            return None
+        return _with_a_hit(counted_evidence(blend.config, window, USERS_A_WINDOW))
+
+    backs = range(1, blend.config.windows + 1 if validation.start_time is not None else 0)
+    room = max(EVENTS_AT_ONCE // max(len(validation.data.histories.items), 1), 1)
+    step = min(torch.get_num_threads(), room, FIRST_PASS_WINDOWS)
+    starts = range(0, len(backs), step)
+    for start in with_progress(starts, len(starts), "Blend"):
+        found = in_threads(evidence, backs[start : start + step])
+        yield from (each for each in found if each is not None)
 
 
 def _with_a_hit(evidence: Iterable[Evidence]) -> list[Evidence]:

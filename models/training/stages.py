@@ -172,10 +172,10 @@ def validator(model: Model, window: Window, options: TrainingOptions) -> Callabl
     popular = fit(FALLBACK, MODELS[FALLBACK].config(), window, options).model
     # Models train side by side, so the popular items stand in for another model's candidates.
     stand_ins = dict.fromkeys([FALLBACK, *model.config.retrieval(MODELS)], popular)
-    recommender = Recommender(stand_ins | {"validated": model}, Policy(10, window.exclude_seen))
     evaluator = Evaluator(window, _validation_users(model))
 
     def validate() -> Metrics:
+        recommender = Recommender(stand_ins | {"validated": model}, Policy(10, window.exclude_seen))
         surprise = isinstance(model, ClickEstimator)
         metrics = evaluator.list_metrics(recommender, ["validated"], surprise)["validated"]
         metrics |= evaluator.label_metrics(model)

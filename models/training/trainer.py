@@ -27,6 +27,8 @@ WARMUP_STEPS = 30
 # Averaging and decay touch whole tables, so they happen a fixed number of times an epoch.
 SWEEPS_PER_EPOCH = 16
 
+BAR = "{desc}: {bar:24} epoch {n:.1f}/{total} [{elapsed}, at most {remaining} left{postfix}]"
+
 Metrics = dict[str, float]
 
 
@@ -92,7 +94,7 @@ class Trainer:
             desc=f"{type(self.network).__name__} {self.stage}",
             total=self.config.epochs,
             initial=len(progress.curve),
-            bar_format="{desc}: {bar:24} epoch {n:.1f}/{total} [{elapsed}{postfix}]",
+            bar_format=BAR,
             disable=None if self.options.show_progress and not rank() else True,
         ) as bar:
             while not self._finished():
@@ -126,8 +128,11 @@ class Trainer:
         return [*seed, rank() + 1] if world_size() > 1 else seed
 
     def _finished(self) -> bool:
-        done = len(self.progress.curve)
-        return done >= self.config.epochs or done - self.progress.best_epoch >= self.config.patience
+        curve, bar, waited = self.progress.curve, -math.inf, 0
+        for score in map(objective, curve if self.validate else ()):
+            is_gain = score >= bar
+            bar, waited = (score * (1 + self.config.min_gain), 0) if is_gain else (bar, waited + 1)
+        return len(curve) >= self.config.epochs or waited >= self.config.patience
 
     def _train_epoch(self, steps: int, batches: Any, bar: "tqdm[Any]") -> Metrics:
         started, device = time.perf_counter(), self.options.device

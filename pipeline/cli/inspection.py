@@ -67,7 +67,7 @@ def show_plan(mode: str, as_json: bool) -> None:
     table = [["task", "wants", "on failure", "needs"]]
     for task in plan(config, mode):
         step, node, needs = task.step, task.node, [each.id for each in task.needs + task.after]
-        wants = "Spark" if step.spark else "GPU" if step.wants_gpu(config) else "-"
+        wants = "Spark" if step.wants_spark(config) else "GPU" if step.wants_gpu(config) else "-"
         table.append([task.id, wants, node.on_failure, ", ".join(needs) or "-"])
         steps.append(
             {
@@ -75,7 +75,7 @@ def show_plan(mode: str, as_json: bool) -> None:
                 "command": step.command,
                 "version": step.version,
                 "needs": needs,
-                "spark": step.spark,
+                "spark": step.wants_spark(config),
                 "gpu": step.wants_gpu(config),
                 "modes": list(node.modes),
                 "on_failure": node.on_failure,

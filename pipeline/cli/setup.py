@@ -43,7 +43,6 @@ def demo(dataset: str, source: Path | None, folder: Path | None) -> None:
     project, label = set_up_demo(dataset, source, folder, file)
     click.echo(f"running the DAG {NIGHTLY_DAG} on {label}", err=True)
     embedded = EmbeddedAirflow(project.config)
-    embedded.prepare()
     embedded.run_dag(NIGHTLY_DAG)
     click.echo(describe_demo(project, label, embedded.log_file))
 

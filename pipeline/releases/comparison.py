@@ -18,6 +18,7 @@ from pipeline.runs.context import Night
 from pipeline.scoring.bundle import load_stage, read_manifest
 from pipeline.scoring.intervals import bootstrap_mean, interval
 from pipeline.scoring.policy import evaluation_policy
+from pipeline.scoring.spread import measuring_device, spread_of
 from pipeline.scoring.training_data import load_data, sequence_files
 from pipeline.scoring.user_metrics import ITEMS_LISTED, UserMetricsCache, measure
 
@@ -73,17 +74,22 @@ def compare(night: Night, versions: dict[str, tuple[str, str]]) -> Comparison:
             policy = replace(policy, discovery=0)  # one of them could not apply it
         evaluator = _evaluator(night, int(since.timestamp()))
         cache = UserMetricsCache(night, evaluator.window.start_time, policy)
-        per_user, listed = {}, {}
+        measured, ranked, device = {}, {}, measuring_device(config)
         for label, (model, version) in versions.items() if len(evaluator.truth) else ():
             if not (metrics := cache.get(model, version)):
                 needs = manifests[label].get("dependencies", {})
                 others = {name: registry.fetch(name, v, scratch) for name, v in needs.items()}
                 stage = load_stage(bundles[label], "holdout", others)
                 models = {m: each.recounted(evaluator.window.before) for m, each in stage.items()}
-                ranked = evaluator.ranked(Recommender(models, policy), [model])
-                metrics = measure(evaluator, ranked[model])
-            per_user[label] = {name: metrics[f"{name}_at_{policy.k}"] for name in METRICS}
-            listed[label] = len(metrics[ITEMS_LISTED])
+                recommender = Recommender({m: e.placed(device) for m, e in models.items()}, policy)
+                ranked[label] = evaluator.ranked(recommender, [model])[model]
+            measured[label] = metrics or {}
+    measured |= measure(evaluator, ranked)
+    per_user = {
+        label: {name: metrics[f"{name}_at_{policy.k}"] for name in METRICS}
+        for label, metrics in measured.items()
+    }
+    listed = {label: len(metrics[ITEMS_LISTED]) for label, metrics in measured.items()}
     return Comparison(since, policy.k, len(evaluator.truth), per_user, listed)
 
 
@@ -100,7 +106,7 @@ def _evaluator(night: Night, start_time: int) -> Evaluator:
     data, config = load_data(night.project, sequence_files(night)), night.config
     first = data.histories.count(data.histories.times < start_time)
     window = Window(data, first, data.histories.lengths, config.publish.exclude_seen, start_time)
-    return Evaluator(window, config.evaluation.max_users)
+    return Evaluator(window, config.evaluation.max_users, spread_of(night.project))
 
 
 def judge_challenger(comparison: Comparison, settings: Promotion) -> tuple[bool, str]:

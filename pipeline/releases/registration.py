@@ -36,6 +36,9 @@ REQUIREMENTS = (
     "torch",
     "scipy",
     "lightgbm",
+    "joblib",
+    "tqdm",
+    "faiss-cpu",
 )
 
 

@@ -18,6 +18,7 @@ class Step:
     # Raise it when the same inputs would give another result, or when `inputs` changes.
     version: ClassVar[int] = 1
     spark: ClassVar[bool] = False
+    spreads: ClassVar[bool] = False  # whether it uses Spark only where that is a cluster
     # Whether it copies `live` elsewhere: it then runs on live nights only, and is never skipped.
     exports_live: ClassVar[bool] = False
 
@@ -34,6 +35,10 @@ class Step:
     def needs_models(self, config: Config) -> list[str]:
         """The models for which this same step must have run first."""
         return []
+
+    def wants_spark(self, config: Config) -> bool:
+        is_cluster = config.airflow.spark_connection or not config.spark.master.startswith("local")
+        return self.spark or bool(self.spreads and is_cluster)
 
     def wants_gpu(self, config: Config) -> bool:
         return False
@@ -53,6 +58,10 @@ class NightStep(Step, ABC, Generic[R]):
 
     @abstractmethod
     def run(self, night: Night) -> R: ...
+
+    def shares_cores(self, night: Night) -> bool:
+        """Whether it leaves cores for its other models, which `run` then starts beside it."""
+        return False
 
     def inputs(self, night: Night) -> Any:
         """What the step reads, beside the results that it needs. A change outdates it."""

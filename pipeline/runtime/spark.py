@@ -18,6 +18,7 @@ from pipeline.config import Config
 from pipeline.config.secrets import with_secrets
 from pipeline.config.sections import is_url
 from pipeline.errors import InputError
+from pipeline.runtime.progress import show_progress
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -102,8 +103,7 @@ def start_spark(config: Config) -> "SparkSession":
     if config.spark.master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         settings["spark.sql.shuffle.partitions"] = str(4 * cpu_count())
-    # Under a named Airflow connection, spark-submit has already been told the master.
-    if not (config.airflow.spark_connection and "PYSPARK_GATEWAY_PORT" in os.environ):
+    if not _is_submitted(config):
         settings["spark.master"] = config.spark.master
     for key, value in config.spark.conf.items():
         text = str(value).lower() if isinstance(value, bool) else str(value)
@@ -111,7 +111,19 @@ def start_spark(config: Config) -> "SparkSession":
     # PySpark takes the executors' Python from this variable alone.
     default_python = os.environ.get("PYSPARK_PYTHON", sys.executable)
     os.environ["PYSPARK_PYTHON"] = settings.get(EXECUTOR_PYTHON, default_python)
-    return SparkSession.builder.config(map=dict(settings)).getOrCreate()
+    spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
+    if sys.stderr.isatty():
+        show_progress(spark.sparkContext)
+    return spark
+
+
+def _is_submitted(config: Config) -> bool:
+    """Under a named Airflow connection, spark-submit has already been told the master."""
+    return bool(config.airflow.spark_connection and "PYSPARK_GATEWAY_PORT" in os.environ)
+
+
+def has_cluster(config: Config) -> bool:
+    return _is_submitted(config) or not config.spark.master.startswith("local")
 
 
 def is_local(spark: "SparkSession") -> bool:

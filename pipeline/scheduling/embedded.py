@@ -1,13 +1,11 @@
 """An Airflow that lives under `home`, on SQLite or on the database that the config names."""
 
-import json
 import logging
 import os
 import re
 import subprocess
 import sys
 from collections import deque
-from datetime import date
 from pathlib import Path
 
 import pipeline
@@ -15,7 +13,6 @@ from pipeline.config import Config
 from pipeline.config.loading import CONFIG_VARIABLE
 from pipeline.config.secrets import with_secrets
 from pipeline.errors import NightrecError
-from pipeline.project import Project
 from pipeline.runtime.logs import rotating_log
 
 log = logging.getLogger(__name__)
@@ -75,10 +72,9 @@ class EmbeddedAirflow:
         pool = self.config.airflow.pool
         self._run("airflow", "pools", "set", pool, str(POOL_SLOTS), "nightrec trainings")
 
-    def run_dag(self, dag_id: str, day: date | None = None, **params: object) -> None:
+    def run_dag(self, dag_id: str) -> None:
         """Run a DAG to its end, one task at a time."""
-        start = [Project(self.config).start_of(day).isoformat()] if day else []
-        self._run("pipeline.scheduling.run_once", dag_id, json.dumps(params), *start)
+        self._run("pipeline.cli.dag_once", dag_id)
 
     def _run(self, *module_and_arguments: str) -> None:
         self.home.mkdir(parents=True, exist_ok=True)

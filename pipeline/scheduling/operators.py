@@ -4,10 +4,10 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from zoneinfo import ZoneInfo
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
@@ -73,6 +73,9 @@ def raise_if_final(status: int, command: Sequence[str]) -> None:
 class Command(BaseOperator):
     """Runs a command. A subclass decides either its flags, or where it runs."""
 
+    # Set where all tasks share one process. It gives the exit status and the last line printed.
+    in_process: ClassVar[Callable[[list[str]], tuple[int, str]] | None] = None
+
     def __init__(self, *, config: Config, command: Sequence[str], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         # Kept out of the templated fields, where braces in a path would be read as Jinja.
@@ -85,16 +88,18 @@ class Command(BaseOperator):
 
     def run_command(self, context: Context, *more: str) -> str:
         """Run the command with these further arguments, and return the last line printed."""
-        self.process, arguments = SubprocessHook(), [*self.command_line, *more]
-        # Trainings share a machine, where threads that spin long while they wait starve each other.
-        environment = {"GOMP_SPINCOUNT": "10000"} | dict(os.environ)
-        ended = self.process.run_command(
-            [sys.executable, str(APPLICATION), *arguments], environment
-        )
-        raise_if_final(ended.exit_code, arguments)
-        if ended.exit_code:
-            raise AirflowException(f"nightrec {arguments[0]} exited with {ended.exit_code}.")
-        return str(ended.output)
+        arguments = [*self.command_line, *more]
+        if Command.in_process:
+            status, output = Command.in_process(arguments)
+        else:
+            self.process = SubprocessHook()
+            status, output = self.process.run_command(
+                [sys.executable, str(APPLICATION), *arguments]
+            )
+        raise_if_final(status, arguments)
+        if status:
+            raise AirflowException(f"nightrec {arguments[0]} exited with {status}.")
+        return str(output)
 
     def live_date(self, context: Context) -> str:
         return str(Project(self.config).live_date())

@@ -39,7 +39,7 @@ def placed(
         from pipeline.scheduling.pods import in_pod
 
         return in_pod(kind)(config=config, trains=trains, **options)
-    return (ON_SPARK[kind] if spark else kind)(config=config, **options)
+    return (ON_SPARK[kind] if spark and not Command.in_process else kind)(config=config, **options)
 
 
 def night_tasks(config: Config, mode: str = FULL) -> dict[str, BaseOperator]:
@@ -77,4 +77,5 @@ def _operator(config: Config, task: Task) -> BaseOperator:
     if any(set(task.node.modes) - set(need.node.modes) for need in task.needs):
         options["trigger_rule"] = "none_failed"  # it also runs where the mode skips what it needs
     is_dated = not isinstance(step, UndatedStep)
-    return placed(Step, config, step.spark, step.wants_gpu(config), dated=is_dated, **options)
+    wants = step.wants_spark(config), step.wants_gpu(config)
+    return placed(Step, config, *wants, dated=is_dated, **options)

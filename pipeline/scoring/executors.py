@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from models.artifacts import load_model, save_model
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories, offsets_of
-from models.device import prepare_process
+from models.device import prepare_process, scoring_device
 from models.ranking.reasons import explain
 from models.ranking.recommender import Recommender
 from models.ranking.rules import MAIN
@@ -45,11 +45,13 @@ class Shipped:
 
 @lru_cache(maxsize=1)
 def _recommender(shipped: Shipped) -> Recommender:
-    from pyspark import SparkFiles
+    from pyspark import SparkFiles, TaskContext
 
     prepare_process(threads=1)  # Spark runs one worker a core
     root, policies = Path(SparkFiles.getRootDirectory()), shipped.policies
-    models = {name: load_model(root / folder) for name, folder in shipped.folders.items()}
+    gpu = (task := TaskContext.get()) and task.resources().get("gpu")  # one that Spark has allotted
+    device = scoring_device(f"cuda:{gpu.addresses[0]}" if gpu else "cpu")
+    models = {name: load_model(root / folder, device) for name, folder in shipped.folders.items()}
     return Recommender(models, policies.main, policies.named, policies.products)
 
 

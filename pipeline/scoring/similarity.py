@@ -18,6 +18,7 @@ from pipeline.runs.context import Night
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
 from pipeline.scoring.policy import Policies
 from pipeline.scoring.related import write_related
+from pipeline.scoring.spread import spread_of
 from pipeline.scoring.training_data import USERS_PER_BATCH, sequence_files
 from pipeline.tables.declarations import SIMILAR_ITEMS, SIMILAR_USERS, Table
 
@@ -70,6 +71,6 @@ def _users(night: Night, model: Model, vectors: torch.Tensor, products: Products
 
 
 def _write_similar(night: Night, table: Table, points: Points, policies: Policies | None) -> float:
-    found = nearest(points[1], night.config.publish.similar)
+    found = nearest(points[1], night.config.publish.similar, spread=spread_of(night.project))
     write_related(night, table, (points[0], found.indexes, found.cosines), policies)
     return found.recall

@@ -16,9 +16,9 @@ ITEMS_LISTED = "items_listed"  # the indexes of the distinct items in the lists
 UserMetrics = dict[str, np.ndarray]
 
 
-def measure(evaluator: Evaluator, items: np.ndarray) -> UserMetrics:
-    listed = np.unique(items[items != UNKNOWN])
-    return evaluator.per_user(items, surprise=True) | {ITEMS_LISTED: listed}
+def measure(evaluator: Evaluator, lists: dict[str, np.ndarray]) -> dict[str, UserMetrics]:
+    found = evaluator.per_user_of(lists) if lists else {}
+    return {n: found[n] | {ITEMS_LISTED: np.unique(e[e != UNKNOWN])} for n, e in lists.items()}
 
 
 @dataclass(frozen=True)

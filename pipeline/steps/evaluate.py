@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 class Evaluate(NightStep[EvaluateResult]):
     """Measure the models, log them to MLflow and register them."""
 
-    name, result = "evaluate", EvaluateResult
+    name, result, spreads = "evaluate", EvaluateResult, True
 
     def inputs(self, night: Night) -> Any:
         config = night.config
@@ -41,21 +41,24 @@ class Evaluate(NightStep[EvaluateResult]):
         from models.evaluation.metrics import coverage, means
         from models.ranking.recommender import Recommender
         from pipeline.releases.registration import register, trained_weights
+        from pipeline.scoring.spread import measuring_device, spread_of
         from pipeline.scoring.user_metrics import ITEMS_LISTED, UserMetricsCache, measure
 
         config, settings = night.config, night.config.model_settings
         prepare_process(config.thread_count)
         window, policy = load_split(night).test, evaluation_policy(config)
-        evaluator = Evaluator(window, config.evaluation.max_users)
+        evaluator = Evaluator(window, config.evaluation.max_users, spread_of(night.project))
         cache = UserMetricsCache(night, window.start_time, policy)
         with night.project.storage.scratch() as scratch:
             weights = {name: trained_weights(night, name, scratch) for name in settings}
-            models = {name: load_model(folder / "holdout") for name, folder in weights.items()}
+            device = measuring_device(config)
+            models = {name: load_model(at / "holdout", device) for name, at in weights.items()}
             recommender, result = Recommender(models, policy), EvaluateResult(models={})
             ranked = evaluator.ranked(recommender, models) if len(evaluator.truth) else {}
+            measured = measure(evaluator, ranked)
             # A version names the versions that it depends on, so those come first.
             for name in sorted(models, key=lambda m: len(dependencies(m, settings[m], settings))):
-                per_user = measure(evaluator, ranked[name]) if ranked else {}
+                per_user = measured.get(name, {})
                 metrics = means({key: v for key, v in per_user.items() if key != ITEMS_LISTED})
                 if ranked:
                     share = coverage(ranked[name], len(models[name].items))

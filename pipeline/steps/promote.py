@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class Promote(NightStep[PromoteResult]):
     """Make a live night's models the champions, if they hold up against those."""
 
-    name, result = "promote", PromoteResult
+    name, result, spreads = "promote", PromoteResult, True
 
     def inputs(self, night: Night) -> Any:
         return night.config.promotion, night.config.publish.serve

@@ -12,7 +12,7 @@ from pipeline.project import Project
 from pipeline.releases.warm_start import base_release, plan_start
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import files_fingerprint, fingerprint
-from pipeline.runs.results import SequencesResult, TrainResult
+from pipeline.runs.results import SequencesResult, TrainResult, ValidateResult
 from pipeline.runs.step import NightStep
 from pipeline.runtime.logs import log_to_stderr
 from pipeline.runtime.places import Mirror
@@ -23,11 +23,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("pipeline.steps.train")  # also where torchrun runs this as __main__
 
+# With fewer, a second process costs more than it saves; with more, too much memory.
+SIDE_BY_SIDE_EVENTS = 100_000, 5_000_000
+
 
 class Train(NightStep[TrainResult]):
     """Train every model, or the one named."""
 
-    name, result, version = "train", TrainResult, 2
+    name, result, version = "train", TrainResult, 3
     model: str
 
     @classmethod
@@ -39,6 +42,30 @@ class Train(NightStep[TrainResult]):
 
     def wants_gpu(self, config: Config) -> bool:
         return self.model in config.networks
+
+    def shares_cores(self, night: Night) -> bool:
+        """Small batches gain little from a second thread, so the networks train side by side."""
+        from joblib import cpu_count
+
+        from models.device import scoring_device
+
+        config, fewest, most = night.config, *SIDE_BY_SIDE_EVENTS
+        is_alone = config.airflow.kubernetes or config.training.processes > 1
+        return (
+            self.wants_gpu(config)
+            and not (is_alone or config.thread_count)
+            and 1 < len(config.networks) <= cpu_count()
+            and fewest <= night.result(ValidateResult).events <= most
+            and scoring_device(config.device).type == "cpu"
+        )
+
+    def threads(self, night: Night) -> int | None:
+        from joblib import cpu_count
+
+        config = night.config
+        return (
+            cpu_count() // len(config.networks) if self.shares_cores(night) else config.thread_count
+        )
 
     def inputs(self, night: Night) -> Any:
         config = night.config
@@ -62,7 +89,7 @@ class Train(NightStep[TrainResult]):
         from models.training.distributed import torchrun
 
         config, storage = night.config, night.project.storage
-        prepare_process(config.thread_count)
+        prepare_process(self.threads(night))
         device = (choose_device if self.wants_gpu(config) else scoring_device)(config.device)
         checkpoints = night.key("checkpoints", self.model)
         storage.delete(night.key("models", self.model))

@@ -13,7 +13,6 @@ import pytest
 import redis
 
 from pipeline.config import load_config
-from pipeline.errors import NightrecError
 from pipeline.project import Project
 from pipeline.scheduling.embedded import EmbeddedAirflow
 from tests.projects import (
@@ -161,13 +160,12 @@ def test_the_wheel_runs_the_demos_dag_and_the_cli_finds_nothing_left_to_do(tmp_p
 
 
 @pytest.mark.long
-def test_a_failed_gate_is_not_retried_and_sends_one_alert(tmp_path, hook, airflow_of):
+def test_a_failed_gate_is_not_retried_and_sends_one_alert(tmp_path, hook, airflow_of, capfd):
     files = {"events/1": HEADER + "ann,a,2024-03-09,5\n"}
     project = make_project(tmp_path, files, timezone="Asia/Tokyo", alerts={"webhook": hook[0]})
     airflow = airflow_of(project)
-    with pytest.raises(NightrecError):
-        airflow.run_dag("nightrec_nightly", date(2024, 3, 8))
-    assert "The events gate blocked 2024-03-08" in airflow.log_file.read_text()
+    assert airflow.call("dags", "test", "nightrec_nightly", "2024-03-08T00:00+09:00") == 1
+    assert "The events gate blocked 2024-03-08" in "".join(capfd.readouterr())
     states = task_states(airflow)
     assert states["validate"] == ("failed", 1)
     assert states["publish"][0] == "upstream_failed"

@@ -1,4 +1,4 @@
-"""Every network, its evaluation and its scoring under CUDA's rules: simulated, and on a real GPU."""
+"""Every network, its evaluation and its scoring under CUDA's rules: simulated, and real."""
 
 import warnings
 from collections import Counter

@@ -36,8 +36,9 @@ def pasts_by_target(histories):
     past = batcher(20, histories)._batch(blocks, None, np.random.default_rng(0)).past
     return [
         [
-            (part[block, position] if name.startswith("recent") else part[block]).tolist()
+            (past.by_target(part)[block, position] if "span" in name else part[block]).tolist()
             for name, part in past._asdict().items()
+            if name != "recent"
         ]
         for block, length in enumerate(blocks.lengths)
         for position in range(length)

@@ -10,7 +10,7 @@ from models.data.vocabulary import Vocabulary
 from models.layers import dropout
 from models.ssept.batches import Windows
 from models.ssept.config import SSEPTConfig
-from models.ssept.losses import bce_loss, sampled_softmax_loss, softmax_loss
+from models.ssept.losses import Offsets, bce_loss, sampled_softmax_loss, softmax_loss
 from models.ssept.model import SSEPT
 from models.ssept.replacement import Replacer
 from models.training.optimiser import Optimiser
@@ -194,3 +194,35 @@ def test_dropout_keeps_the_mean():
     dropped = dropout(torch.ones(333, 301), 0.3, training=True)
     assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.01)
     assert dropped.mean() == pytest.approx(1, abs=0.01)
+
+
+def test_the_sampled_softmax_is_cross_entropy_on_corrected_logits():
+    torch.manual_seed(0)
+    states, own, others = (torch.randn(n, 8, requires_grad=True) for n in (300, 300, 20))
+    log_inclusion, weights, excluded = -torch.rand(20), torch.rand(300), torch.randint(20, (300, 3))
+    offsets, own_offsets = Offsets(torch.randn(4, 20), torch.randint(4, (300,))), torch.randn(300)
+    rest = states @ others.T - log_inclusion + offsets.table[offsets.rows]
+    first = (states * own).sum(dim=1) + own_offsets
+    logits = torch.cat([first[:, None], rest.scatter(1, excluded, -torch.inf)[:, 1:]], dim=1)
+    plain = -(logits.log_softmax(dim=1)[:, 0] * weights).sum()
+    given = states, own, others, log_inclusion, excluded, weights, offsets, own_offsets
+    torch.testing.assert_close(fused := sampled_softmax_loss(*given), plain)
+    gradients = [torch.autograd.grad(2 * loss, [states, own, others]) for loss in (fused, plain)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_old_targets_are_taken_less_often_and_weigh_the_same_in_all(monkeypatch):
+    data = dataset({f"u{n}": " ".join("abcdefghij"[: 3 + n % 8]) for n in range(80)})
+
+    def taken():
+        model, counts, weights = build(data, recency_days=1, **NO_NOISE), 0, np.zeros(10)
+        for batch in (each for seed in range(40) for each in epoch(model, data, seed)):
+            counts += int((batch.weights > 0).sum())
+            np.add.at(weights, batch.targets.numpy(), batch.weights.numpy())
+        return counts, weights
+
+    few, thinned = taken()
+    monkeypatch.setattr("models.data.thinning.ALWAYS_FROM", 1e-9)
+    every, whole = taken()
+    assert few < 0.7 * every
+    np.testing.assert_allclose(thinned, whole, rtol=0.1)

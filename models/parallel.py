@@ -1,0 +1,38 @@
+"""Independent parts of one piece of work, side by side."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol, TypeVar
+
+import torch
+from tqdm import tqdm
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+MAX_WORKERS = 8  # more would only queue for the interpreter
+QUIET_SECONDS = 2
+
+
+class Spread(Protocol):
+    def __call__(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]: ...
+
+
+def in_threads(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    """The parts share PyTorch's threads, which also puts NumPy's share of the work on all cores."""
+    threads = torch.get_num_threads()
+    workers = min(threads, len(parts), MAX_WORKERS)
+    if workers < 2:
+        return [work(part) for part in with_progress(parts, total=len(parts))]
+    torch.set_num_threads(threads // workers)
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return list(with_progress(pool.map(work, parts), total=len(parts)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def with_progress(parts: Any, total: int, label: str = "") -> Any:
+    """On a terminal, a bar with the time left."""
+    return tqdm(parts, label, total, leave=False, disable=None, delay=QUIET_SECONDS, unit="part")

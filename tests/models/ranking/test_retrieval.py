@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import torch
+
+from models.data.dataset import Dataset, Entities
+from models.data.histories import Histories, offsets_of
+from models.ranking.index import Index
+from models.ranking.rules import ItemRules
+from models.ssept.config import SSEPTConfig
+from models.ssept.model import SSEPT
+from tests.models.examples import rank
+
+USERS, ITEMS, EVENTS = 300, 4000, 8
+
+
+@pytest.fixture
+def searches(monkeypatch):
+    """Lets an index serve a small catalogue, and notes how many users it is asked for."""
+    asked, search = [], Index.search
+    monkeypatch.setattr("models.ranking.retrieval.MIN_USERS", USERS)
+    monkeypatch.setattr("models.ranking.retrieval.MIN_ITEMS", ITEMS // 2)
+    monkeypatch.setattr(Index, "search", lambda s, q, k: asked.append(len(q)) or search(s, q, k))
+    return asked
+
+
+def test_an_index_finds_the_best_items_that_are_unseen_and_permitted(searches):
+    torch.manual_seed(0)
+    users, items = (Entities.plain([str(n) for n in range(size)]) for size in (USERS, ITEMS))
+    model = SSEPT(SSEPTConfig(item_width=16, trend_weight=1), users, items).eval()
+    model.has_learned.fill_(1)
+    model.trend.tonight.copy_(torch.linspace(1, 0, ITEMS))
+    seen = np.random.default_rng(0).integers(0, 100, USERS * EVENTS)  # some of the best
+    events = seen.astype("i4"), np.ones(len(seen), bool), np.zeros(len(seen), int)
+    data = Dataset(
+        users, items, Histories(np.arange(USERS), offsets_of(np.full(USERS, EVENTS)), *events)
+    )
+    rules = ItemRules(frozenset(map(str, range(0, ITEMS, 3))))
+    exact = rank(model, data.take(np.arange(USERS - 1)), 10, rules=rules)
+    assert searches == []
+    found = rank(model, data, 10, rules=rules)
+    assert USERS in searches
+    assert (found.items[:-1] == exact.items).mean() >= 0.98
+    assert (found.items % 3 > 0).all()
+    assert not data.histories.has(np.arange(USERS)[:, None], found.items).any()
