@@ -4,7 +4,7 @@ TORCH ?= auto
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slow test-long test-faults test-cloud test-install test-gpu lint format again
+.PHONY: setup demo test test-slow test-long test-faults test-cloud test-install test-gpu lint format docs again
 
 setup: .venv/.synced
 	@sh scripts/ensure-java.sh
@@ -40,6 +40,9 @@ lint: .venv/.synced
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.synced
+	$(BIN)/python scripts/reference.py docs/*.md
 
 format: .venv/.synced
 	$(BIN)/ruff check --fix-only .

@@ -69,17 +69,27 @@ class ModelConfig(BaseModel):
 
 class TrainingConfig(ModelConfig):
     epochs: PositiveInt = 30
+    """The most that the stage `fit` runs."""
     patience: PositiveInt = 5
     min_gain: NonNegativeFloat = 0
+    """`fit` stops after `patience` epochs that do not raise validation NDCG@10 (plus AUC, where
+    there is one) by this share."""
     batch_events: PositiveInt = 2048
     learning_rate: PositiveFloat = 0.003
     optimiser: Literal["adam", "sgd"] = "adam"
+    """AdamW, or SGD with gradients clipped to a norm of 1. Both have 30 steps of warm-up."""
     schedule: Literal["linear", "exponential"] = "linear"
     final_rate_share: Probability = 1.0
+    """The rate falls to this share of itself."""
     weight_decay: NonNegativeFloat = 0.0
+    """Sized to forget over a few epochs, whatever the log's size."""
     averaging: Probability = 0.15
+    """The kept weights are an average over this last share of the training; 0 turns it off."""
     continue_share: Annotated[float, Field(gt=0, le=1)] = 0.15
+    """A later stage runs this share of `fit`'s epochs, or the share of its events that are new."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """`auto` is bfloat16 on a GPU that has it and, for SSE-PT, on a CPU with AVX-512 BF16. Weights
+    and scores are always float32."""
 
     @model_validator(mode="after")
     def _rate_lasts(self) -> Self:
@@ -110,10 +120,16 @@ class SequenceConfig(TrainingConfig):
     """For a network that reads histories. On a split by time it learns what the next days hold."""
 
     recency_days: PositiveFloat | None = None
+    """A target's weight halves in this time, down to a tenth."""
     horizon_days: PositiveInt = 7
     next_days_share: Probability = 0
+    """The share of targets that are drawn from the horizon that begins with the user's next visit.
+    Where lists exclude seen items, only first-time items are drawn."""
     trend_weight: NonNegativeFloat = 0
+    """Each logit gains this times the item's log popularity before the target's day."""
     event_marks: bool = False
+    """Each event says whether it is a non-click, its weight, and whether it opens a basket. Without
+    it SSE-PT reads only clicks."""
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         if size.horizon_days is None:

@@ -10,7 +10,9 @@ from models.ctr.config import CTRConfig
 
 class DPPConfig(CTRConfig):
     theta: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    """Lower is more diverse."""
     pool: PositiveInt = 100
+    """DeepFM's best, which are re-ranked."""
 
 
 class SPRConfig(TrainingConfig):
@@ -27,7 +29,9 @@ class SPRConfig(TrainingConfig):
 
     width: PositiveInt = 32
     alpha: NonNegativeFloat = 0.5
+    """A pair weighs (the negative's popularity + 1) to this power."""
     non_click_share: Probability = 0.3
+    """Of the negatives; the rest are unseen items."""
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         return {"weight_decay": min(self.decay_over(12, size.clicks / self.batch_events), 0.1)}
@@ -47,3 +51,4 @@ class AuralistConfig(ModelConfig):
     diversity_weight: Annotated[float, Field(ge=0, le=0.5)] = 0.05
     declustering_weight: Annotated[float, Field(ge=0, le=0.5)] = 0.2
     pool: PositiveInt = 200
+    """The best by topic cosine to the last `max_length` clicks, which are re-ranked."""

@@ -20,12 +20,21 @@ class CTRConfig(SequenceConfig):
 
     width: PositiveInt = 32
     max_length: PositiveInt = 24
+    """The events before a block that are read, and the clicks that are clustered."""
     recent: PositiveInt = 10
+    """The paper's K: the events before each target that are read."""
     block: PositiveInt = 16
+    """Targets that share one state and one clustering. Both end before the block, also when AUC is
+    measured."""
     dropout: DropoutRate = 0.2
     user_dropout: Probability = 0
+    """The chance that a block trains without the user's id, which would learn the targets by
+    heart."""
     negatives: NonNegativeInt = 4
+    """Unseen items for each target. 0 trains on rated items alone, as the paper does."""
     candidates: PositiveInt | Literal["all"] = 300
+    """How many of SSE-PT's best it ranks; without `ssept`, all. In validation it ranks `popular`'s,
+    as the two train side by side."""
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         batch = self.batch_events

@@ -12,6 +12,7 @@ class PopularConfig(ModelConfig):
     search_space: ClassVar[SearchSpace] = {"days": Range(1, 90, log=True)}
 
     days: PositiveFloat = 7
+    """An item scores by the users who clicked it in this time. All-time users break ties."""
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         return {"days": min(size.horizon_days or 7, 7)}

@@ -35,13 +35,19 @@ class PURSConfig(CTRConfig):
     }
 
     preset: Literal["paper"] | None = None
+    """`paper`: batches of 32 single targets, SGD from a rate of 1 down to 0.1, rated items only."""
 
     shared_negatives: NonNegativeInt = 0
+    """Items that a batch's targets share, in a second softmax on the product of state and item."""
     recent_weight: NonNegativeFloat = 0
+    """Adds the `recent` events' vectors to that state, the newest most."""
     reconstruction_weight: NonNegativeFloat = 0.1
+    """Of the feature autoencoders' loss, which is trained along with the rest."""
     unexpectedness: bool = True
     far_clicks: bool = False
+    """Trains the unexpectedness term apart from the rest, in `surprise.py`."""
     activation: Literal["gamma", "gaussian", "identity"] = "gamma"
+    """f(x) is `x exp(-x)`, `exp(-x^2)` or `x`."""
     factor: bool = True
     clusters: Literal["mean_shift", "single"] = "mean_shift"
 

@@ -11,13 +11,21 @@ MEMBERS = ("ssept", "purs", "popular")
 
 class BlendConfig(ModelConfig):
     candidates: PositiveInt = 100
+    """SSE-PT's best; without `ssept`, that many more of `popular`'s."""
     trending: PositiveInt = 50
+    """`popular`'s best."""
     repeats: NonNegativeInt = 100
+    """The user's most clicked items, and as many by their latest visits, where lists allow
+    repeats."""
     surprises: PositiveInt = 1000
+    """In place of `candidates`, if this is more and the list has discovery."""
     # A version that was stored without these has no such sources, and no trees.
     per_source: NonNegativeInt = 0
+    """The best of each plane; 0 turns the planes off."""
     windows: NonNegativeInt = 0
+    """The most earlier windows that the ranker learns from."""
     horizon_days: PositiveInt = 7
+    """The length of those windows. Most of the features' half-lives follow it."""
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         by_time = {"windows": 16, "horizon_days": size.horizon_days} if size.horizon_days else {}

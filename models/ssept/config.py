@@ -83,28 +83,44 @@ class SSEPTConfig(SequenceConfig):
     }
 
     preset: Literal["paper", "sasrec", "long_tail", "quick"] | None = None
+    """`paper`: the paper's ML-1M settings and loss. `sasrec`: no user embedding, SSE, windows or
+    additions. `long_tail`: for catalogues of rarely clicked items. `quick`: for a first result.
+    Your own settings win."""
 
     item_width: PositiveInt = 64
     user_width: NonNegativeInt = 16
+    """0 leaves the user embedding out."""
     blocks: PositiveInt = 2
     heads: PositiveInt = 2
     max_length: PositiveInt = 200
+    """The events that the model reads."""
     dropout: DropoutRate = 0.1
     input_dropout: DropoutRate = 0.2
 
     loss: Literal["auto", "softmax", "sampled_softmax", "bce"] = "auto"
+    """`auto` is `softmax` up to 8,000 items, else `sampled_softmax`. `bce` is the paper's."""
     negatives: PositiveInt = 2048
+    """Shared by a batch, drawn by the root of popularity and log-Q corrected. For `bce`: uniform,
+    unseen, and for each position."""
     mask_seen: bool = True
+    """Where lists exclude seen items, the softmax leaves out the window's earlier items too."""
 
     replace_user: Probability = 0.9
     replace_input: Probability = 0.01
     replace_output: Probability = 0.01
+    """SSE-SE: the chance that a user, an input or a target is replaced in training."""
     graph_ratio: Annotated[float, Field(ge=1)] = 1
+    """Above 1, SSE-Graph: a neighbour is this many times as likely a replacement. Neighbours are
+    `item_edges` and `user_edges` where given, else those that share a category."""
     window_probability: Probability = 0.6
+    """SSE-PT++: the chance that a long history trains on an earlier window."""
 
     item_features: bool = False
+    """Adds a linear map of `items.features` to the item embedding."""
     time_gaps: bool = False
+    """Each event also carries the time since the one before it; never the target's time."""
     distance_bias: bool = True
+    """Attention falls as a learned power of how far back an event is."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

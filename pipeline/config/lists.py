@@ -24,14 +24,23 @@ Expression = Annotated[str, Field(pattern=r"\S")]
 
 
 class NamedList(Section):
-    items: Literal["new", "seen", "all"] | None = None  # None: as publish.exclude_seen
-    k: PositiveInt | None = None  # None: publish.k
+    items: Literal["new", "seen", "all"] | None = None
+    """`seen` means clicked. Unset: as `publish.exclude_seen`."""
+    k: PositiveInt | None = None
+    """Unset: `publish.k`."""
     discovery: Probability = 0
+    """From 0 to 1."""
     per: Literal["category"] | None = None
+    """A list for each category, with no category cap; at most 1,000 rows a user."""
     where: Expression | None = None
+    """A condition on the item file. An item that it lacks fails."""
     boost: Expression | None = None
+    """An expression. Each chance is multiplied by its value over the median; a blank counts as the
+    median."""
     pins: list[Id] = []
+    """Ids that lead the list, whatever `where`, `rest_days` and the category cap say."""
     rest_days: NonNegativeInt = 0
+    """Leave out what it showed the user in so many days, unless they clicked it."""
 
     def excludes_seen(self, by_default: bool) -> bool:
         return self.items == "new" if self.items else by_default
@@ -41,3 +50,4 @@ class Experiment(Section):
     control: str
     share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     salt: Id = ""
+    """[A control group](lists.md#experiments)."""

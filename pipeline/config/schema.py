@@ -1,4 +1,4 @@
-"""Every config key, with its type and default. docs/config.md explains them."""
+"""Every config key, with its type, default and meaning. scripts/reference.py copies them to docs."""
 
 import os
 from pathlib import Path
@@ -35,9 +35,13 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", coerce_numbers_to_s
 
 class Clicks(Section):
     threshold: float = 3.5
+    """The lowest rating that is a click."""
     scale: tuple[float, float] | None = None
+    """`[lowest, highest]`; other ratings are rejected."""
     types: dict[Id, Literal["click", "non_click", "ignored"]] = {}
+    """Such as `{purchase: click, view: non_click, scroll: ignored}`."""
     weights: Annotated[dict[Id, Annotated[float, Field(ge=0.001, le=1000)]], ADDED] = {}
+    """By type, such as `{purchase: 4}`: what an event counts in training."""
 
     @model_validator(mode="after")
     def _weights_are_of_types(self) -> Self:
@@ -60,46 +64,72 @@ class Clicks(Section):
 class Training(Section):
     warm_start: bool = True
     full_every_days: PositiveInt = 7
+    """A live night [starts from the champion](operations.md#warm-starts), and this often from
+    nothing."""
     processes: PositiveInt = 1
+    """For [several GPUs](deployment.md#gpus)."""
     max_user_events: PositiveInt = 10_000
+    """Training and evaluation read this many of a user's latest events."""
     max_new_items: NonNegativeInt = 10_000
+    """The most items with no event that a model takes in."""
 
 
 class Evaluation(Section):
     split: Literal["time", "leave_one_out", "user_fraction"] = "time"
+    """See [splits](models.md#splits-and-stages)."""
     days: PositiveInt = 7
+    """The horizon: the days that the lists are for. Use 1 for news."""
     min_users: PositiveInt = 50
+    """A window with fewer is widened."""
     fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    """What `user_fraction` holds out."""
     k: PositiveInt = 10
+    """Of the test metrics."""
     max_users: PositiveInt = 100_000
+    """A larger test is sampled down."""
 
 
 class Promotion(Section):
     min_users: PositiveInt = 30
+    """With fewer, accuracy is [not tested](operations.md#promotion)."""
     min_item_share: Probability = 0.25
+    """Listing less than this share of the champion's distinct items is a collapse."""
 
 
 class Publish(Section):
     k: PositiveInt = 10
+    """A list's length."""
     exclude_seen: bool = True
+    """Leave out items that the user has any event on."""
     serve: str = BLEND
+    """The model whose list goes live."""
     serendipity: NonNegativeFloat = 0
+    """The main list's [discovery](models.md#discovery); it may exceed 1."""
     blocklist: list[Id] | str = []
     allowlist: list[Id] | str | None = None
+    """Items never to list, and the only ones to list: ids, or a file with one a line."""
     max_per_category: PositiveInt | None = None
+    """An item counts towards each of its categories."""
     similar: NonNegativeInt = 10
+    """The length of the related tables' lists; 0 for none."""
 
 
 class Retention(Section):
     lists_days: PositiveInt = 90
+    """Lists, related tables, reports and records."""
     sequences_days: PositiveInt = 7
+    """Sequences, checkpoints and unregistered weights."""
     versions_days: PositiveInt = 30
+    """Model versions with no alias. Runs stay."""
     replaced_days: NonNegativeInt = 7
+    """Old table versions."""
     rollbacks: PositiveInt = 3
+    """Releases before the champion, with their last lists."""
 
 
 class Status(Section):
     max_age_days: NonNegativeInt | None = None
+    """`status` exits 3 when `live` is older."""
 
 
 _model_fields: dict[str, Any] = {name: (entry.config, None) for name, entry in MODELS.items()}
@@ -114,13 +144,21 @@ def _known_home(home: str) -> str:
 
 class Config(Section):
     version: Literal[1] = 1
+    """The config's format."""
     name: Name = "shop"
+    """The MLflow experiment, and the prefix of its models."""
     home: Annotated[str, AfterValidator(_known_home)] = "warehouse"
+    """A folder, or [a bucket](deployment.md#object-storage)."""
     locks: Annotated[str | None, ADDED] = None
+    """A `postgresql://` URL; else files in `home`."""
     timezone: str = "UTC"
+    """Where a day ends, and the zone of times with no offset."""
     seed: NonNegativeInt = 0
+    """Of all training."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    """`auto`, `cpu`, `cuda` or `cuda:N`."""
     threads: PositiveInt | Literal["auto"] = "auto"
+    """PyTorch's. `auto` is the cores that affinity and cgroups allow, shared between networks."""
     events: Events
     items: Items | None = None
     users: Users | None = None
@@ -128,6 +166,8 @@ class Config(Section):
     user_edges: Edges | None = None
     clicks: Clicks = Clicks()
     models: Models = Field(default={}, validate_default=True)  # type: ignore[valid-type]
+    """Each with [its settings](models.md) or `{}`. Naming any replaces `ssept` and `purs`;
+    `popular` and `blend` are always there."""
     training: Training = Training()
     evaluation: Evaluation = Evaluation()
     promotion: Promotion = Promotion()

@@ -13,14 +13,20 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 
 class Spark(Section):
     master: str = "local[*]"
+    """Or [a cluster](deployment.md#a-spark-cluster)."""
     driver_memory: Annotated[str, Field(pattern=r"^\d+[mMgG]$")] = "3g"
+    """See [sizing](benchmarks.md#sizing)."""
     java_options: str = ""
+    """On small data, `-XX:TieredStopAtLevel=1` saves time."""
     conf: dict[str, str | int | float | bool] = {}
+    """Further settings."""
 
 
 class MLflow(Section):
     tracking_uri: str | None = None
+    """Unset: SQLite under `home`."""
     port: Port = 5000
+    """Of `up`."""
 
     @property
     def is_server(self) -> bool:
@@ -36,33 +42,46 @@ class Placement(Section):
     gpus: NonNegativeInt | None = None
     node_selector: dict[str, Id] | None = None
     tolerations: list[dict[str, str | int]] | None = None
+    """Replace those of `kubernetes` for the networks' trainings, `tune` and `study`."""
 
 
 class Kubernetes(Placement):
     image: str
+    """Of [every pod](deployment.md#a-pod-for-each-step)."""
     gpus: None = None  # only under `training` or `steps`
     namespace: str = "default"
     connection: str = "kubernetes_default"
+    """Airflow's."""
     service_account: str | None = None
     image_pull_secrets: list[str] = []
+    """As in a pod's spec."""
     env: dict[str, Id] = {}
-    secrets: dict[str, list[str]] = {}  # by secret, its keys, which become variables
+    """Variables."""
+    secrets: dict[str, list[str]] = {}
+    """By secret, its keys, which become variables."""
     training: Placement = Placement()
-    steps: dict[str, Placement] = {}  # by step, or by task
+    steps: dict[str, Placement] = {}
+    """The same as `training`, by step or task."""
 
 
 class Airflow(Section):
     schedule: str = "0 0 * * *"
+    """Cron, in `timezone`. Keep it at midnight."""
     delay_hours: NonNegativeFloat = 2
     wait_hours: NonNegativeFloat = 4
+    """A scheduled run starts this late, and then waits this long for input."""
     pool: str = "gpu"
     queue: str | None = None
     executor_config: dict[str, Any] = {}
+    """Of the tasks that train a network."""
     spark_connection: str | None = None
+    """An Airflow connection, in place of `spark.master`."""
     retries: NonNegativeInt = 2
     timeout_hours: PositiveFloat = 6
+    """For each task."""
     port: Port = 8080
     database: str | None = None
+    """Of `up`: a SQLAlchemy URL, else SQLite."""
     kubernetes: Annotated[Kubernetes | None, ADDED] = None
 
     @field_validator("schedule")
@@ -75,9 +94,11 @@ class Airflow(Section):
 
 class Alerts(Section):
     webhook: str | None = None
-    notify: list[str] = []  # Apprise URLs
+    notify: list[str] = []
+    """Where [alerts](operations.md#alerts) go."""
 
 
 class ServingStore(Section):
     url: str
     name: Annotated[str, Field(min_length=1)] | None = None
+    """A list of [stores](tables.md#postgresql-and-redis)."""

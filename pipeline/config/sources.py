@@ -29,6 +29,7 @@ class Database(Section):
     password: str | None = None
     jar: str | None = None
     driver: str | None = None
+    """For [a database](your-data.md#a-database)."""
 
     @model_validator(mode="after")
     def _table_or_query(self) -> Self:
@@ -39,22 +40,33 @@ class Database(Section):
 
 class Source(Section):
     path: Location
+    """A file, folder, glob, Delta table or `jdbc:` URL, on a disk or in a bucket."""
     columns: Section
     format: FORMATS = "auto"
+    """`csv` is any delimited text."""
     separator: Annotated[str, Field(min_length=1)] = "auto"
     header: bool | Literal["auto"] = "auto"
     encoding: str = "auto"
+    """Of delimited text."""
     time_format: str = "auto"
+    """A Spark pattern, such as `d/M/yyyy H:mm`."""
     date_order: DATE_ORDERS = "auto"
+    """Of dates like 9/3/24."""
     sheet: Id | list[Id] = []
+    """One name, or a list."""
     where: str | None = None
+    """A Spark SQL filter on the file's columns, or `_c0`, `_c1`. They are text unless compared with
+    a number."""
     database: Database | None = None
     quotes: Annotated[QUOTES | None, ADDED] = None
+    """Unset: detected."""
     members: Annotated[str | None, ADDED] = None
+    """The files to read in a zip archive, such as `orders*.csv`."""
     nulls: Annotated[list[Id], ADDED] = []
     fill_within: Annotated[Column | None, ADDED] = None
     unfilled: Annotated[list[Column], ADDED] = []
     normalise: Annotated[dict[str, list[Normalisation]], ADDED] = {}
+    """See [Your own data](your-data.md#rows-that-are-not-one-event-each)."""
 
     @model_validator(mode="after")
     def _ids_are_normalised(self) -> Self:
@@ -103,13 +115,21 @@ class EventColumns(Section):
     user: Column
     item: Column
     time: Column
+    """Required: header names, or positions from 0."""
     clock: Column | None = None
+    """Where `time` holds only the date."""
     rating: Column | None = None
+    """Without it and `type`, every event is a click."""
     id: Column | None = None
+    """The event's identity."""
     order: Column | None = None
+    """Orders the events of one instant."""
     type: Column | None = None
+    """Needs `clicks.types`."""
     basket: Annotated[Column | None, ADDED] = None
+    """The order or session; else a user's day."""
     other_item: Annotated[Column | None, ADDED] = None
+    """For rows whose `item` is blank."""
 
 
 class OrderColumns(Section):
@@ -123,8 +143,11 @@ class Orders(Source):
 class Events(Source):
     columns: EventColumns
     undo: Annotated[str | None, ADDED] = None
+    """A condition that is true of a return."""
     orders: Annotated[Orders | None, ADDED] = None
+    """A second source, with `columns.basket`."""
     look_back_days: Annotated[NonNegativeInt | Literal["all"] | None, ADDED] = None
+    """How late a database's row, or a copy of an `id`, may come; or `all`."""
 
     @model_validator(mode="after")
     def _orders_can_be_joined(self) -> Self:
@@ -143,6 +166,7 @@ class Events(Source):
 class Snapshot(Source):
     features: list[Column] = []
     list_separator: Annotated[str, Field(min_length=1)] = "|"
+    """The columns to learn from, and what parts the categories in one cell."""
 
     def wanted_columns(self) -> dict[str, int | str]:
         features = {f"features[{n}]": column for n, column in enumerate(self.features)}
@@ -151,21 +175,27 @@ class Snapshot(Source):
 
 class ItemColumns(Section):
     item: Column
+    """Required."""
     title: Column | None = None
     available: Column | None = None
     category: Column | None = None
     description: Annotated[Column | None, ADDED] = None
     parent: Annotated[Column | None, ADDED] = None
+    """`parent` joins [variants](lists.md#products-and-variants)."""
 
 
 class Items(Snapshot):
     columns: ItemColumns
     encoder: Annotated[str | None, ADDED] = None
+    """A [model2vec](https://github.com/MinishLab/model2vec) model or folder, which reads the texts
+    in place of TF-IDF. It needs the extra `text`."""
     unlisted: Annotated[Literal["available", "unavailable"] | None, ADDED] = None
+    """Items that the file lacks."""
 
 
 class UserColumns(Section):
     user: Column
+    """Required."""
 
 
 class Users(Snapshot):
@@ -175,6 +205,7 @@ class Users(Snapshot):
 class EdgeColumns(Section):
     id: Column
     neighbour: Column
+    """Neighbours for SSE-Graph, also as `user_edges`."""
 
 
 class Edges(Source):

@@ -62,10 +62,11 @@ class Train(NightStep[TrainResult]):
     def threads(self, night: Night) -> int | None:
         from joblib import cpu_count
 
-        config = night.config
-        return (
-            cpu_count() // len(config.networks) if self.shares_cores(night) else config.thread_count
-        )
+        config, events = night.config, night.result(ValidateResult).events
+        if self.shares_cores(night):
+            return cpu_count() // len(config.networks)
+        # On a small log a second thread gains nothing, and on a busy machine it costs much.
+        return config.thread_count or (1 if events < SIDE_BY_SIDE_EVENTS[0] else None)
 
     def inputs(self, night: Night) -> Any:
         config = night.config

@@ -1,4 +1,4 @@
-"""Every table, declared once."""
+"""Every table, declared once. scripts/reference.py copies them to the docs."""
 
 from dataclasses import dataclass
 
@@ -68,7 +68,7 @@ ROW_STATUSES = ("filtered", "anonymous", "rejected", "duplicates", "kept")
 
 EVENTS = Table(
     "events",
-    "Every event, once.",
+    "Every event, once. Times are UTC, and `load` numbers the ingests.",
     _EVENT,
     key=tuple(name for name in _EVENT if name not in ("source_file", "load", "basket_id")),
     partition=("load",),
@@ -125,7 +125,7 @@ ITEMS = Table(
 )
 USERS = Table(
     "users",
-    "Today's user file, likewise.",
+    "Today's user file.",
     {"user_id": TEXT} | _FEATURES,
     key=("user_id",),
     user_columns=("user_id",),
@@ -148,7 +148,7 @@ USER_EDGES = Table(
 )
 CLICKS = Table(
     "clicks",
-    "Every event as a click or a non-click.",
+    "Every event as a click, a non-click or a return.",
     {
         "user_id": TEXT,
         "item_id": TEXT,
@@ -188,7 +188,7 @@ SEQUENCES = Table(
 )
 RECOMMENDATIONS = Table(
     "recommendations",
-    "Every model's list for every user and night.",
+    "Every model's list for every night. Only those that are served have reasons.",
     _LIST,
     key=("date", "model", "user_id", "rank"),
     partition=("date", "model"),
@@ -216,7 +216,7 @@ LIVE_LISTS = Table(
 )
 SERVED = Table(
     "served",
-    "Every list that has been live. No backfill rewrites it.",
+    "Every list that has been live; the main one is called `live`. No backfill rewrites it.",
     {"list": TEXT, "category": TEXT, "arm": TEXT} | _LIST | {"serving": TEXT},
     key=("serving", "list", "user_id", "category", "rank"),
     partition=("serving", "list", "arm", "date", "model"),

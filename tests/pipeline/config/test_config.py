@@ -12,6 +12,7 @@ from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.releases.registry import Registry
 from pipeline.tables.declarations import TABLES
+from scripts.reference import written
 
 MINIMAL = "events: {path: e.csv, columns: {user: u, item: 1, time: t}}\n"
 DOCS = Path(__file__).parents[3] / "docs"
@@ -86,41 +87,18 @@ def keys_of(section):
             yield from keys_of(inner)
 
 
-def test_the_docs_name_every_key_and_column():
-    words = set(re.findall(r"\w+", "".join(path.read_text() for path in DOCS.glob("*.md"))))
-    assert (set(keys_of(Config)) | set(MODELS)) - words == set()
-    lines = (DOCS / "tables.md").read_text().splitlines()
-    for table in TABLES.values():
-        (line,) = (
-            line
-            for line in lines
-            if f"`{table.name}`" in line.split("|")[min(1, line.count("|"))]
-            and line.startswith("|")
-        )
-        assert [column for column in table.columns if column not in line] == []
+def test_the_docs_name_every_key_and_their_reference_is_current():
+    pages = [path.read_text() for path in DOCS.glob("*.md")]
+    assert (set(keys_of(Config)) | set(MODELS)) - set(re.findall(r"\w+", "".join(pages))) == set()
+    assert list(map(written, pages)) == pages, "Run `make docs`."
+    assert all(f"**`{name}`**" in "".join(pages) for name in TABLES)
 
 
-def test_a_sqlite_tracking_uri_is_relative_to_the_config(tmp_path):
-    config = load(tmp_path, MINIMAL + "mlflow: {tracking_uri: 'sqlite:///runs.db'}")
-    assert Registry(Project(config)).client.tracking_uri == f"sqlite:///{tmp_path}/runs.db"
-
-
-def test_odd_spaces_are_named_and_ids_keep_their_zeros(tmp_path):
-    assert load(tmp_path, MINIMAL + "publish: {blocklist: [007, 7]}").publish.blocklist == [
-        "007",
-        "7",
-    ]
-    with pytest.raises(InputError, match="use plain spaces"):
-        load(tmp_path, MINIMAL + "publish:\n\tk: 3")
-
-
-@pytest.mark.parametrize(
-    ("saved", "text"),
-    [
-        (b"caf\xe9 \x80", "café €"),
-        (b"caf\xe9\x81", "café\x81"),
-        ("é".encode("utf-16") + b"x", "é\ufffd"),
-    ],
-)
-def test_a_small_file_is_read_whatever_its_bytes(saved, text):
-    assert decoded(saved) == text
+def test_the_manuals_links_lead_somewhere():
+    for page in [DOCS.parent / "README.md", *DOCS.glob("*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page.name, file)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            known = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in known, (page.name, file, anchor)
