@@ -76,6 +76,7 @@ class TrainingConfig(ModelConfig):
     there is one) by this share."""
     batch_events: PositiveInt = 2048
     learning_rate: PositiveFloat = 0.003
+    """Sized to about 256 steps an epoch for SSE-PT; a GPU gets larger batches."""
     optimiser: Literal["adam", "sgd"] = "adam"
     """AdamW, or SGD with gradients clipped to a norm of 1. Both have 30 steps of warm-up."""
     schedule: Literal["linear", "exponential"] = "linear"
@@ -122,6 +123,7 @@ class SequenceConfig(TrainingConfig):
     recency_days: PositiveFloat | None = None
     """A target's weight halves in this time, down to a tenth."""
     horizon_days: PositiveInt = 7
+    """`evaluation.days`."""
     next_days_share: Probability = 0
     """The share of targets that are drawn from the horizon that begins with the user's next visit.
     Where lists exclude seen items, only first-time items are drawn."""

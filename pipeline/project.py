@@ -1,5 +1,6 @@
 """A config with its storage, locks and tables, and a Spark session that starts on first use."""
 
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.config import Config
 from pipeline.config.sections import is_url
-from pipeline.errors import InputError
+from pipeline.errors import DamageError, InputError
 from pipeline.runtime.locks import FileLocks, Locks
 from pipeline.runtime.places import Url
 from pipeline.runtime.postgres_locks import PostgresLocks
@@ -18,6 +19,8 @@ from pipeline.tables.delta import Tables
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+SMALL_EVENTS = 2_000_000
 
 
 class Project:
@@ -37,7 +40,14 @@ class Project:
 
     @cached_property
     def spark(self) -> "SparkSession":
-        return start_spark(self.config)
+        return start_spark(self.config, self.is_small)
+
+    @cached_property
+    def is_small(self) -> bool:
+        """Whether the log is known to be small. The first ingest sets it."""
+        with suppress(DamageError):
+            return 0 < sum(row["events"] for row in self.tables.files(DAYS).rows()) <= SMALL_EVENTS
+        return False
 
     @property
     def started_spark(self) -> "SparkSession | None":

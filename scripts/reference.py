@@ -17,16 +17,19 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from models.config import SequenceConfig
+from models.config import DataSize, ModelConfig, SequenceConfig, TrainingConfig
 from models.ctr.config import CTRConfig
 from models.registry import MODELS
+from models.ssept.config import SSEPTConfig
 from pipeline.config import Config
 from pipeline.config.schema import SOURCES
 from pipeline.config.sources import Snapshot, Source
 from pipeline.tables.declarations import TABLES
 
 ROOT = Path(__file__).parents[1]
-SHARED: list[type[BaseModel]] = [Source, Snapshot, SequenceConfig, CTRConfig]  # listed once
+USUAL_LOG = DataSize(users=10_000, items=10_000, clicks=1_000_000, horizon_days=7)
+# Their keys are listed once, and not for each subclass.
+SHARED: list[type[BaseModel]] = [Source, Snapshot, TrainingConfig, SequenceConfig, CTRConfig]
 
 
 def _kinds(annotation: Any) -> Iterator[Any]:
@@ -52,29 +55,32 @@ def _meanings(section: type[BaseModel]) -> dict[str, str]:
 
 def _own_fields(section: type[BaseModel]) -> dict[str, FieldInfo]:
     bases = [each for each in SHARED if issubclass(section, each) and each is not section]
-    shared = {name for each in bases for name in each.model_fields if name != "columns"}
+    shared = {name for each in bases for name in each.model_fields}
+    shared -= set(inspect.get_annotations(section))
     return {name: field for name, field in section.model_fields.items() if name not in shared}
 
 
-def _key(name: str, field: FieldInfo, with_choices: bool = True) -> str:
-    is_unset = field.is_required() or field.default in (None, "", [], {})
-    default = [] if is_unset else [json.dumps(field.default).strip('"')]
+def _key(name: str, field: FieldInfo, value: Any, with_choices: bool) -> str:
+    default = [] if value in (None, "", [], {}) else [json.dumps(value).strip('"')]
     literals = [get_args(k) for k in _kinds(field.annotation) if get_origin(k) is Literal]
     others = [str(each) for each in (literals or [()])[0] if str(each) not in default]
-    is_choice = with_choices and others and not isinstance(field.default, int | dict)
+    is_choice = with_choices and not {int, str} & set(_kinds(field.annotation))
     values = "/".join(default + others if is_choice else default)
     return f"`{name}: {values}`" if default else f"`{name}`" + f" ({values})" * bool(values)
 
 
-def _keys(section: type[BaseModel], prefix: str = "", skip: tuple[str, ...] = ()) -> Iterator[str]:
-    meanings, waiting, inner = _meanings(section), [], []
+def _keys(
+    section: type[BaseModel], prefix: str = "", skip: tuple[str, ...] = (), values: Any = None
+) -> Iterator[str]:
+    meanings, waiting, inner = _meanings(section), list[str](), list[str]()
     for name, field in _own_fields(section).items():
         if name in skip:
             continue
         if (below := _section(field)) and name not in meanings:
             inner += _keys(below, f"{prefix}{name}.")
             continue
-        waiting.append(_key(name if waiting else prefix + name, field, prefix != "actions."))
+        value = getattr(values, name, None if field.is_required() else field.default)
+        waiting.append(_key(name if waiting else prefix + name, field, value, prefix != "actions."))
         if name in meanings:
             yield f"- {', '.join(waiting)}. {meanings[name]}"
             waiting = []
@@ -84,7 +90,9 @@ def _keys(section: type[BaseModel], prefix: str = "", skip: tuple[str, ...] = ()
 
 
 def config_keys() -> Iterator[str]:
-    sections = {n: s for n, f in Config.model_fields.items() if n != "models" and (s := _section(f))}
+    sections = {
+        n: s for n, f in Config.model_fields.items() if n != "models" and (s := _section(f))
+    }
     yield from ("## Project", "", *_keys(Config, skip=tuple(sections)))
     yield from ("", "## Sources", "", f"For `{'`, `'.join(SOURCES)}`:", "")
     yield from _keys(Source, skip=("columns",))
@@ -95,17 +103,25 @@ def config_keys() -> Iterator[str]:
 
 
 def model_settings() -> Iterator[str]:
-    shared = {"Every network": SequenceConfig, "PURS and the CTR baselines": CTRConfig}
+    shared: dict[str, type[ModelConfig]] = {
+        "Every network, with SSE-PT's defaults": TrainingConfig,
+        "All but `spr`": SequenceConfig,
+        "PURS and the CTR baselines": CTRConfig,
+    }
     for name, section in (shared | {f"`{n}`": entry.config for n, entry in MODELS.items()}).items():
         if name in shared or section not in SHARED:
             file = Path(inspect.getfile(section)).relative_to(ROOT)
-            yield f"- [{name}](../{file}): `{'`, `'.join(_own_fields(section))}`"
+            example = SSEPTConfig if issubclass(SSEPTConfig, section) else section
+            keys = _keys(section, values=example().sized_for(USUAL_LOG))
+            yield from ("", f"**[{name}](../{file})**", "", *keys)
 
 
 def tables() -> Iterator[str]:
     listed: dict[str, list[str]] = {}
     for table in TABLES.values():
-        within = [name for name, own in listed.items() if set(own) <= set(table.columns)]
+        within = [
+            name for name, own in listed.items() if len(own) > 9 and {*own} <= {*table.columns}
+        ]
         like = max(within, key=lambda name: len(listed[name]), default="")
         more = [column for column in table.columns if column not in listed.get(like, ())]
         columns = ", ".join([f"those of `{like}`"] * bool(like) + more)

@@ -28,6 +28,7 @@ class SPRConfig(TrainingConfig):
     learning_rate: PositiveFloat = 0.01
 
     width: PositiveInt = 32
+    """As above."""
     alpha: NonNegativeFloat = 0.5
     """A pair weighs (the negative's popularity + 1) to this power."""
     non_click_share: Probability = 0.3
@@ -47,8 +48,10 @@ class AuralistConfig(ModelConfig):
     topics: PositiveInt = 32
     prior: PositiveFloat = 0.1
     iterations: PositiveInt = 60
-    max_length: PositiveInt = 50
+    """Of the LDA."""
     diversity_weight: Annotated[float, Field(ge=0, le=0.5)] = 0.05
     declustering_weight: Annotated[float, Field(ge=0, le=0.5)] = 0.2
+    """Of the ranks by topic diversity and by low clustering."""
+    max_length: PositiveInt = 50
     pool: PositiveInt = 200
     """The best by topic cosine to the last `max_length` clicks, which are re-ranked."""

@@ -17,8 +17,10 @@ class CTRConfig(SequenceConfig):
     patience: PositiveInt = 2
     batch_events: PositiveInt = 1024
     learning_rate: PositiveFloat = 0.005
+    """As above."""
 
     width: PositiveInt = 32
+    """Of the embeddings."""
     max_length: PositiveInt = 24
     """The events before a block that are read, and the clicks that are clustered."""
     recent: PositiveInt = 10
@@ -27,6 +29,7 @@ class CTRConfig(SequenceConfig):
     """Targets that share one state and one clustering. Both end before the block, also when AUC is
     measured."""
     dropout: DropoutRate = 0.2
+    """On the user's state."""
     user_dropout: Probability = 0
     """The chance that a block trains without the user's id, which would learn the targets by
     heart."""

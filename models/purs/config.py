@@ -44,12 +44,14 @@ class PURSConfig(CTRConfig):
     reconstruction_weight: NonNegativeFloat = 0.1
     """Of the feature autoencoders' loss, which is trained along with the rest."""
     unexpectedness: bool = True
+    """Without the term there is no discovery."""
     far_clicks: bool = False
     """Trains the unexpectedness term apart from the rest, in `surprise.py`."""
     activation: Literal["gamma", "gaussian", "identity"] = "gamma"
     """f(x) is `x exp(-x)`, `exp(-x^2)` or `x`."""
     factor: bool = True
     clusters: Literal["mean_shift", "single"] = "mean_shift"
+    """For the paper's ablations."""
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         settings = super().defaults_for(size)

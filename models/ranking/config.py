@@ -19,7 +19,7 @@ class BlendConfig(ModelConfig):
     repeats."""
     surprises: PositiveInt = 1000
     """In place of `candidates`, if this is more and the list has discovery."""
-    # A version that was stored without these has no such sources, and no trees.
+    # A version that was stored without the next two has no such sources, and no trees.
     per_source: NonNegativeInt = 0
     """The best of each plane; 0 turns the planes off."""
     windows: NonNegativeInt = 0

@@ -88,14 +88,16 @@ class SSEPTConfig(SequenceConfig):
     Your own settings win."""
 
     item_width: PositiveInt = 64
+    """Sized: 128 for at most 30,000 items, if histories are short or an item has 200 clicks."""
     user_width: NonNegativeInt = 16
     """0 leaves the user embedding out."""
     blocks: PositiveInt = 2
     heads: PositiveInt = 2
     max_length: PositiveInt = 200
-    """The events that the model reads."""
+    """`heads` must divide the sum of the widths. The model reads `max_length` events."""
     dropout: DropoutRate = 0.1
     input_dropout: DropoutRate = 0.2
+    """Short histories, under 20 clicks a user, get more, with one block and a length of 50."""
 
     loss: Literal["auto", "softmax", "sampled_softmax", "bce"] = "auto"
     """`auto` is `softmax` up to 8,000 items, else `sampled_softmax`. `bce` is the paper's."""

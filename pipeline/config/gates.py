@@ -48,12 +48,12 @@ class Expectation(Section):
 
 
 class Gates(Section):
-    min_events: PositiveInt = 1
-    max_reject_share: Probability = 0.05
     max_shrink_share: Probability = 0.25
     """For [ingest](your-data.md#changed-files)."""
     weeks: Annotated[int, Field(ge=2)] = 4
     """What counts as usual. A weekday that is empty in half of them is a closing day."""
+    min_events: PositiveInt = 1
+    max_reject_share: Probability = 0.05
     max_missed_days: NonNegativeInt = 0
     min_volume_share: Probability = 0.2
     max_click_rate_drift: Probability = 0.25
@@ -61,6 +61,6 @@ class Gates(Section):
     min_users_covered: Probability = 0.5
     max_collapse: Probability = 0.95
     max_churn: Probability = 0.9
-    """The thresholds of these checks:"""
+    """The thresholds of the checks below, of which the first seven are on the events."""
     actions: Actions = Actions()
     expectations: list[Expectation] = []

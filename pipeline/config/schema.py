@@ -1,4 +1,4 @@
-"""Every config key, with its type, default and meaning. scripts/reference.py copies them to docs."""
+"""Every config key, with its type, default and meaning. `make docs` copies them to the manual."""
 
 import os
 from pathlib import Path

@@ -17,7 +17,7 @@ class Spark(Section):
     driver_memory: Annotated[str, Field(pattern=r"^\d+[mMgG]$")] = "3g"
     """See [sizing](benchmarks.md#sizing)."""
     java_options: str = ""
-    """On small data, `-XX:TieredStopAtLevel=1` saves time."""
+    """For the driver. Unset, a small log gets `-XX:TieredStopAtLevel=1`."""
     conf: dict[str, str | int | float | bool] = {}
     """Further settings."""
 
@@ -42,14 +42,14 @@ class Placement(Section):
     gpus: NonNegativeInt | None = None
     node_selector: dict[str, Id] | None = None
     tolerations: list[dict[str, str | int]] | None = None
-    """Replace those of `kubernetes` for the networks' trainings, `tune` and `study`."""
+    """These replace the ones above for the networks' trainings, `tune` and `study`."""
 
 
 class Kubernetes(Placement):
     image: str
-    """Of [every pod](deployment.md#a-pod-for-each-step)."""
-    gpus: None = None  # only under `training` or `steps`
+    gpus: None = None
     namespace: str = "default"
+    """Of [every pod](deployment.md#a-pod-for-each-step); `gpus` only as below."""
     connection: str = "kubernetes_default"
     """Airflow's."""
     service_account: str | None = None

@@ -190,7 +190,7 @@ class Items(Snapshot):
     """A [model2vec](https://github.com/MinishLab/model2vec) model or folder, which reads the texts
     in place of TF-IDF. It needs the extra `text`."""
     unlisted: Annotated[Literal["available", "unavailable"] | None, ADDED] = None
-    """Items that the file lacks."""
+    """Items that the file lacks. Unset: available."""
 
 
 class UserColumns(Section):

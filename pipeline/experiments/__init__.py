@@ -1,1 +1,1 @@
-"""`tune` and `study`: trainings on a night's data that register and publish nothing."""
+"""Backtests, lift, audiences, tuning and studies. None registers or publishes anything."""

@@ -59,12 +59,14 @@ def require_java() -> int:
     return version
 
 
-def launch_settings(config: Config) -> dict[str, str]:
+def launch_settings(config: Config, is_small: bool = False) -> dict[str, str]:
     """The settings that the JVM needs at its start. They go on a command line, so no secret may."""
     log_option = f"-Dlog4j2.configurationFile={LOG_SETTINGS.as_uri()}"
+    # On a small log the JVM's optimising compiler costs more than it saves.
+    options = config.spark.java_options or "-XX:TieredStopAtLevel=1" * is_small
     settings = {
         "spark.driver.memory": config.spark.driver_memory,
-        "spark.driver.extraJavaOptions": f"{log_option} {config.spark.java_options}".strip(),
+        "spark.driver.extraJavaOptions": f"{log_option} {options}".strip(),
         "spark.pyspark.driver.python": sys.executable,
     }
     if config.spark.master.startswith("local"):
@@ -73,14 +75,14 @@ def launch_settings(config: Config) -> dict[str, str]:
     return settings | {key: value for key, value in given.items() if "${" not in value}
 
 
-def start_spark(config: Config) -> "SparkSession":
+def start_spark(config: Config, is_small: bool) -> "SparkSession":
     from joblib import cpu_count
     from pyspark.sql import SparkSession
 
     if SparkSession.getActiveSession() is None:
         require_java()
     logging.getLogger("SQLQueryContextLogger").disabled = True  # it repeats each error, as JSON
-    settings = launch_settings(config) | {
+    settings = launch_settings(config, is_small) | {
         "spark.app.name": f"nightrec-{config.name}",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",

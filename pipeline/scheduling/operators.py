@@ -124,6 +124,7 @@ class OnSpark(SparkSubmitOperator, Command):
         )
 
     def run_command(self, context: Context, *more: str) -> str:
+        self.conf = launch_settings(self.config, Project(self.config).is_small)
         self.application_args = [*self.command_line, *more]
         # The spark-submit that belongs to this environment's PySpark.
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])

@@ -7,6 +7,9 @@ from pipeline.runs.step import UndatedStep
 from pipeline.runtime.locks import IN_USE
 from pipeline.scoring.policy import todays_policy
 from pipeline.sources.days import update_days
+from pipeline.tables.declarations import EVENTS
+
+SMALL_BYTES = 64 << 20
 
 
 class Ingest(UndatedStep):
@@ -20,12 +23,24 @@ class Ingest(UndatedStep):
 
         locks, storage = project.locks, project.storage
         with locks.hold(IN_USE, shared=True), locks.hold("ingest"), storage.scratch() as scratch:
+            if not (project.started_spark or project.is_small):
+                project.is_small = _has_small_source(project)
             # The snapshots are committed last, so that a refusal of any file changes no table.
             with changed_snapshots(project, force, scratch):
                 ingest_events(project, scratch, force, allow_shrink)
             update_days(project)
             if project.config.lists:
                 _check_lists(project)
+
+
+def _has_small_source(project: Project) -> bool:
+    """Before the first ingest, only the files' sizes can tell."""
+    from pipeline.sources.discovery import find_files
+
+    config = project.config
+    if config.events.database or project.storage.find(f"tables/{EVENTS.name}"):
+        return False
+    return sum(file.state[0] for file in find_files(config, config.events, "events")) <= SMALL_BYTES
 
 
 def _check_lists(project: Project) -> None:

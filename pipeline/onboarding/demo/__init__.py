@@ -1,5 +1,4 @@
 """`nightrec demo`: data to try nightrec on, and one night through the real DAG."""
 
 DATASETS = ("shop", "ml-100k", "ml-1m")
-# On small data the JVM's optimising compiler costs more than it saves.
 SMALL_DATA_SPARK = {"java_options": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC"}

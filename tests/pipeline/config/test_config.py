@@ -5,12 +5,9 @@ import pytest
 
 from models.registry import MODELS
 from pipeline.config import Config, load_config
-from pipeline.config.encodings import decoded
 from pipeline.config.loading import _section_in
 from pipeline.config.secrets import with_secrets
 from pipeline.errors import InputError
-from pipeline.project import Project
-from pipeline.releases.registry import Registry
 from pipeline.tables.declarations import TABLES
 from scripts.reference import written
 
