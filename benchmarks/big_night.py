@@ -175,8 +175,10 @@ def _train_briefly(night: Night, model: str, rates: list[float]) -> None:
 def _promote(night: Night) -> None:
     """A first night has no champion, so its release stands in for one."""
     run_step(night, "promote")
-    versions = challenger_of(night).versions
-    models = {"challenger": "blend", "champion": "blend", "popular": "popular"}
+    versions, storage = challenger_of(night).versions, night.project.storage
+    for key in storage.find(night.key("user-metrics-blend-*")):  # a champion has none of tonight
+        storage.delete(key)
+    models = {"champion": "blend", "popular": "popular"}
     compare(night, {label: (name, versions[name]) for label, name in models.items()})
 
 

@@ -33,6 +33,10 @@ def same_for_all(scores: Tensor) -> Scorer:
     )
 
 
+def inner_products(queries: Tensor, keys: Tensor, items: Tensor | None) -> Tensor:
+    return queries @ keys.T if items is None else (keys[items] @ queries[:, :, None])[:, :, 0]
+
+
 class Plane(NamedTuple):
     """A batch of users' scores for a bounded set of items; above 0 where they are worth a look."""
 
@@ -48,6 +52,7 @@ class Candidates(NamedTuple):
     items: Tensor  # [B, P]
     scores: Tensor  # [B, P]
     planes: dict[str, Plane] | None = None  # a blend's, which its features read
+    queries: "dict[Model, Tensor] | None" = None  # those that have been worked out
     carriers: Tensor | None = None  # [B, P] a blend's: what speaks most for each
 
     @property
@@ -201,7 +206,10 @@ class Embedding(ABC):
 
 
 class InnerProduct(ABC):
-    """A model whose score is a query times an item's key, so that an index can find its best."""
+    """A model whose score is a query times an item's key, so that an index can find its best.
+
+    A user's query is worked out once, for retrieval and for the blend.
+    """
 
     @abstractmethod
     def keys(self) -> Tensor:  # -> [items, D]

@@ -7,6 +7,7 @@ taste alone, so that they can be set beside today's trend.
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import sparse
 from torch import Tensor
 
 from models.base import Candidates
@@ -52,12 +53,10 @@ class Cooccurrence(Counts):
             left, right = ever.take(rows), later.take(rows)
             trending = torch.zeros(len(rows), together.shape[1])
             trending[right.rows, self.indexes[1, right.items]] = 1
-            pairs = torch.stack([self.indexes[0, left.items], torch.from_numpy(left.rows)])
-            size = len(together), len(rows)
-            common = torch.sparse_coo_tensor(
-                pairs, torch.ones(len(left.items)), size, check_invariants=False
-            )
-            together += common @ trending
+            rows_of_items = self.indexes[0].numpy()[left.items]
+            ones = np.ones(len(left.items), np.float32), rows_of_items, left.offsets
+            common = sparse.csr_array(ones, (len(rows), len(together)))
+            together += torch.from_numpy(common.T @ trending.numpy())
         together[self.indexes[0], self.indexes[1]] = 0  # an item with itself is a repeat
         together = together[1:, 1:]
         by_chance = together.sum(1, keepdim=True) * together.sum(0) / together.sum().clamp(min=1)

@@ -13,6 +13,7 @@ from models.data.histories import SECONDS_PER_DAY, Histories
 
 # Planes cover this many of the most clicked items, so their cost does not follow the catalogue.
 ACTIVE_ITEMS = 10_000
+USERS_IN_CACHE = 8
 
 
 class Resizing(nn.Module):
@@ -92,8 +93,17 @@ class SparseRows(Resizing):
 
     def summed(self, histories: Histories, weights: np.ndarray, width: int) -> Tensor:
         """[B, width]: the weighted sum of the rows of each user's items."""
-        rows = self._matrix(width)
-        return torch.from_numpy((matrix_of(histories, weights, rows.shape[0]) @ rows).toarray())
+        rows, sums = self._matrix(width), np.zeros((len(histories), width), np.float32)
+        own = matrix_of(histories, weights, rows.shape[0])
+        # SciPy's product of two sparse matrices is slow where the result is dense.
+        for start in range(0, len(sums), USERS_IN_CACHE):
+            ends = own.indptr[start : start + USERS_IN_CACHE + 1]
+            picked = rows[own.indices[ends[0] : ends[-1]]]
+            picked.data *= np.repeat(own.data[ends[0] : ends[-1]], np.diff(picked.indptr))
+            joined = picked.data, picked.indices, picked.indptr[ends - ends[0]]
+            part = sums[start : start + USERS_IN_CACHE]
+            sparse.csr_array(joined, part.shape).toarray(out=part)
+        return torch.from_numpy(sums)
 
     def cells(self, rows: Tensor, columns: Tensor, width: int) -> Tensor:
         """[B, R], [B, C] -> [B, R, C]; 0 for a row or a column that the matrix lacks."""

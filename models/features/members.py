@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.base import Candidates, Model, Scorer
+from models.base import Candidates, InnerProduct, Model, Scorer, inner_products
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.interests import shares_of
@@ -30,8 +30,20 @@ class Member:
     def _scorer(self) -> Scorer:
         return self.model.scorer()
 
+    @cached_property
+    def _keys(self) -> Tensor:
+        assert isinstance(self.model, InnerProduct)
+        return self.model.keys()
+
+    def _items(self, candidates: Candidates) -> Tensor:
+        return torch.from_numpy(self.item_map)[candidates.items].long()
+
     def scores(self, candidates: Candidates) -> Tensor:
         """Log-odds. Their spread is kept, so that weights hold for any number of candidates."""
+        if (queries := (candidates.queries or {}).get(self.model)) is not None:
+            items = self._items(candidates)
+            found = inner_products(queries, self._keys, items.clamp(min=0).to(queries.device))
+            return centred(found.cpu(), candidates.mask & (items != UNKNOWN))
         score = self._scorer
         if isinstance(self.model, Popular):
             return self._ask(lambda histories, items: score(histories, items).log1p(), candidates)
@@ -43,7 +55,7 @@ class Member:
 
     def _ask(self, scorer: Callable[[Histories, Tensor], Tensor], candidates: Candidates) -> Tensor:
         histories = candidates.histories.reindexed(self.user_map, self.item_map)
-        items = torch.from_numpy(self.item_map).long()[candidates.items]
+        items = self._items(candidates)
         rows = np.flatnonzero(self.model.can_score(histories))
         scores = torch.zeros_like(candidates.scores)
         if len(rows):

@@ -4,12 +4,14 @@ Several lists are served in one pass: each has candidates of its own, and they s
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from models.base import Candidates, Model, Plane, Scorer
+from models.base import Candidates, InnerProduct, Model, Plane, Scorer, inner_products
 from models.data.dataset import Dataset
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
@@ -21,7 +23,7 @@ from models.ranking.rules import ItemFilter, Policy
 from models.ranking.sources import own_sources
 from models.ranking.top_k import Lists, top_by_category, top_candidates
 
-SCORES_PER_BATCH = 1 << 26
+SCORES_PER_BATCH, MIN_BATCH_USERS = {"cpu": 1 << 23, "cuda": 1 << 28}, 64
 MAX_BATCH_USERS, MAX_BLEND_USERS, BLEND_CANDIDATES = 1024, 256, 1 << 18
 
 Depths = Mapping[str, int]  # by list, how many candidates it is cut from
@@ -37,7 +39,8 @@ class Pool(NamedTuple):
     eligible: dict[str, Eligibility]  # by list
     # By list and source, [B, any] items, padded with UNKNOWN. With no source, every item.
     sources: dict[str, dict[str, np.ndarray]]
-    planes: dict[str, Plane] | None = None
+    planes: dict[str, Plane] | None
+    queries: dict[Model, Tensor]
 
 
 class CandidateSelector:
@@ -104,14 +107,19 @@ class CandidateSelector:
         per_user = sum(items.shape[1] for each in found.values() for items in each.values())
         indexed = {} if per_user else self._indexed(name, histories, rows, depths)
         per_user += sum(depths[key] for key in indexed) * (len(indexed) == len(depths))
-        size = min(max(SCORES_PER_BATCH // (per_user or len(model.items)), 1), MAX_BATCH_USERS)
+        size = SCORES_PER_BATCH[model.device.type] // (per_user or len(model.items))
+        size = min(max(size, MIN_BATCH_USERS), MAX_BATCH_USERS)
         if isinstance(model, Blend):
             size = min(BLEND_CANDIDATES // (per_user + 1) + 1, MAX_BLEND_USERS)
+        known = _queries_of(given, len(histories)) if isinstance(model, Blend) else {}
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
             own = histories.take(batch)
             planes = model.planes(own) if isinstance(model, Blend) else None
-            pool, by_kind = Pool(batch, own, {}, {}, planes), {}
+            queries = {source: every[batch] for source, every in known.items()}
+            if isinstance(model, InnerProduct):
+                queries[model] = model.queries(own)
+            pool, by_kind = Pool(batch, own, {}, {}, planes, queries), {}
             for key in depths:
                 policy, sources = self.policies[key], {s: e[batch] for s, e in found[key].items()}
                 excluded = [own] * policy.exclude_seen
@@ -126,7 +134,7 @@ class CandidateSelector:
                         )
                     sources |= by_kind[kind]
                 if key in indexed:
-                    sources["index"] = indexed[key].best(own, eligible, depths[key])
+                    sources["index"] = indexed[key].best(queries[model], eligible, depths[key])
                 pool.eligible[key], pool.sources[key] = eligible, sources
             yield pool
 
@@ -164,18 +172,21 @@ class CandidateSelector:
     def scored(self, name: str, scorer: Scorer, pool: Pool, depths: Depths) -> Batch:
         """Each user's best eligible candidates. Only those leave the model's device."""
         model, own, batch, every = self.models[name], pool.histories, {}, None
+        score = partial(scorer, own)
+        if model in pool.queries:
+            score = partial(inner_products, pool.queries[model], self._retrievers[name].keys)
         for key, depth in depths.items():
             eligible = pool.eligible[key]
             if pool.sources[key]:
                 items = union(pool.sources[key].values())
                 indexes = torch.from_numpy(items.clip(min=0)).long().to(model.device)
                 mask = torch.from_numpy(eligible.of(items)).to(model.device)
-                scores = model.finite(scorer(own, indexes).float()).where(mask, -torch.inf)
+                scores = model.finite(score(indexes).float()).where(mask, -torch.inf)
             else:
-                every = model.finite(scorer(own, None).float()) if every is None else every
+                every = model.finite(score(None).float()) if every is None else every
                 indexes = torch.arange(len(model.items), device=model.device).expand_as(every)
                 scores = eligible.masked(every, np.arange(len(model.items)), -torch.inf)
-            candidates = Candidates(pool.rows, own, indexes, scores, pool.planes)
+            candidates = Candidates(pool.rows, own, indexes, scores, pool.planes, pool.queries)
             if pool.sources[key] and self.policies[key].per_category:
                 batch[key] = candidates.to(CPU)
             else:
@@ -192,6 +203,18 @@ class CandidateSelector:
         positions = top_by_category(candidates, codes, policy.sections, count)
         distinct = torch.from_numpy(union([positions.cpu().numpy()]))
         return candidates.at(distinct.to(positions.device))
+
+
+def _queries_of(given: Retrieved | np.ndarray, users: int) -> dict[Model, Tensor]:
+    """Each user's query, by the models that have retrieved; 0 for one that they cannot score."""
+    found: dict[Model, Tensor] = {}
+    for batch in (b for each in given.values() for b in each) if isinstance(given, dict) else ():
+        some = next(iter(batch.values()))
+        for model, queries in (some.queries or {}).items():
+            if model not in found:
+                found[model] = queries.new_zeros(users, queries.shape[1])
+            found[model][some.rows] = queries
+    return found
 
 
 def union(sources: Iterable[np.ndarray]) -> np.ndarray:

@@ -1,9 +1,11 @@
 """A model's best items of a very large catalogue, found by an index. B: users."""
 
 import threading
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from models.base import InnerProduct, Model
 from models.data.histories import Histories
@@ -18,14 +20,13 @@ _building = threading.Lock()
 
 
 class Retriever(NamedTuple):
-    model: InnerProduct
     items: np.ndarray  # the permitted ones, which the index holds
     tuned: Index
 
-    def best(self, histories: Histories, eligible: Eligibility, count: int) -> np.ndarray:
+    def best(self, queries: Tensor, eligible: Eligibility, count: int) -> np.ndarray:
         """[B, count] eligible items, padded with UNKNOWN."""
         spare = sum(int(events.lengths.max()) for events in eligible.excluded)
-        found, _ = self.tuned.search(self.model.queries(histories).numpy(), count + spare)
+        found, _ = self.tuned.search(queries.numpy(), count + spare)
         items = np.append(self.items, UNKNOWN)[found]
         items[~eligible.of(items)] = UNKNOWN
         first = np.argsort(items == UNKNOWN, axis=1, kind="stable")[:, :count]
@@ -38,6 +39,11 @@ class Retrievers:
     def __init__(self, model: Model) -> None:
         self.model, self._indexes = model, dict[bytes, Index]()
 
+    @cached_property
+    def keys(self) -> Tensor:
+        assert isinstance(self.model, InnerProduct)
+        return self.model.keys()
+
     def for_users(
         self, histories: Histories, rows: np.ndarray, permitted: np.ndarray, count: int
     ) -> Retriever | None:
@@ -48,8 +54,8 @@ class Retrievers:
             return None
         with _building:
             if (key := permitted.tobytes()) not in self._indexes:
-                self._indexes[key] = Index.built(model.keys().numpy()[items])
+                self._indexes[key] = Index.built(self.keys.numpy()[items])
         sample = histories.take(rows[:: -(-len(rows) // RECALL_USERS)])
         depth = count + int(np.median(sample.lengths))
         index = self._indexes[key].tuned(model.queries(sample).numpy(), depth, WANTED_RECALL)
-        return Retriever(model, items, index) if index.cells else None
+        return Retriever(items, index) if index.cells else None

@@ -12,7 +12,7 @@ from models.base import Candidates, Model
 from models.data.dataset import Dataset
 from models.data.vocabulary import UNKNOWN, Vocabulary
 
-BLOCK = 64
+MIN_BLOCK = 4
 
 
 @dataclass(frozen=True)
@@ -92,17 +92,17 @@ def top_by_category(candidates: Candidates, codes: np.ndarray, categories: int, 
 
 def top_k(scores: Tensor, k: int) -> Tensor:
     """The positions of each row's `k` highest scores; of equal scores the earlier one wins."""
-    blocks = scores.shape[1] // BLOCK
-    if blocks <= 2 * k:
+    size = int((scores.shape[1] / max(k, 1)) ** 0.5)  # the two passes then cost the same
+    if size < MIN_BLOCK or not len(scores):
         # The score's bits, made to sort as integers, above the reversed position: no two keys tie.
         bits = (scores + 0.0).view(torch.int32)
         keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).long() << 32
         keys -= torch.arange(scores.shape[1], device=scores.device)
         return keys.topk(min(k, scores.shape[1]), dim=1).indices
     # The best k lie in the k blocks with the highest maxima, and a maximum is far cheaper to find.
-    maxima = scores[:, : blocks * BLOCK].unflatten(1, (blocks, BLOCK)).amax(dim=2)
-    starts = top_k(maxima, k).sort(dim=1).values * BLOCK
-    inside = (starts[:, :, None] + torch.arange(BLOCK, device=scores.device)).flatten(1)
-    tail = torch.arange(blocks * BLOCK, scores.shape[1], device=scores.device)
+    maxima = F.max_pool1d(scores.detach(), size)
+    starts = top_k(maxima, k).sort(dim=1).values * size
+    inside = (starts[:, :, None] + torch.arange(size, device=scores.device)).flatten(1)
+    tail = torch.arange(maxima.shape[1] * size, scores.shape[1], device=scores.device)
     positions = torch.cat([inside, tail.expand(len(scores), -1)], dim=1)
     return positions.gather(1, top_k(scores.gather(1, positions), k))

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.base import Embedding, InnerProduct, Scorer
+from models.base import Embedding, InnerProduct, Scorer, inner_products
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
@@ -146,15 +146,8 @@ class SSEPT(SequenceNetwork, Embedding, InnerProduct):
         return F.pad(wanted, (0, 1), value=1)
 
     def scorer(self) -> Scorer:
-        items, mean_user = self.embeddings(), self.user_table.weight.mean(dim=0)
-
-        def score(histories: Histories, candidates: Tensor | None) -> Tensor:
-            wanted = self._wanted_next(self._read(histories), mean_user)
-            if candidates is None:
-                return self.with_trend(wanted @ items.T, None)
-            return self.with_trend((items[candidates] @ wanted[:, :, None])[:, :, 0], candidates)
-
-        return score
+        keys = self.keys()
+        return lambda histories, items: inner_products(self.queries(histories), keys, items)
 
     def _wanted_next(self, histories: Histories, mean_user: Tensor) -> Tensor:
         limit, dim, device = self.config.max_length, self.config.item_width, mean_user.device

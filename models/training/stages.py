@@ -25,6 +25,7 @@ from models.training.trainer import Metrics, Trainer, TrainingOptions
 VALIDATION_USERS = 10_000
 # Validation scores at most this many (user, item) pairs an epoch, but never under 500 users.
 VALIDATION_SCORES = 200_000_000
+SURPRISE_USERS = 1000  # unexpectedness is dear, and only drawn as a curve
 CURVE_METRICS = ("ndcg_at_10", "auc", "unexpectedness_at_10")
 REPLAY_SHARE, MIN_REPLAY_USERS = 0.25, 100
 
@@ -173,11 +174,15 @@ def validator(model: Model, window: Window, options: TrainingOptions) -> Callabl
     # Models train side by side, so the popular items stand in for another model's candidates.
     stand_ins = dict.fromkeys([FALLBACK, *model.config.retrieval(MODELS)], popular)
     evaluator = Evaluator(window, _validation_users(model))
+    is_many = isinstance(model, ClickEstimator) and len(evaluator.truth) > 2 * SURPRISE_USERS
+    few = Evaluator(window, SURPRISE_USERS) if is_many else evaluator
 
     def validate() -> Metrics:
         recommender = Recommender(stand_ins | {"validated": model}, Policy(10, window.exclude_seen))
-        surprise = isinstance(model, ClickEstimator)
-        metrics = evaluator.list_metrics(recommender, ["validated"], surprise)["validated"]
+        is_clicks = isinstance(model, ClickEstimator)
+        metrics = few.list_metrics(recommender, ["validated"], is_clicks)["validated"]
+        if few is not evaluator:
+            metrics |= evaluator.list_metrics(recommender, ["validated"], False)["validated"]
         metrics |= evaluator.label_metrics(model)
         return {name: metrics[name] for name in CURVE_METRICS if name in metrics}
 

@@ -85,7 +85,7 @@ class Evaluation(Section):
     """What `user_fraction` holds out."""
     k: PositiveInt = 10
     """Of the test metrics."""
-    max_users: PositiveInt = 100_000
+    max_users: PositiveInt = 20_000
     """A larger test is sampled down."""
 
 
