@@ -16,27 +16,29 @@ Found = tuple[np.ndarray, np.ndarray]  # indexes and scores [queries, K], best f
 class Index(NamedTuple):
     vectors: np.ndarray
     cells: Any = None  # FAISS's index; without it the search is exact
-    probes: int = 4  # how many of its cells a query visits
+    cell_count: int = 0
+    probes: int = 4  # how many of them a query visits
 
     @classmethod
-    def built(cls, vectors: np.ndarray) -> "Index":
+    def built(cls, vectors: np.ndarray, count: int) -> "Index":
+        """With this many cells. More take longer to build, and make a search quicker."""
         import faiss
 
         dim = vectors.shape[1]
         # Four bits a dimension are scanned nine times faster; the best are then scored exactly.
-        kind = f"IVF{int(len(vectors) ** 0.5)},PQ{dim}x4fsr,RFlat"
+        kind = f"IVF{count},PQ{dim}x4fsr,RFlat"
         cells = faiss.index_factory(dim, kind, faiss.METRIC_INNER_PRODUCT)
         clustering = faiss.extract_index_ivf(cells).cp
         clustering.niter, clustering.max_points_per_centroid = 10, 64
         cells.train(vectors)
         cells.add(vectors)
-        return cls(vectors, cells)
+        return cls(vectors, cells, count)
 
     def tuned(self, queries: np.ndarray, k: int, recall: float, skip: int = 0) -> "Index":
         """With the fewest probes that reach this recall on the queries; exact if none do."""
         index, bars = self, self._exact(queries, k)[1][:, -1:]
         while index.cells and index._recall(queries, k, bars, skip) < recall:
-            if index.probes**2 >= len(self.vectors):  # they differ by less than four bits can tell
+            if index.probes >= self.cell_count:  # they differ by less than four bits can tell
                 return Index(self.vectors)
             index = index._replace(probes=2 * index.probes)
         return index

@@ -1,6 +1,7 @@
 """Each vector's nearest others by cosine: exactly for few, and by an index for many."""
 
 from functools import partial
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ def nearest(
     if count > exact_up_to:  # recall is tuned on one sample of the vectors, and measured on another
         drawn = np.random.default_rng(0).permutation(count)[: 2 * RECALL_SAMPLE]
         tuning, held_out = np.array_split(vectors[drawn], 2)
-        index = Index.built(vectors).tuned(tuning, k + 1, WANTED_RECALL, skip=1)
+        index = Index.built(vectors, isqrt(count)).tuned(tuning, k + 1, WANTED_RECALL, skip=1)
         recall = index.recall(held_out, k + 1, skip=1)
     parts = np.array_split(np.arange(count), count // ROWS_A_PART + 1)
     indexes, cosines = zip(*spread(partial(_others, index, k), parts), strict=True)

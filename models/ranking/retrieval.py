@@ -2,6 +2,7 @@
 
 import threading
 from functools import cached_property
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ class Retrievers:
             return None
         with _building:
             if (key := permitted.tobytes()) not in self._indexes:
-                self._indexes[key] = Index.built(self.keys.numpy()[items])
+                self._indexes[key] = Index.built(self.keys.numpy()[items], isqrt(len(items)) // 4)
         sample = histories.take(rows[:: -(-len(rows) // RECALL_USERS)])
         depth = count + int(np.median(sample.lengths))
         index = self._indexes[key].tuned(model.queries(sample).numpy(), depth, WANTED_RECALL)
