@@ -3,6 +3,7 @@ PYTHON ?= python3
 TORCH ?= auto
 UV := .tools/bin/uv
 BIN := .venv/bin
+INSTALLED_FROM := pyproject.toml uv.lock $(if $(filter auto,$(TORCH)),,again)
 
 .PHONY: setup demo test test-slow test-long test-faults test-cloud test-install test-gpu lint format docs again
 
@@ -48,11 +49,11 @@ format: .venv/.synced
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-.venv/.plain: pyproject.toml uv.lock | $(UV)
+.venv/.plain: $(INSTALLED_FROM) | $(UV)
 	sh scripts/install-dependencies.sh .tools $(TORCH) --no-dev $(SYNC_FLAGS)
 	@touch $@
 
-.venv/.synced: pyproject.toml uv.lock $(if $(filter auto,$(TORCH)),,again) | $(UV)
+.venv/.synced: $(INSTALLED_FROM) | $(UV)
 	sh scripts/install-dependencies.sh .tools $(TORCH) $(SYNC_FLAGS)
 	@touch $@ .venv/.plain
 

@@ -33,8 +33,14 @@ def same_for_all(scores: Tensor) -> Scorer:
     )
 
 
-def inner_products(queries: Tensor, keys: Tensor, items: Tensor | None) -> Tensor:
-    return queries @ keys.T if items is None else (keys[items] @ queries[:, :, None])[:, :, 0]
+class Factors(NamedTuple):
+    queries: Tensor  # [B, D]
+    keys: Tensor  # [items, D]
+
+    def scores(self, items: Tensor | None) -> Tensor:
+        if items is None:
+            return self.queries @ self.keys.T
+        return (self.keys[items] @ self.queries[:, :, None])[:, :, 0]
 
 
 class Plane(NamedTuple):
@@ -52,7 +58,7 @@ class Candidates(NamedTuple):
     items: Tensor  # [B, P]
     scores: Tensor  # [B, P]
     planes: dict[str, Plane] | None = None  # a blend's, which its features read
-    queries: "dict[Model, Tensor] | None" = None  # those that have been worked out
+    factors: "dict[Model, Factors] | None" = None  # those that have been worked out
     carriers: Tensor | None = None  # [B, P] a blend's: what speaks most for each
 
     @property

@@ -21,11 +21,11 @@ class Spread(Protocol):
 def in_threads(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
     """The parts share PyTorch's threads, which also puts NumPy's share of the work on all cores."""
     threads = torch.get_num_threads()
-    workers = min(threads, len(parts), MAX_WORKERS)
+    # Each part may fill a GPU's memory by itself.
+    workers = min(threads, len(parts), 1 if torch.cuda.is_initialized() else MAX_WORKERS)
     if workers < 2:
         return [work(part) for part in with_progress(parts, total=len(parts))]
-    torch.set_num_threads(threads // workers)
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(workers, "part", torch.set_num_threads, (threads // workers,))
     try:
         return list(with_progress(pool.map(work, parts), total=len(parts)))
     finally:

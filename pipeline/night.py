@@ -59,15 +59,17 @@ def run_dated_steps(night: Night) -> None:
     """After a failure, go on as the graph says. The first error ends the run."""
     errors: list[tuple[str, Exception]] = []
     mode = night.mode
-    with night.project.locks.hold(f"{night.date}-night"), SideBySide() as others:
+    with night.project.locks.hold(f"{night.date}-night"), SideBySide(night) as others:
         for task in plan(night.config):
             if not isinstance(task.step, NightStep) or night.mode not in task.node.modes:
                 continue
             try:
-                if not others.finish(task):
-                    others.start(night, _beside(night, task))
-                    run_step(night, task.step.name, task.step.model)
+                # What another process has made of the config's file is checked, not trusted.
+                own = replace(night, force=False) if others.finish(task) else night
+                others.start(_beside(own, task))
+                run_step(own, task.step.name, task.step.model)
             except Exception as error:
+                others.stop()
                 if errors:
                     log.warning("%s failed too: %s", task.id, failures.in_words(error))
                 errors.append((task.step.name, error))

@@ -113,7 +113,19 @@ def model_settings() -> Iterator[str]:
             file = Path(inspect.getfile(section)).relative_to(ROOT)
             example = SSEPTConfig if issubclass(SSEPTConfig, section) else section
             keys = _keys(section, values=example().sized_for(USUAL_LOG))
-            yield from ("", f"**[{name}](../{file})**", "", *keys)
+            others = [] if example is SSEPTConfig else _other_defaults(section)
+            yield from ("", f"**[{name}](../{file})**", "", *keys, *others)
+
+
+def _other_defaults(section: type[ModelConfig]) -> Iterator[str]:
+    """Where a model differs from what is listed for the keys that it shares."""
+    own, ssept, ctr = (
+        e().sized_for(USUAL_LOG).model_dump() for e in (section, SSEPTConfig, CTRConfig)
+    )
+    above = ctr if section not in SHARED and issubclass(section, CTRConfig) else ssept
+    shared = (name for name in own if name not in _own_fields(section))
+    if others := [f"`{name}: {own[name]}`" for name in shared if own[name] != above[name]]:
+        yield f"- Other defaults: {', '.join(others)}."
 
 
 def tables() -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.base import Candidates, InnerProduct, Model, Scorer, inner_products
+from models.base import Candidates, Model, Scorer
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.interests import shares_of
@@ -30,19 +30,14 @@ class Member:
     def _scorer(self) -> Scorer:
         return self.model.scorer()
 
-    @cached_property
-    def _keys(self) -> Tensor:
-        assert isinstance(self.model, InnerProduct)
-        return self.model.keys()
-
     def _items(self, candidates: Candidates) -> Tensor:
         return torch.from_numpy(self.item_map)[candidates.items].long()
 
     def scores(self, candidates: Candidates) -> Tensor:
         """Log-odds. Their spread is kept, so that weights hold for any number of candidates."""
-        if (queries := (candidates.queries or {}).get(self.model)) is not None:
+        if factors := (candidates.factors or {}).get(self.model):
             items = self._items(candidates)
-            found = inner_products(queries, self._keys, items.clamp(min=0).to(queries.device))
+            found = factors.scores(items.clamp(min=0).to(self.model.device))
             return centred(found.cpu(), candidates.mask & (items != UNKNOWN))
         score = self._scorer
         if isinstance(self.model, Popular):

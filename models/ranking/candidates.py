@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from models.base import Candidates, InnerProduct, Model, Plane, Scorer, inner_products
+from models.base import Candidates, Factors, InnerProduct, Model, Plane, Scorer
 from models.data.dataset import Dataset
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
@@ -40,7 +39,7 @@ class Pool(NamedTuple):
     # By list and source, [B, any] items, padded with UNKNOWN. With no source, every item.
     sources: dict[str, dict[str, np.ndarray]]
     planes: dict[str, Plane] | None
-    queries: dict[Model, Tensor]
+    factors: dict[Model, Factors]
 
 
 class CandidateSelector:
@@ -111,15 +110,15 @@ class CandidateSelector:
         size = min(max(size, MIN_BATCH_USERS), MAX_BATCH_USERS)
         if isinstance(model, Blend):
             size = min(BLEND_CANDIDATES // (per_user + 1) + 1, MAX_BLEND_USERS)
-        known = _queries_of(given, len(histories)) if isinstance(model, Blend) else {}
+        known = _factors_of(given, len(histories)) if isinstance(model, Blend) else {}
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
             own = histories.take(batch)
             planes = model.planes(own) if isinstance(model, Blend) else None
-            queries = {source: every[batch] for source, every in known.items()}
+            factors = {m: each._replace(queries=each.queries[batch]) for m, each in known.items()}
             if isinstance(model, InnerProduct):
-                queries[model] = model.queries(own)
-            pool, by_kind = Pool(batch, own, {}, {}, planes, queries), {}
+                factors[model] = Factors(model.queries(own), self._retrievers[name].keys)
+            pool, by_kind = Pool(batch, own, {}, {}, planes, factors), {}
             for key in depths:
                 policy, sources = self.policies[key], {s: e[batch] for s, e in found[key].items()}
                 excluded = [own] * policy.exclude_seen
@@ -134,7 +133,9 @@ class CandidateSelector:
                         )
                     sources |= by_kind[kind]
                 if key in indexed:
-                    sources["index"] = indexed[key].best(queries[model], eligible, depths[key])
+                    sources["index"] = indexed[key].best(
+                        factors[model].queries, eligible, depths[key]
+                    )
                 pool.eligible[key], pool.sources[key] = eligible, sources
             yield pool
 
@@ -172,9 +173,7 @@ class CandidateSelector:
     def scored(self, name: str, scorer: Scorer, pool: Pool, depths: Depths) -> Batch:
         """Each user's best eligible candidates. Only those leave the model's device."""
         model, own, batch, every = self.models[name], pool.histories, {}, None
-        score = partial(scorer, own)
-        if model in pool.queries:
-            score = partial(inner_products, pool.queries[model], self._retrievers[name].keys)
+        score = pool.factors[model].scores if model in pool.factors else partial(scorer, own)
         for key, depth in depths.items():
             eligible = pool.eligible[key]
             if pool.sources[key]:
@@ -186,7 +185,7 @@ class CandidateSelector:
                 every = model.finite(score(None).float()) if every is None else every
                 indexes = torch.arange(len(model.items), device=model.device).expand_as(every)
                 scores = eligible.masked(every, np.arange(len(model.items)), -torch.inf)
-            candidates = Candidates(pool.rows, own, indexes, scores, pool.planes, pool.queries)
+            candidates = Candidates(pool.rows, own, indexes, scores, pool.planes, pool.factors)
             if pool.sources[key] and self.policies[key].per_category:
                 batch[key] = candidates.to(CPU)
             else:
@@ -205,15 +204,15 @@ class CandidateSelector:
         return candidates.at(distinct.to(positions.device))
 
 
-def _queries_of(given: Retrieved | np.ndarray, users: int) -> dict[Model, Tensor]:
-    """Each user's query, by the models that have retrieved; 0 for one that they cannot score."""
-    found: dict[Model, Tensor] = {}
+def _factors_of(given: Retrieved | np.ndarray, users: int) -> dict[Model, Factors]:
+    """For all users, by the models that have retrieved; 0 for one that they cannot score."""
+    found: dict[Model, Factors] = {}
     for batch in (b for each in given.values() for b in each) if isinstance(given, dict) else ():
         some = next(iter(batch.values()))
-        for model, queries in (some.queries or {}).items():
+        for model, (queries, keys) in (some.factors or {}).items():
             if model not in found:
-                found[model] = queries.new_zeros(users, queries.shape[1])
-            found[model][some.rows] = queries
+                found[model] = Factors(queries.new_zeros(users, queries.shape[1]), keys)
+            found[model].queries[some.rows] = queries
     return found
 
 

@@ -27,8 +27,11 @@ class Retriever(NamedTuple):
     def best(self, queries: Tensor, eligible: Eligibility, count: int) -> np.ndarray:
         """[B, count] eligible items, padded with UNKNOWN."""
         spare = sum(int(events.lengths.max()) for events in eligible.excluded)
-        found, _ = self.tuned.search(queries.numpy(), count + spare)
-        items = np.append(self.items, UNKNOWN)[found]
+        depth = min(count + spare, len(self.items))
+        found, _ = self.tuned.search(queries.numpy(), depth)
+        if (short := (found == UNKNOWN).any(axis=1)).any():  # their cells hold too few
+            found[short] = Index(self.tuned.vectors).search(queries.numpy()[short], depth)[0]
+        items = self.items[found]
         items[~eligible.of(items)] = UNKNOWN
         first = np.argsort(items == UNKNOWN, axis=1, kind="stable")[:, :count]
         return np.take_along_axis(items, first, 1)
@@ -55,7 +58,8 @@ class Retrievers:
             return None
         with _building:
             if (key := permitted.tobytes()) not in self._indexes:
-                self._indexes[key] = Index.built(self.keys.numpy()[items], isqrt(len(items)) // 4)
+                vectors = self.keys.numpy()[slice(None) if permitted.all() else items]
+                self._indexes[key] = Index.built(vectors, isqrt(len(items)) // 4)
         sample = histories.take(rows[:: -(-len(rows) // RECALL_USERS)])
         depth = count + int(np.median(sample.lengths))
         index = self._indexes[key].tuned(model.queries(sample).numpy(), depth, WANTED_RECALL)

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.base import Embedding, InnerProduct, Scorer, inner_products
+from models.base import Embedding, Factors, InnerProduct, Scorer
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
@@ -147,7 +147,7 @@ class SSEPT(SequenceNetwork, Embedding, InnerProduct):
 
     def scorer(self) -> Scorer:
         keys = self.keys()
-        return lambda histories, items: inner_products(self.queries(histories), keys, items)
+        return lambda histories, items: Factors(self.queries(histories), keys).scores(items)
 
     def _wanted_next(self, histories: Histories, mean_user: Tensor) -> Tensor:
         limit, dim, device = self.config.max_length, self.config.item_width, mean_user.device

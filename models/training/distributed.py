@@ -64,7 +64,7 @@ def torchrun(processes: int, device: torch.device, module_and_args: Sequence[str
 def process_group(device: torch.device) -> Iterator[torch.device]:
     """Join the other ranks that `torchrun` started, and yield this rank's own device."""
     folder, index = Path(os.environ[FOLDER_VARIABLE]), int(os.environ["RANK"])
-    threading.Thread(target=_exit_with_launcher, daemon=True).start()
+    end_with_launcher()
     if device.type == "cuda":
         device = torch.device("cuda", index)
         torch.cuda.set_device(device)
@@ -80,10 +80,14 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
         dist.destroy_process_group()
 
 
-def _exit_with_launcher() -> None:
+def end_with_launcher() -> None:
     """Standard input is a pipe from the launcher, which closes however the launcher ends."""
-    os.read(0, 1)
-    os._exit(1)
+
+    def watch() -> None:
+        os.read(0, 1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def rank() -> int:

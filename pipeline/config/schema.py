@@ -85,8 +85,8 @@ class Evaluation(Section):
     """What `user_fraction` holds out."""
     k: PositiveInt = 10
     """Of the test metrics."""
-    max_users: PositiveInt = 20_000
-    """A larger test is sampled down."""
+    max_users: PositiveInt = 100_000
+    """A larger test is sampled down. The time of `evaluate` and `promote` follows it."""
 
 
 class Promotion(Section):

@@ -46,7 +46,11 @@ def recording(project: Project, day: date | None, step: str) -> Iterator[None]:
             with suppress(OSError):  # the disk may be full
                 save(project, describe(day, step, error))
             raise
-        project.storage.delete(_key(day, step))
+        clear(project, day, step)
+
+
+def clear(project: Project, day: date | None, step: str) -> None:
+    project.storage.delete(_key(day, step))
 
 
 def save(project: Project, failure: Failure) -> None:

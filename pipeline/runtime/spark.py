@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pyspark.sql.types import StructType
 
 MIN_JAVA = 17
+SMALL_LOG_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"  # the usual cache
 PACKAGE_FOLDERS = (Path(__file__).parents[1], Path(models.__file__).parent)
 LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 EXECUTOR_PYTHON = "spark.pyspark.python"
@@ -63,7 +64,7 @@ def launch_settings(config: Config, is_small: bool = False) -> dict[str, str]:
     """The settings that the JVM needs at its start. They go on a command line, so no secret may."""
     log_option = f"-Dlog4j2.configurationFile={LOG_SETTINGS.as_uri()}"
     # On a small log the JVM's optimising compiler costs more than it saves.
-    options = config.spark.java_options or "-XX:TieredStopAtLevel=1" * is_small
+    options = config.spark.java_options or SMALL_LOG_OPTIONS * is_small
     settings = {
         "spark.driver.memory": config.spark.driver_memory,
         "spark.driver.extraJavaOptions": f"{log_option} {options}".strip(),

@@ -3,7 +3,10 @@
 from base64 import b64encode
 from typing import Any
 
+import yaml
+
 from pipeline.config import Config
+from pipeline.config.encodings import decoded
 from pipeline.config.loading import CONTENT_VARIABLE
 from pipeline.config.services import Kubernetes, Placement
 from pipeline.errors import InputError
@@ -32,9 +35,9 @@ def placement(config: Config, task: str, trains: bool) -> Placement:
 
 def environment(config: Config) -> dict[str, str]:
     """The pod takes the config along, so that it cannot differ from the graph that was built."""
-    return settings_of(config).env | {
-        CONTENT_VARIABLE: b64encode(config.file.read_bytes()).decode()
-    }
+    # Without its comments, which may hold an old password.
+    content = yaml.serialize(yaml.compose(decoded(config.file.read_bytes()), yaml.SafeLoader))
+    return settings_of(config).env | {CONTENT_VARIABLE: b64encode(content.encode()).decode()}
 
 
 def pod_of(config: Config, task: str, trains: bool) -> dict[str, Any]:

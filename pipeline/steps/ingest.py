@@ -10,6 +10,7 @@ from pipeline.sources.days import update_days
 from pipeline.tables.declarations import EVENTS
 
 SMALL_BYTES = 64 << 20
+PLAIN, PACKING = (".csv", ".tsv", ".json", ".jsonl"), 10  # any other file may be packed that much
 
 
 class Ingest(UndatedStep):
@@ -40,7 +41,9 @@ def _has_small_source(project: Project) -> bool:
     config = project.config
     if config.events.database or project.storage.find(f"tables/{EVENTS.name}"):
         return False
-    return sum(file.state[0] for file in find_files(config, config.events, "events")) <= SMALL_BYTES
+    files = find_files(config, config.events, "events")
+    sizes = (file.state[0] * (1 if file.name.endswith(PLAIN) else PACKING) for file in files)
+    return sum(sizes) <= SMALL_BYTES
 
 
 def _check_lists(project: Project) -> None:

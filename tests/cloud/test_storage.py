@@ -1,18 +1,21 @@
 """The bucket and the locks, without a night."""
 
 import threading
+from base64 import b64decode
 from datetime import date
 
 import psycopg
 import pyarrow as pa
 import pytest
 
+from pipeline.config.loading import CONTENT_VARIABLE, load_config
 from pipeline.errors import InputError, NightrecError
 from pipeline.night import run_dated_steps
 from pipeline.project import Project
 from pipeline.runs.context import Night
 from pipeline.runtime.places import CHUNK_BYTES, copy_file, store_error
 from pipeline.runtime.postgres_locks import LockError
+from pipeline.scheduling.pod_spec import environment
 from pipeline.sources.discovery import find_files
 from pipeline.tables.declarations import ERASED
 from tests.cloud.conftest import stored
@@ -73,16 +76,28 @@ def test_a_remote_home_names_what_it_lacks(tmp_path, config, message):
         ({"alerts": {"notify": ["tgram://hidden"]}}, {}, "alerts.notify holds a secret"),
         ({"spark": {"conf": {"spark.authenticate.secret": "hidden"}}}, {}, "authenticate.secret"),
         ({}, {"env": {"AWS_SECRET_ACCESS_KEY": "hidden"}}, "env.AWS_SECRET_ACCESS_KEY holds"),
+        ({}, {"env": {"DB_PASS": "${hidden}"}}, "env.DB_PASS holds"),
     ],
 )
 def test_a_config_that_cannot_travel_in_a_pod_is_refused(tmp_path, config, pods, message):
     good = {"home": "s3://a", "locks": "postgresql://a:${B}@c", "alerts": {"webhook": "${A}"}}
     good["mlflow"] = {"tracking_uri": "http://127.0.0.1:1"}
     usual = {"image": "a", "secrets": {"a": ["B"]}, "image_pull_secrets": ["c"]}
+    usual["env"] = {"TOKENIZERS_PARALLELISM": "0", "AWS_WEB_IDENTITY_TOKEN_FILE": "/a"}
+    good["spark"] = {"conf": {"spark.kubernetes.executor.secretKeyRef.A_TOKEN": "a:b"}}
     make_project(tmp_path, **good, airflow={"kubernetes": usual})
     with pytest.raises(InputError, match=message) as refusal:
         make_project(tmp_path, **good | config, airflow={"kubernetes": usual | pods})
     assert "hidden" not in str(refusal.value)
+
+
+def test_a_pod_carries_the_config_as_written_without_its_comments(tmp_path, services):
+    file = make_project(tmp_path, airflow={"kubernetes": {"image": "a"}}, **services).config.file
+    file.write_text(file.read_text() + "publish: {blocklist: [007, é]}  # password: hidden\n")
+    carried = b64decode(environment(config := load_config(file))[CONTENT_VARIABLE])
+    assert b"hidden" not in carried
+    file.write_bytes(carried)
+    assert load_config(file) == config
 
 
 def test_a_fault_of_the_disk_is_not_blamed_on_a_store():
