@@ -67,20 +67,15 @@ def test_sources_join_without_repeats():
 
 
 @pytest.mark.parametrize("cap", [None, 1])
-def test_several_lists_rank_the_catalogue_once_and_equal_those_made_alone(models, monkeypatch, cap):
-    data, calls, scorer = rings(30), [], SSEPT.scorer
+def test_several_lists_read_each_history_once_and_equal_those_made_alone(models, monkeypatch, cap):
+    data, calls, queries = rings(30), [], SSEPT.queries
     rules = ItemRules(max_per_category=cap, categories={"r0i1": ["x"], "r0i2": ["x"]})
     recommender = Recommender(models, Policy(3, True, rules))
     alone = {name: listed(recommender.lists(data, [name])[name]) for name in models}
 
-    def counting(model):
-        return lambda histories, items: (
-            calls.append(items is None) or scorer(model)(histories, items)
-        )
-
-    monkeypatch.setattr(SSEPT, "scorer", counting)
+    monkeypatch.setattr(SSEPT, "queries", lambda m, own: calls.append(len(own)) or queries(m, own))
     assert {name: listed(each) for name, each in recommender.lists(data, models).items()} == alone
-    assert sum(calls) == 1
+    assert sum(calls) == 30
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
