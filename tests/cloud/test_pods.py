@@ -27,7 +27,7 @@ EVERY_POD = """
 from airflow.dag_processing.dagbag import DagBag
 
 for task in (task for dag in DagBag().dags.values() for task in dag.tasks):
-    task.arguments = task.command_line
+    task.arguments, task.name = task.command_line, task._set_name(task.name)  # as in `execute`
     task.client.create_namespaced_pod("nightrec", task.build_pod_request_obj(), dry_run="All")
     print("accepted", task.task_id)
 """

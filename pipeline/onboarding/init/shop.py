@@ -32,8 +32,9 @@ def describe_shop(draft: Draft, clicks: pd.DataFrame, users: Column, has_quantit
     for item in shares.index[is_common | shares.index.map(lambda id_: says("no_product", id_))][
         :10
     ]:
+        share = f"{shares[item]:.0%}" if shares[item] >= 0.01 else "under 1%"
         draft.warnings.append(
-            f"{item} is in {shares[item]:.0%} of the baskets. If it is postage or the like, add it "
+            f"{item} is in {share} of the baskets. If it is postage or the like, add it "
             "to publish.blocklist."
         )
     sizes = clicks.user_id.value_counts()
