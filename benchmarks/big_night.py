@@ -74,6 +74,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
     yield ["events, millions", "step", "seconds", "peak GB"]
     with TemporaryDirectory() as name:
         warm_up = _project(Path(name), "warm-up")
+        warm_up.spark.range(1).count()  # an ingest would start the JVM as for a small log
         _add_log(warm_up, 0.5)
         for work in _data_steps(Night(warm_up, LAST_DAY)).values():
             work()

@@ -145,7 +145,7 @@ class SSEPTConfig(SequenceConfig):
         if width_pays and size.items <= WIDE_MAX_ITEMS and heads_fit:
             settings["item_width"] = WIDE
         if size.horizon_days:  # the trend does part of the work, and old weeks are soon overfitted
-            settings |= {"epochs": min(settings["epochs"], 12 if short else 8)}
+            settings |= {"epochs": min(settings["epochs"], 12 if short else 5)}
             settings |= {"patience": 3, "min_gain": 0.01}
             settings |= {"item_features": True, "continue_share": 0.25}
         if self.loss == "bce":

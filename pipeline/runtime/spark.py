@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 MIN_JAVA = 17
 SMALL_LOG_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"  # the usual cache
+HUGE_METHODS = "-XX:-DontCompileHugeMethods"  # the code that Spark generates to parse a row is one
 PACKAGE_FOLDERS = (Path(__file__).parents[1], Path(models.__file__).parent)
 LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 EXECUTOR_PYTHON = "spark.pyspark.python"
@@ -67,7 +68,7 @@ def launch_settings(config: Config, is_small: bool = False) -> dict[str, str]:
     options = config.spark.java_options or SMALL_LOG_OPTIONS * is_small
     settings = {
         "spark.driver.memory": config.spark.driver_memory,
-        "spark.driver.extraJavaOptions": f"{log_option} {options}".strip(),
+        "spark.driver.extraJavaOptions": f"{log_option} {HUGE_METHODS} {options}".strip(),
         "spark.pyspark.driver.python": sys.executable,
     }
     if config.spark.master.startswith("local"):

@@ -7,13 +7,12 @@ import pyarrow as pa
 
 from models.data.products import Products
 from models.data.vocabulary import UNKNOWN
-from models.device import prepare_process
 from models.ranking.rules import ItemFilter, Policy
 from models.ranking.together import bought_together
 from models.ranking.variants import for_products
 from pipeline.runs.context import Night
-from pipeline.runtime.spark import ship_code
 from pipeline.scoring.policy import Policies
+from pipeline.scoring.spread import spread_of
 from pipeline.scoring.training_data import read_sequences, sequence_files
 from pipeline.tables.declarations import BOUGHT_TOGETHER, Table
 from pipeline.tables.files import Files
@@ -50,20 +49,18 @@ def write_related(night: Night, table: Table, related: Related, policies: Polici
 
 
 def write_bought_together(night: Night, policies: Policies) -> None:
-    """One executor counts the baskets, not the driver."""
+    """On a cluster, an executor counts the baskets."""
     tables, k = night.project.tables, night.config.publish.similar
     if not k:
         tables.write(BOUGHT_TOGETHER, [], [night.date])
         return
-    ship_code(spark := night.project.spark)
     policy = for_products(policies.main, policies.products)
     task = partial(_together, products=policies.products, policy=policy, k=k)
-    (related,) = spark.sparkContext.parallelize([sequence_files(night)], 1).map(task).collect()
+    (related,) = spread_of(night.project)(task, [sequence_files(night)])
     write_related(night, BOUGHT_TOGETHER, related, policies)
 
 
 def _together(sequences: Files, products: Products, policy: Policy, k: int) -> Related:
-    prepare_process(threads=1)
     data = products.pooled(read_sequences(sequences)).continuing()
     ids, cap = data.items.vocabulary.ids, policy.items.max_per_category
     return ids, *bought_together(data.histories, ItemFilter(policy, ids), k, cap)

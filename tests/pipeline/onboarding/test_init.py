@@ -336,3 +336,10 @@ def test_dated_orders_in_an_archive_are_joined_and_their_status_is_seen(tmp_path
     assert init(tmp_path, {}, tmp_path / "a.zip") == 0
     assert "orders.status is void in 1 rows" in capsys.readouterr().out
     assert load_config(tmp_path / "nightrec.yaml").events.orders.members == "orders_*.csv"
+
+
+def test_rare_postage_is_not_said_to_be_in_no_basket(tmp_path, capsys):
+    orders = [(n, f"c{n % 40}", f"p{n % 8}", f"2024-03-{1 + n // 20:02}") for n in range(300)]
+    log = [("order_id", "customer", "sku", "date"), *orders, (0, "c0", "POST", "2024-03-01")]
+    assert init(tmp_path, {"a.csv": lines(",", log)}, tmp_path / "a.csv") == 0
+    assert "POST is in under 1% of the baskets" in capsys.readouterr().out
