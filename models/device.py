@@ -1,8 +1,6 @@
 """Where and in what precision a network runs."""
 
-import ctypes
 import os
-import platform
 import shutil
 import subprocess
 from typing import TypeVar, cast
@@ -12,11 +10,11 @@ from joblib import cpu_count
 from torch import Tensor
 
 from models.errors import ModelError
+from models.memory import keep_freed_pages
 
 BatchT = TypeVar("BatchT")
 
 CPU = torch.device("cpu")
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def choose_device(name: str) -> torch.device:
@@ -63,12 +61,8 @@ def _cuda_fault(index: int = 0) -> str | None:
 
 
 def prepare_process(threads: int | None) -> None:
-    """Set the thread count, and have glibc keep freed tensors' pages, not fault them in anew."""
     torch.set_num_threads(threads or cpu_count())
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+    keep_freed_pages()
 
 
 def has_bfloat16(device: torch.device) -> bool:

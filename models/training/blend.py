@@ -14,6 +14,7 @@ from models.base import Model
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.metrics import ndcg
 from models.evaluation.splits import Window
+from models.memory import return_freed_pages
 from models.parallel import in_threads, with_progress
 from models.ranking.config import MEMBERS
 from models.ranking.count_ranker import SHORTLIST
@@ -111,6 +112,7 @@ def _earlier_evidence(blend: Blend, validation: Window) -> Iterator[list[Evidenc
     starts = range(0, len(backs), step)
     for start in with_progress(starts, len(starts), "Blend"):
         found = in_threads(evidence, backs[start : start + step])
+        return_freed_pages()  # what is kept of each window pins the pages around it
         yield from (each for each in found if each is not None)
 
 

@@ -1,13 +1,13 @@
 """Hand back the memory that one piece of work has freed, before the next adds its own."""
 
-import ctypes
 import gc
-import platform
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import psutil
 import pyarrow as pa
+
+from models.memory import return_freed_pages
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -40,5 +40,4 @@ def release_memory(spark: "SparkSession | None") -> None:
 def release_freed_pages() -> None:
     """Return the pages that the allocators keep after training and scoring have freed them."""
     pa.default_memory_pool().release_unused()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    return_freed_pages()
