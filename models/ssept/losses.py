@@ -48,16 +48,18 @@ class _ChunkedSoftmax(torch.autograd.Function):
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else items.dtype
         rows = max(CHUNK_LOGITS[kind] // len(items) // MIN_CHUNK_ROWS, 1) * MIN_CHUNK_ROWS
         inputs, outputs = states.to(dtype), items.to(dtype)
-        weighted = (states * weights[:, None]).to(dtype)
+        columns, weighted = outputs.T.contiguous(), (states * weights[:, None]).to(dtype)
         state_gradient, item_gradient = torch.empty_like(states), torch.zeros_like(items)
         likelihoods = torch.empty_like(weights)
         with torch.autocast(kind, enabled=False):
             for start in range(0, len(states), rows):
                 chunk = slice(start, start + rows)
                 target = targets[chunk, None]
-                logits = inputs[chunk] @ outputs.T
-                if offsets is not None:
-                    logits += offsets.table.index_select(0, offsets.rows[chunk])
+                if offsets is None:
+                    logits = inputs[chunk] @ columns
+                else:
+                    logits = offsets.table.index_select(0, offsets.rows[chunk]).to(dtype)
+                    logits.addmm_(inputs[chunk], columns)
                 if own is not None:
                     logits[:, 0] = own[chunk]
                 if excluded is not None:

@@ -18,6 +18,7 @@ SETTINGS = {
     "feature_fraction": 0.3,
     "lambda_l2": 10,
     "max_bin": 63,
+    "bin_construct_sample_cnt": 30_000,  # sorting more rows, for so few bins, is time lost
     "feature_pre_filter": False,  # with it, a log whose features are all constant is an error
     "force_col_wise": True,
     "deterministic": True,

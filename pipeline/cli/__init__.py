@@ -1,5 +1,7 @@
 """The `nightrec` command. Heavy libraries are imported by the commands that need them."""
 
+import atexit
+import gc
 import sys
 import traceback
 from itertools import chain
@@ -39,6 +41,7 @@ for _each in chain(nights.STEP_COMMANDS, *(vars(module).values() for module in _
 
 def main(arguments: list[str] | None = None) -> None:
     log_to_stderr()
+    atexit.register(gc.freeze)  # collecting the libraries' objects at the exit takes a second
     try:
         cli(arguments, prog_name="nightrec")
     except Exception as error:
