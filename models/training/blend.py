@@ -75,10 +75,10 @@ class BlendTrainer:
         self._keep(blend, map(_counted, latest))
 
     @torch.no_grad()
-    def catch_up(self, blend: Blend, test: Window) -> None:
+    def catch_up(self, blend: Blend, holdout: Blend, test: Window) -> None:
         """Fit the ranker again, with the validation window and the test window as well."""
         if self.shortlists and test.start_time is not None:
-            self._keep(blend, counted_evidence(blend.config, test, VALIDATION_USERS))
+            self._keep(blend, evidence_of(holdout, {}, Evaluator(test, VALIDATION_USERS)))
             self._fit_ranker(blend)
 
     def _keep(self, blend: Blend, evidence: Iterable[Evidence]) -> None:

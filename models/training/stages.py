@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -68,11 +68,12 @@ def train_stages(
     yield stage
     for stage_name, data in (("holdout", split.test.before), ("served", split.test.data)):
         new_share, events = 1 - events / len(data.histories.items), len(data.histories.items)
-        model, data = _grown(stage.model, data, options)
+        last = stage.model
+        model, data = _grown(last, data, options)
         settings = _continued(stage_name, model, settled_epochs, new_share)
         stage = _train(stage_name, model, settings, data, options)
-        if stage_name == "served" and blend_trainer and isinstance(model, Blend):
-            blend_trainer.catch_up(model, split.test)
+        if stage_name == "served" and blend_trainer:
+            blend_trainer.catch_up(cast(Blend, model), cast(Blend, last), split.test)
         yield stage
 
 
