@@ -36,7 +36,8 @@ def placement(config: Config, task: str, trains: bool) -> Placement:
 def environment(config: Config) -> dict[str, str]:
     """The pod takes the config along, so that it cannot differ from the graph that was built."""
     # Without its comments, which may hold an old password.
-    content = yaml.serialize(yaml.compose(decoded(config.file.read_bytes()), yaml.SafeLoader))
+    nodes = yaml.compose_all(decoded(config.file.read_bytes()), yaml.SafeLoader)
+    content = yaml.serialize_all(nodes)
     return settings_of(config).env | {CONTENT_VARIABLE: b64encode(content.encode()).decode()}
 
 
