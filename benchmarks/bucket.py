@@ -27,7 +27,7 @@ from pipeline.night import run_night
 from pipeline.project import Project
 from pipeline.runtime.places import Url, copy_file, upload
 
-NIGHTS, WEEK = 17, 7
+NIGHTS, WEEK = 44, 7  # a report looks back over 30 nights
 
 
 def table(rows: list[str]) -> Iterator[list[object]]:
