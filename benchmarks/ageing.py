@@ -55,11 +55,8 @@ def table(rows: list[str]) -> Iterator[list[object]]:
 def _age(root: Path, ages: list[int]) -> None:
     """Leave a copy of the project at each age: three real nights after a prune, like night 10."""
     folder, night = root / "ageing", 0
-    (folder / "events").mkdir(parents=True)
+    export_history(folder)
     (folder / "nightrec.yaml").write_text(yaml.safe_dump(CONFIG))
-    for back in range(HISTORY_DAYS):  # the gates look at the last four weeks
-        export_day(folder, -back)
-    export_day(folder, -HISTORY_DAYS, EVENTS_BEFORE)
     project = Project(load_config(folder / "nightrec.yaml"))
     for age in ages:
         last_prune = age - YOUNG % WEEK
@@ -77,6 +74,13 @@ def _age(root: Path, ages: list[int]) -> None:
                 _prune_a_week_later(project)
             night = stop
         shutil.copytree(folder, root / str(age))
+
+
+def export_history(folder: Path) -> None:
+    (folder / "events").mkdir(parents=True)
+    for back in range(HISTORY_DAYS):  # the gates look at the last four weeks
+        export_day(folder, -back)
+    export_day(folder, -HISTORY_DAYS, EVENTS_BEFORE)
 
 
 def export_day(folder: Path, night: int, count: int = EVENTS_A_DAY) -> date:

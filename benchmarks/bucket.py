@@ -58,11 +58,10 @@ def _times(folder: Path, bucket: Url, shared: dict[str, Any]) -> Iterator[list[o
 
 def _requests(folder: Path, bucket: Url, shared: dict[str, Any]) -> Iterator[list[object]]:
     """Each night has a new `Project`, and so remembers nothing of the last."""
-    (folder / "events").mkdir()
     events = {"path": f"{bucket}/events", "columns": {"user": 0, "item": 1, "time": 2}}
     settings = ageing.CONFIG | shared | {"home": f"{bucket}/home", "events": events}
     config = load_config(_config(folder, **settings))
-    ageing.export_day(folder, 0, ageing.EVENTS_BEFORE)
+    ageing.export_history(folder)
     upload(folder / "events", bucket / "events")
     yield ["night", "requests"]
     for night in range(1, NIGHTS + 1):
