@@ -147,7 +147,8 @@ class SSEPTConfig(SequenceConfig):
         if size.horizon_days:  # the trend does part of the work, and old weeks are soon overfitted
             settings |= {"epochs": min(settings["epochs"], 12 if short else 5)}
             settings |= {"patience": 3, "min_gain": 0.01}
-            settings |= {"item_features": True, "continue_share": 0.25}
+            # With few epochs in `fit`, a later stage still needs two to learn the newest items.
+            settings |= {"item_features": True, "continue_share": 0.25 if short else 0.4}
         if self.loss == "bce":
             settings["negatives"] = 1
         return super().defaults_for(size) | settings

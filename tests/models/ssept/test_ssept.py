@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -187,6 +189,12 @@ def test_presets_and_sized_defaults_yield_to_the_user():
         "softmax",
         "sampled_softmax",
     ]
+
+
+def test_a_fit_that_peaks_at_its_third_epoch_leaves_later_stages_two():
+    size = DataSize(users=4000, items=3000, clicks=400_000, horizon_days=7)
+    config = SSEPTConfig().sized_for(size)
+    assert {math.ceil(best * config.continue_share) for best in range(3, config.epochs + 1)} == {2}
 
 
 def test_dropout_keeps_the_mean():
