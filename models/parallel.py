@@ -33,6 +33,6 @@ def in_threads(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Re
         torch.set_num_threads(threads)
 
 
-def with_progress(parts: Any, total: int, label: str = "") -> Any:
+def with_progress(parts: Any, total: int, label: str = "Parts") -> Any:
     """On a terminal, a bar with the time left."""
     return tqdm(parts, label, total, leave=False, disable=None, delay=QUIET_SECONDS, unit="part")

@@ -20,8 +20,10 @@ if [ "$build" = cpu ] && [ "$(uname)" = Linux ]; then
   install="$pip --python $venv/bin/python install --quiet --no-deps --no-compile"
   # First from wherever pip is set up to look, such as a mirror.
   if $install "$torch" 2>/dev/null || $install --index-url https://download.pytorch.org/whl/cpu "$torch"; then
-    # PyTorch's own tests and C++ headers.
-    rm -rf "$venv"/lib/python*/site-packages/torch/test "$venv"/lib/python*/site-packages/torch/include
+    # C++ headers and tools, and the largest libraries' own tests.
+    cd "$venv"/lib/python*/site-packages
+    rm -rf torch/test torch/include torch/bin/test_* torch/bin/*Test torch/bin/protoc*
+    find matplotlib networkx pandas scipy sklearn sympy -type d -name tests -prune -exec rm -r {} +
     exit
   fi
   echo "$torch cannot be had. If you have its wheel, name the folder in PIP_FIND_LINKS." >&2

@@ -27,7 +27,7 @@ WARMUP_STEPS = 30
 # Averaging and decay touch whole tables, so they happen a fixed number of times an epoch.
 SWEEPS_PER_EPOCH = 16
 
-BAR = "{desc}: {bar:24} epoch {n:.1f}/{total} [{elapsed}, at most {remaining} left{postfix}]"
+BAR = "{desc}: {bar:24} epoch {n:.1f}/{total} [{elapsed}, up to about {remaining} left{postfix}]"
 
 Metrics = dict[str, float]
 
@@ -95,6 +95,7 @@ class Trainer:
             total=self.config.epochs,
             initial=len(progress.curve),
             bar_format=BAR,
+            smoothing=0,  # the mean rate, as validation stalls the bar
             disable=None if self.options.show_progress and not rank() else True,
         ) as bar:
             while not self._finished():

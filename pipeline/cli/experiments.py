@@ -17,6 +17,11 @@ from pipeline.runs.context import DATA
 
 log = logging.getLogger(__name__)
 
+LEGEND = """How to read it: higher is better, and ± is a 95% interval.
+  `own`, shown where lists allow repeats, is the items that a user clicked on most days.
+  `new to user` and `repeated` score the same list on one kind of click, so a list that is full of
+  repeats is low on the first. `cold-start hits` is the share of hits on items with no event yet."""
+
 
 def _names_option(flag: str, known: Collection[str], about: str) -> Callable[[Any], Any]:
     def parse(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -43,7 +48,7 @@ def backtest(day: date | None, weeks: int, as_json: bool) -> None:
     summary = summarise(project, backtesting.backtest(project, day, weeks))
     page = record(project, summary)
     click.echo(json.dumps(summary, indent=2) if as_json else _backtest_table(summary))
-    log.info("the page is %s", page)
+    log.info("%s\nThe page is %s", LEGEND, page)
 
 
 def _backtest_table(summary: dict[str, Any]) -> str:

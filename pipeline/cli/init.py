@@ -99,8 +99,9 @@ def init(
         raise InputError(f"{error}{hint}") from None
     notes = [f"  {warning}" for warning in draft.warnings]
     notes = ["", "Please check", *notes] if notes else []
-    command = f"nightrec run -c {shlex.quote(str(file))}" if named else "nightrec run"
-    click.echo("\n".join([*draft.found, *notes, "", f"Wrote {file}. Next: {command}"]))
+    flag = f" -c {shlex.quote(str(file))}" if named else ""
+    onward = f"Next: nightrec run{flag}\nOr first try it on past weeks: nightrec backtest{flag}"
+    click.echo("\n".join([*draft.found, *notes, "", f"Wrote {file}. {onward}"]))
 
 
 def _value(flag: str, given: Any) -> Any:

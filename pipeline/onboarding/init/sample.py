@@ -96,6 +96,7 @@ class Sample:
         facts += [f"layout {self.layout.name}"] * bool(self.layout.name)
         rows = f"{self.rows:,} rows" if self.is_whole else f"a sample of {self.rows:,} rows"
         rows += f" in {self.files:,} files" * (self.files > 1)
+        rows += " (doubts about a column count only these)" * (not self.is_whole)
         return f"{self.label}: {rows}; {', '.join(facts)}"
 
     def named(self, role: str) -> list[Column]:

@@ -55,7 +55,8 @@ def try_out(draft: Draft, file: Path, scratch: Path) -> tuple[pd.DataFrame, pd.D
         )
     if counts["anonymous"] > MANY_ANONYMOUS * counts["read"]:
         draft.warnings.append(
-            f"{counts['anonymous']:,} rows have no user, and are left out: --user."
+            f"{counts['anonymous']:,} rows have no user, and are left out. "
+            "If another column names them: --user."
         )
     if not (clicks.event_time < project.end_of(project.today())).any():
         draft.errors.append(
