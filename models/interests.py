@@ -20,7 +20,7 @@ SAME_MODE = 0.1
 
 def item_space(histories: Histories, item_count: int) -> Tensor:
     """Items as unit vectors from a seeded truncated SVD of the clicks; 0 with no click."""
-    clicks = histories.clicks.distinct()
+    clicks = histories.where(histories.clicked).distinct()  # `clicks` would stay in memory
     shape = len(clicks), item_count
     matrix = sparse.csr_array(
         (np.ones(len(clicks.items), "f4"), clicks.items, clicks.offsets), shape

@@ -13,7 +13,9 @@ MARKS = 3
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    offsets[1:] = lengths
+    return np.cumsum(offsets, out=offsets)
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -41,6 +43,11 @@ def contains(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
 def pair_keys(rows: np.ndarray, items: np.ndarray) -> np.ndarray:
     """One sortable integer for each (row, item)."""
     return (rows.astype(np.int64) << 32) + items
+
+
+def _closes_run(values: np.ndarray) -> np.ndarray:
+    """Whether each value differs from the next, or is the last."""
+    return np.append(values[:-1] != values[1:], True)[: len(values)]
 
 
 @dataclass(frozen=True)
@@ -108,22 +115,27 @@ class Histories:
     @cached_property
     def is_first(self) -> np.ndarray:
         """For each event, whether it is its row's first on the item."""
-        return self._by_event(np.diff(self._pairs, prepend=-2) != 0)
+        return self._by_event(np.roll(self._closes_pair, 1))
 
     @cached_property
     def latest(self) -> "Histories":
         """Each row's last event on each item."""
-        return self.where(self._by_event(np.diff(self._pairs, append=-2) != 0))
+        return self.where(self._by_event(self._closes_pair))
 
     @cached_property
     def once_a_day(self) -> "Histories":
         """Each row's last event on each item and UTC day."""
-        new_day = np.diff(self.times[self.by_item] // SECONDS_PER_DAY, append=0) != 0
-        return self.where(self._by_event(new_day | (np.diff(self._pairs, append=-2) != 0)))
+        closes_day = _closes_run(self.times[self.by_item] // SECONDS_PER_DAY)
+        return self.where(self._by_event(closes_day | self._closes_pair))
+
+    @cached_property
+    def _closes_pair(self) -> np.ndarray:
+        """For each event in `by_item`, whether it is its row's last on the item."""
+        return _closes_run(self.items[self.by_item]) | _closes_run(self.rows)
 
     @cached_property
     def _pairs(self) -> np.ndarray:
-        return pair_keys(self.rows, self.items)[self.by_item]
+        return np.sort(pair_keys(self.rows, self.items))
 
     def _by_event(self, by_item: np.ndarray) -> np.ndarray:
         flags = np.empty_like(by_item)
@@ -150,12 +162,15 @@ class Histories:
 
     def take(self, rows: np.ndarray) -> "Histories":
         lengths = self.lengths[rows]
+        if lengths.sum() == len(self.items) and (np.diff(rows) > 0).all():  # no event moves
+            return replace(self, users=self.users[rows], offsets=offsets_of(lengths))
         return self._with_events(self.users[rows], lengths, ranges(self.offsets[rows], lengths))
 
     def between(self, first: np.ndarray | int, stop: np.ndarray) -> "Histories":
         """Each row's events from its position `first` up to, not including, `stop`."""
-        lengths = stop - first
-        return self._with_events(self.users, lengths, ranges(self.offsets[:-1] + first, lengths))
+        spans = np.stack(np.broadcast_arrays(first, stop - first, self.lengths - stop), axis=1)
+        inside = np.repeat(np.tile([False, True, False], len(self)), spans.ravel())
+        return self._with_events(self.users, spans[:, 1], inside)
 
     def distinct(self) -> "Histories":
         """Each row's first event on each item."""

@@ -34,7 +34,8 @@ class Window:
         clicks = self.data.histories.between(self.first, self.stop).clicks.distinct()
         countable = self.first[clicks.rows] > 0
         if self.exclude_seen:
-            countable &= ~self.before.histories.has(clicks.rows, clicks.items)
+            past = self.data.histories.between(0, self.first * (clicks.lengths > 0))
+            countable &= ~past.has(clicks.rows, clicks.items)
         return clicks.where(countable)
 
     def earlier(self, days: int) -> "Window":

@@ -14,6 +14,7 @@ from models.data.histories import SECONDS_PER_DAY, Histories
 # Planes cover this many of the most clicked items, so their cost does not follow the catalogue.
 ACTIVE_ITEMS = 10_000
 USERS_IN_CACHE = 8
+DENSE_SHARE = 0.15  # a row that is fuller than this is quicker to add as a whole
 
 
 class Resizing(nn.Module):
@@ -95,6 +96,10 @@ class SparseRows(Resizing):
         """[B, width]: the weighted sum of the rows of each user's items."""
         rows, sums = self._matrix(width), np.zeros((len(histories), width), np.float32)
         own = matrix_of(histories, weights, rows.shape[0])
+        is_dense = np.diff(rows.indptr) > DENSE_SHARE * width
+        of_dense = own[:, is_dense] @ rows[is_dense].toarray()
+        own.data[is_dense[own.indices]] = 0
+        own.eliminate_zeros()
         # SciPy's product of two sparse matrices is slow where the result is dense.
         for start in range(0, len(sums), USERS_IN_CACHE):
             ends = own.indptr[start : start + USERS_IN_CACHE + 1]
@@ -103,7 +108,7 @@ class SparseRows(Resizing):
             joined = picked.data, picked.indices, picked.indptr[ends - ends[0]]
             part = sums[start : start + USERS_IN_CACHE]
             sparse.csr_array(joined, part.shape).toarray(out=part)
-        return torch.from_numpy(sums)
+        return torch.from_numpy(sums).add_(torch.from_numpy(of_dense))
 
     def cells(self, rows: Tensor, columns: Tensor, width: int) -> Tensor:
         """[B, R], [B, C] -> [B, R, C]; 0 for a row or a column that the matrix lacks."""

@@ -69,10 +69,11 @@ class UserNeighbours(Affinities):
         if not len(self.columns):
             return {}
         own, alike = histories.latest.tail(ITEMS_EACH), {}
-        is_other = self.users[:, None] != torch.from_numpy(histories.users)
+        oneself = np.nonzero(histories.users[:, None] == self.users.numpy())
         for half_life, tastes in self.tastes.items():
             cosines = tastes.summed(own, self._taste(own, half_life), len(self.users))
-            alike[half_life] = (cosines.square_().T * is_other).contiguous()  # [N, B]
+            cosines[oneself] = 0
+            alike[half_life] = cosines.square_().T.contiguous()  # [N, B]
         return {
             name: Plane(self.columns, self.clicks[name](alike[half_life]).T.contiguous())
             for name, (half_life, _) in HALF_LIVES.items()

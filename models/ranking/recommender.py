@@ -109,7 +109,8 @@ class Recommender:
         for batch in self.selector.select(name, data, depths, given):
             for key, ranked in self._ranked(name, batch).items():
                 has_more[key][ranked.rows] = (ranked.mask.sum(dim=1) >= depths[key]).numpy()
-                best[key].append(self._top(name, key, ranked))
+                # Planes take a quarter of a megabyte for each user.
+                best[key].append(self._top(name, key, ranked)._replace(planes=None))
         found = {}
         for key, depth in depths.items():
             policy = self.policies[key]

@@ -145,7 +145,7 @@ def fit(
 def size_of(validation: Window) -> DataSize:
     past = validation.before.histories
     users, items = int((past.lengths > 0).sum()), len(np.unique(past.items))
-    return DataSize(users, items, max(len(past.clicks.items), 1), validation.horizon_days)
+    return DataSize(users, items, max(int(past.clicked.sum()), 1), validation.horizon_days)
 
 
 def _validation_users(model: Model) -> int:

@@ -1,10 +1,16 @@
+import weakref
+
 import numpy as np
 import pytest
+from scipy import sparse
 
+from models.features.counts import SparseRows, matrix_of
 from models.features.pace import Pace
 from models.features.repeats import Repeats
 from models.ranking.config import BlendConfig
 from models.ranking.ranker import Blend
+from models.ranking.recommender import Recommender
+from models.ranking.rules import Policy
 from tests.models.examples import all_candidates, dataset, rings
 
 
@@ -63,3 +69,30 @@ def test_a_user_is_not_their_own_neighbour():
     blend.count(data.histories)
     items, scores = blend.planes(data.histories)["users_ever"]
     assert [sorted(items[row > 0].tolist()) for row in scores] == [[0, 2], [0, 1]]
+
+
+def test_sums_of_full_and_nearly_empty_rows_equal_the_plain_product():
+    data, rng = rings(), np.random.default_rng(0)
+    shape, weights = (len(data.items), 50), rng.random(len(data.histories.items))
+    matrix = rng.random(shape) * (rng.random(shape) < rng.random((shape[0], 1)) ** 3)
+    rows = SparseRows()
+    rows.set(sparse.csr_array(matrix))
+    expected = matrix_of(data.histories, weights, shape[0]) @ matrix
+    assert rows.summed(data.histories, weights, 50).numpy() == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_planes_of_earlier_batches_are_freed(monkeypatch):
+    data, made, held, planes = rings(), [], [], Blend.planes
+    blend = Blend(BlendConfig(per_source=5), data.users, data.items)
+    blend.count(data.histories)
+
+    def watched(self, histories):
+        held.append(sum(each() is not None for each in made))
+        found = planes(self, histories)
+        made.append(weakref.ref(found["ease"].scores))
+        return found
+
+    monkeypatch.setattr(Blend, "planes", watched)
+    monkeypatch.setattr("models.ranking.candidates.MAX_BLEND_USERS", 20)
+    Recommender({"blend": blend}, Policy(3, True)).lists(data, ["blend"])
+    assert (len(held), max(held)) == (10, 1)
