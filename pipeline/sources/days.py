@@ -27,10 +27,8 @@ SUMMED = ("events", "clicks", "digest")
 def to_days(events: pa.Table, clicks: Clicks, zone: tzinfo) -> pa.Table:
     if not len(events):
         return DAYS.schema.empty_table()
-    in_basket = events["basket_id"].is_valid().to_numpy()
-    hashes = (
-        row_hashes(events, EVENT_VALUES) ^ row_hashes(events, ["user_id", "basket_id"]) * in_basket
-    )
+    hashes, in_basket = row_hashes(events, EVENT_VALUES), events["basket_id"].is_valid().to_numpy()
+    hashes[in_basket] ^= row_hashes(events.filter(in_basket), ["user_id", "basket_id"])
     each_event = {
         "date": _local_dates(events["event_time"], zone),
         "load": events["load"],

@@ -5,6 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from uuid import uuid4
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
@@ -15,7 +16,7 @@ from pipeline.runtime.places import Place
 from pipeline.sources.date_order import MONTH_FIRST, in_iso, infer_date_orders, with_readings
 from pipeline.sources.entries import EPOCH, Entries, blank_entry, instant, total
 from pipeline.sources.free_form_dates import DAY_NUMBERS
-from pipeline.sources.parsing import UNREADABLE_TIME, ZERO_TIME, classify
+from pipeline.sources.parsing import UNREADABLE_TIME, ZERO_TIME, classify, empty_columns
 from pipeline.tables.batches import ROW_GROUP_ROWS
 from pipeline.tables.declarations import Table
 from pipeline.tables.erased import erased_hashes
@@ -51,7 +52,8 @@ def parse_files(
     events, orders, shared = config.events, dict[str, str](), project.storage.shared(scratch)
 
     def attempt(counts_steps: bool = False) -> tuple[Files, Entries, Counter[str]]:
-        parsed = _written(classify(text, events, config.clicks, erased, counts_steps), shared)
+        rows = classify(text, events, config.clicks, erased, counts_steps)
+        parsed = _written(rows, shared, *empty_columns(events))
         return parsed, *_count(project, parsed, names)
 
     parsed, read, reasons = attempt()
@@ -69,14 +71,16 @@ def parse_files(
     return parsed, {name: entry | {"date_order": orders.get(name)} for name, entry in read.items()}
 
 
-def _written(rows: DataFrame, shared: Place) -> Files:
+def _written(rows: DataFrame, shared: Place, *empty: str) -> Files:
     """Write rows to scratch Parquet, which is quicker than Spark's cache and takes no memory."""
     columns = {each.name: each.type for each in to_arrow_schema(rows.schema)}
     table, folder = (
         Table("scratch", "Rows between two jobs of a load.", columns),
         shared / uuid4().hex,
     )
-    return Files(table, folder, write_frame_to(rows, table.schema, folder, (), **SCRATCH_OPTIONS))
+    rows = rows.drop(*empty)  # readers fill them in, and Spark's writer pays for each null
+    schema = pa.schema({name: columns[name] for name in rows.columns})
+    return Files(table, folder, write_frame_to(rows, schema, folder, (), **SCRATCH_OPTIONS))
 
 
 def _count(project: Project, parsed: Files, names: list[str]) -> tuple[Entries, Counter[str]]:

@@ -106,6 +106,13 @@ def classify(
     )
 
 
+def empty_columns(events: Events) -> list[str]:
+    """Those of `classify` that can hold no value."""
+    roles = {"rating": "rating", "order": "event_order", "id": "event_id", "basket": "basket_id"}
+    roles |= {} if events.undo else {"type": "event_type"}
+    return [name for role, name in roles.items() if getattr(events.columns, role) is None]
+
+
 def _reason(absent: set[str], clicks: Clicks, counts_steps: bool) -> Column:
     rounded = (
         F.col(name).contains("E+") & F.col(name).rlike(ROUNDED_ID) for name in ("user", "item")

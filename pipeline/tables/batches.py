@@ -8,7 +8,7 @@ shuffles.
 import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, TypeAlias
 from uuid import uuid4
 
@@ -30,6 +30,7 @@ Batches: TypeAlias = "RDD[pa.Table]"
 TASK_ROWS = 1_000_000
 ROW_GROUP_ROWS = 250_000  # the least that a filter on time can skip
 ZSTD_LEVEL = -3  # fast
+_freeze_once = cache(gc.freeze)
 # For users and times, Parquet would fill a dictionary only to give it up.
 IN_DICTIONARIES = [
     "item_id",
@@ -162,5 +163,4 @@ def _joined(pieces: Iterable[bytes]) -> Iterator[pa.Table]:
 def freeze_imports() -> None:
     """Keep a worker from rescanning its imports, which costs 0.2 s between two tasks."""
     sys.path_importer_cache.clear()  # each entry has it read one of Spark's archives again
-    if not gc.get_freeze_count():
-        gc.freeze()
+    _freeze_once()

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 NULL, ODD = np.uint64(0xA5A5_A5A5_A5A5_A5A5), np.uint64(0x9E37_79B9_7F4A_7C15)
-WORD = 8
+WORD, ROWS_IN_CACHE = 8, 1 << 15
 LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(WORD + 1)], np.uint64)
 
 
@@ -15,7 +15,10 @@ def row_hashes(rows: pa.Table, columns: Iterable[str]) -> np.ndarray:
     """Hash each row's values in `columns` to 64 bits."""
     hashes = np.zeros(len(rows), np.uint64)
     for name in columns:
-        hashes = _mixed(hashes ^ _as_bits(rows[name].combine_chunks()))
+        for start in range(0, len(rows), ROWS_IN_CACHE):
+            part = hashes[start : start + ROWS_IN_CACHE]
+            part ^= _as_bits(rows[name].slice(start, ROWS_IN_CACHE).combine_chunks())
+            _mixed(part)
     return hashes
 
 
@@ -30,6 +33,7 @@ def places_among_equals(rows: pa.Table, columns: Iterable[str]) -> np.ndarray:
 
 
 def _mixed(bits: np.ndarray) -> np.ndarray:
+    """In place."""
     for _ in range(2):
         bits *= ODD
         bits ^= bits >> np.uint64(32)

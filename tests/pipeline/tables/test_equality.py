@@ -2,7 +2,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.tables.equality import places_among_equals, row_hashes
+from pipeline.tables.equality import ROWS_IN_CACHE, places_among_equals, row_hashes
 
 SCHEMA = pa.schema({"first": pa.string(), "second": pa.string(), "number": pa.float64()})
 TEXTS = st.none() | st.builds(
@@ -27,3 +27,9 @@ def test_a_rows_hash_follows_its_values_and_not_its_neighbours(rows):
 def test_places_among_equals():
     rows = [("a", None, 1.0)] * 3 + [("a", "", 1.0), ("a", "", None), ("a", "", None)]
     assert list(places_among_equals(as_table(rows), SCHEMA.names)) == [0, 1, 2, 0, 0, 1]
+
+
+def test_a_long_table_is_hashed_to_its_end():
+    rows = [("a", str(number), None) for number in range(ROWS_IN_CACHE + 2)]
+    hashes = row_hashes(as_table(rows), SCHEMA.names)
+    assert hashes[-4:].tolist() == row_hashes(as_table(rows[-4:]), SCHEMA.names).tolist()
