@@ -7,6 +7,8 @@ from typing import Any, Protocol, TypeVar
 import torch
 from tqdm import tqdm
 
+from models.memory import return_freed_pages
+
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
@@ -25,12 +27,14 @@ def in_threads(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Re
     workers = min(threads, len(parts), 1 if torch.cuda.is_initialized() else MAX_WORKERS)
     if workers < 2:
         return [work(part) for part in with_progress(parts, total=len(parts))]
+    return_freed_pages()  # a thread cannot use the pages that another has freed
     pool = ThreadPoolExecutor(workers, "part", torch.set_num_threads, (threads // workers,))
     try:
         return list(with_progress(pool.map(work, parts), total=len(parts)))
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
+        return_freed_pages()
 
 
 def with_progress(parts: Any, total: int, label: str = "Parts") -> Any:

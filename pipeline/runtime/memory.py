@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # Below this much in all, or gained since the last time, collecting costs more than it is worth.
 WORTH_BYTES, WORTH_GAIN = 3_000_000_000, 500_000_000
+MOST_LEFT = 3_500_000_000  # a JVM shrinks only after its collection, so more is not yet gone
 _last_left = [0]
 
 
@@ -34,7 +35,7 @@ def release_memory(spark: "SparkSession | None") -> None:
     release_freed_pages()
     if spark and (jvm := spark.sparkContext._jvm):
         jvm.System.gc()
-    _last_left[0] = memory_in_use()
+    _last_left[0] = min(memory_in_use(), MOST_LEFT)
 
 
 def release_freed_pages() -> None:
