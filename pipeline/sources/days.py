@@ -21,6 +21,7 @@ from pipeline.tables.equality import row_hashes
 
 VERSION = 1  # raise it when the same events would give other rows of `days`
 MIN_WEEKS = 2
+BASKET = ("user_id", "basket_id")
 SUMMED = ("events", "clicks", "digest")
 
 
@@ -28,7 +29,7 @@ def to_days(events: pa.Table, clicks: Clicks, zone: tzinfo) -> pa.Table:
     if not len(events):
         return DAYS.schema.empty_table()
     hashes, in_basket = row_hashes(events, EVENT_VALUES), events["basket_id"].is_valid().to_numpy()
-    hashes[in_basket] ^= row_hashes(events.filter(in_basket), ["user_id", "basket_id"])
+    hashes[in_basket] ^= row_hashes(events.select(BASKET).filter(in_basket), BASKET)
     each_event = {
         "date": _local_dates(events["event_time"], zone),
         "load": events["load"],
