@@ -16,6 +16,7 @@ from pydantic import (
 Probability = Annotated[float, Field(ge=0, le=1)]
 DropoutRate = Annotated[float, Field(ge=0, le=0.95)]
 CATCH_UP_RECENCY = 2 / 7  # of `recency_days`
+SHORT_HISTORY = 20  # mean clicks a user
 
 
 class DataSize(NamedTuple):
@@ -24,6 +25,10 @@ class DataSize(NamedTuple):
     clicks: int
     horizon_days: int | None = None  # what the lists are for; None on a per-user split
     on_gpu: bool = False
+
+    @property
+    def has_short_histories(self) -> bool:
+        return self.clicks < SHORT_HISTORY * self.users
 
 
 class Range(NamedTuple):
@@ -122,6 +127,8 @@ class SequenceConfig(TrainingConfig):
 
     recency_days: PositiveFloat | None = None
     """A target's weight halves in this time, down to a tenth."""
+    thinning: bool = True
+    """An epoch samples the old targets. Sized: off for short histories, whose lists it harms."""
     horizon_days: PositiveInt = 7
     """`evaluation.days`."""
     next_days_share: Probability = 0
@@ -138,6 +145,7 @@ class SequenceConfig(TrainingConfig):
             return {}
         return {
             "recency_days": 2 * size.horizon_days,
+            "thinning": not size.has_short_histories,
             "horizon_days": size.horizon_days,
             "next_days_share": 0.8,
             "trend_weight": 0.7,

@@ -155,7 +155,8 @@ class Batcher:
         self.histories = histories
         self.read_past = PastReader(config, histories)
         self.weights = histories.target_weights(config.recency_days) / config.batch_events
-        self.thinning = Thinning.of(histories, config.recency_days, self.next_days)
+        half_life = config.recency_days if config.thinning else None
+        self.thinning = Thinning.of(histories, half_life, self.next_days)
         self.has_non_clicks = torch.tensor(not histories.clicked.all())
 
     def __call__(self, rng: np.random.Generator) -> Epoch:

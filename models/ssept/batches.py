@@ -109,7 +109,8 @@ class Batcher:
         self.replace_users = Replacer(users, config.graph_ratio)
         self.replace_items = Replacer(items, config.graph_ratio)
         self.event_weights = histories.target_weights(config.recency_days)
-        self.thinning = Thinning.of(histories, config.recency_days, self.next_days)
+        half_life = config.recency_days if config.thinning else None
+        self.thinning = Thinning.of(histories, half_life, self.next_days)
         proposal = np.sqrt(np.bincount(histories.clicks.items, minlength=len(items)) + 1.0)
         self.proposal = proposal / proposal.sum()
         self.cumulative_proposal = np.cumsum(self.proposal)

@@ -14,7 +14,6 @@ from models.config import (
 )
 
 FULL_SOFTMAX_MAX_ITEMS = 8_000
-SHORT_HISTORY = 20  # mean clicks a user
 WELL_KNOWN_ITEM = 200  # mean clicks an item
 WIDE, WIDE_MAX_ITEMS = 128, 30_000
 
@@ -132,7 +131,7 @@ class SSEPTConfig(SequenceConfig):
         return self
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
-        short = size.clicks < SHORT_HISTORY * size.users
+        short = size.has_short_histories
         is_given = "batch_events" in self.model_fields_set
         batch = self.batch_events if is_given else _batch(size)
         settings = (_SHORT_HISTORIES if short else {}) | {

@@ -10,6 +10,7 @@ from models.data.dataset import Entities
 from models.data.features import encode_features
 from models.data.vocabulary import Vocabulary
 from models.layers import dropout
+from models.purs.config import PURSConfig
 from models.ssept.batches import Windows
 from models.ssept.config import SSEPTConfig
 from models.ssept.losses import Offsets, bce_loss, sampled_softmax_loss, softmax_loss
@@ -219,18 +220,24 @@ def test_the_sampled_softmax_is_cross_entropy_on_corrected_logits():
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
-def test_old_targets_are_taken_less_often_and_weigh_the_same_in_all(monkeypatch):
+@pytest.mark.parametrize("config", [SSEPTConfig(), PURSConfig()])
+@pytest.mark.parametrize(("clicks", "thinning"), [(19_000, False), (20_000, True)])
+def test_short_histories_train_on_every_target(config, clicks, thinning):
+    assert config.sized_for(DataSize(1000, 500, clicks, horizon_days=7)).thinning is thinning
+
+
+def test_old_targets_are_taken_less_often_and_weigh_the_same_in_all():
     data = dataset({f"u{n}": " ".join("abcdefghij"[: 3 + n % 8]) for n in range(80)})
 
-    def taken():
-        model, counts, weights = build(data, recency_days=1, **NO_NOISE), 0, np.zeros(10)
+    def taken(thinning):
+        model = build(data, recency_days=1, thinning=thinning, **NO_NOISE)
+        counts, weights = 0, np.zeros(10)
         for batch in (each for seed in range(40) for each in epoch(model, data, seed)):
             counts += int((batch.weights > 0).sum())
             np.add.at(weights, batch.targets.numpy(), batch.weights.numpy())
         return counts, weights
 
-    few, thinned = taken()
-    monkeypatch.setattr("models.data.thinning.ALWAYS_FROM", 1e-9)
-    every, whole = taken()
+    few, thinned = taken(thinning=True)
+    every, whole = taken(thinning=False)
     assert few < 0.7 * every
     np.testing.assert_allclose(thinned, whole, rtol=0.1)
