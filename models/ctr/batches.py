@@ -89,10 +89,12 @@ class PastReader:
     def __init__(self, config: CTRConfig, histories: Histories) -> None:
         self.config = config
         self.histories = histories
-        self.labels = np.where(histories.clicked, CLICK, NON_CLICK)
         self.clicks_before = offsets_of(histories.clicked)
         # The extra entry lets padding be read from a log that has no click.
-        self.liked = np.append(histories.clicks.items, 0)
+        self.liked = np.append(histories.items[histories.clicked], np.int32(0))
+
+    def labels(self, events: np.ndarray, mask: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.where(self.histories.clicked[events], CLICK, NON_CLICK) * mask)
 
     def __call__(self, rows: np.ndarray, block_starts: np.ndarray, targets: np.ndarray) -> Past:
         """The past of the events `block_starts` [B] and `targets` [B, S], which it ends before."""
@@ -109,12 +111,12 @@ class PastReader:
         return Past(
             torch.from_numpy(histories.users[rows]).long(),
             _items(histories.items[events], mask),
-            torch.from_numpy(self.labels[events] * mask),
+            self.labels(events, mask),
             _items(self.liked[clicks], is_liked),
             torch.from_numpy(is_liked),
             torch.from_numpy(histories.marks[events] * mask[..., None]).float(),
             _items(histories.items[span], in_span),
-            torch.from_numpy(self.labels[span] * in_span),
+            self.labels(span, in_span),
             torch.from_numpy(histories.marks[span] * in_span[..., None]).float(),
             torch.from_numpy(
                 np.where(is_recent, recent - starts[:, None, None], span.shape[1] - 1)
@@ -142,12 +144,12 @@ class Batcher:
         shared_negatives: int,
     ) -> None:
         self.config, self.trend, self.shared_negatives = config, trend, shared_negatives
-        proposal = np.sqrt(np.bincount(histories.clicks.items, minlength=item_count) + 1.0)
+        proposal = np.sqrt(np.bincount(histories.items, histories.clicked, item_count) + 1.0)
         self.proposal = proposal / proposal.sum()
         self.cumulative_proposal = np.cumsum(self.proposal)[:-1]
         self.next_days = None
         if config.next_days_share:
-            wanted = histories.is_first | (not exclude_seen)
+            wanted = histories.uncached().is_first | (not exclude_seen)
             self.next_days = NextDays(histories, wanted, config.horizon_days)
         # Where lists may repeat items, a user's own must be able to lose to the target.
         self.spare_seen = exclude_seen or not self.next_days
@@ -210,7 +212,7 @@ class Batcher:
         return Batch(
             past,
             torch.from_numpy(candidates),
-            torch.from_numpy(self.read_past.labels[targets] * mask),
+            self.read_past.labels(targets, mask),
             torch.from_numpy(self.weights[targets] * mask / self._chances(blocks)[:, None]),
             torch.from_numpy(excluded),
             self.has_non_clicks,

@@ -78,7 +78,7 @@ class Histories:
     def clicks(self) -> "Histories":
         return self.where(self.clicked)
 
-    @cached_property
+    @property
     def days_back(self) -> np.ndarray:
         """For each event, the whole days from it to the last event of all."""
         return (self.times.max(initial=0) - self.times) // SECONDS_PER_DAY
@@ -141,6 +141,10 @@ class Histories:
         flags = np.empty_like(by_item)
         flags[self.by_item] = by_item
         return flags
+
+    def uncached(self) -> "Histories":
+        """The same arrays, without what has been derived from them: several times their size."""
+        return replace(self)
 
     def has(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each row holds an event on the item beside it."""

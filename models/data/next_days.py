@@ -9,13 +9,13 @@ class NextDays:
     """For each event, the `wanted` events of the `days` that begin with its user's next visit."""
 
     def __init__(self, histories: Histories, wanted: np.ndarray, days: int) -> None:
-        rows, days_back = histories.rows, histories.days_back
-        keys = pair_keys(rows, days_back.max(initial=0) - days_back)
+        keys = pair_keys(histories.rows, -histories.days_back)
         self.events = np.append(np.flatnonzero(wanted), 0)  # the extra one stands for none
-        wanted_keys, row_ends = keys[wanted], offsets_of(wanted)[histories.offsets[1:]][rows]
+        wanted_keys, row_ends = keys[wanted], offsets_of(wanted)[histories.offsets[1:]]
         self.first = np.searchsorted(wanted_keys, keys, side="right")
         stop = np.searchsorted(wanted_keys, keys[self.events[self.first]] + days)
-        self.counts = np.where(self.first < row_ends, stop - self.first, 0)
+        self.counts = (stop - self.first).astype(np.int32)
+        self.counts[self.first >= row_ends[histories.rows]] = 0
 
     def first_events(self) -> np.ndarray:
         return self.events[self.first]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
-from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -90,7 +89,7 @@ class Blend(CountingModel):
         return cast(Iterator[Counts], iter(self.counts.values()))
 
     def count(self, histories: Histories) -> None:
-        histories = replace(histories)  # what it caches is several times its size
+        histories = histories.uncached()
         for counts in self._counts():
             if self.config.per_source or not isinstance(counts, Affinities):
                 counts.count(histories)

@@ -91,17 +91,15 @@ class Batcher:
     ) -> None:
         self.config, self.trend = config, trend
         # Each history ends in a click, so that every earlier event has a next click to predict.
-        clicks_before = offsets_of(histories.clicked)
-        histories = histories.where(
-            clicks_before[:-1] < clicks_before[histories.offsets[1:]][histories.rows]
-        )
-        self.histories = histories = histories.take(np.flatnonzero(histories.lengths > 1))
+        histories = _through_last_click(histories.uncached())
+        histories = histories.take(np.flatnonzero(histories.lengths > 1))
+        self.histories = histories.uncached()
         self.next_click = np.append(np.flatnonzero(histories.clicked), 0)[
             np.cumsum(histories.clicked)
         ]
         self.next_days = None
         if config.next_days_share:
-            wanted = histories.clicked & histories.is_first if exclude_seen else histories.clicked
+            wanted = histories.clicked & (histories.uncached().is_first if exclude_seen else True)
             self.next_days = NextDays(histories, wanted, config.horizon_days)
         self.item_count = len(items)
         self.loss = config.loss_for(len(items))
@@ -111,7 +109,7 @@ class Batcher:
         self.event_weights = histories.target_weights(config.recency_days)
         half_life = config.recency_days if config.thinning else None
         self.thinning = Thinning.of(histories, half_life, self.next_days)
-        proposal = np.sqrt(np.bincount(histories.clicks.items, minlength=len(items)) + 1.0)
+        proposal = np.sqrt(np.bincount(histories.items, histories.clicked, len(items)) + 1.0)
         self.proposal = proposal / proposal.sum()
         self.cumulative_proposal = np.cumsum(self.proposal)
         self.negative_position = np.zeros(len(items), np.int64)
@@ -188,6 +186,13 @@ class Batcher:
             log_inclusion=torch.from_numpy(np.concatenate([[0], log_inclusion])).float(),
             excluded=_long(excluded),
         )
+
+
+def _through_last_click(histories: Histories) -> Histories:
+    clicks_before = offsets_of(histories.clicked)
+    return histories.where(
+        clicks_before[:-1] < clicks_before[histories.offsets[1:]][histories.rows]
+    )
 
 
 def _in_steps(values: np.ndarray) -> np.ndarray:

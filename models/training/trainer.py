@@ -84,7 +84,7 @@ class Trainer:
 
     def train(self, histories: Histories, rows: np.ndarray | None = None) -> Progress:
         """Train on these rows, or on all."""
-        self.network.count(histories)
+        self.network.count(histories.uncached())
         draw_epoch = self._batches(histories if rows is None else histories.take(rows))
         self.average = _copy(self.weights) if self.config.averaging else {}
         self._resume()
