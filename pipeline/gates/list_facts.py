@@ -19,6 +19,7 @@ from pipeline.scoring.training_data import sequence_files
 from pipeline.tables.declarations import ITEMS, LIVE, TEXT
 
 TEXTS = pa.list_(TEXT)
+ROWS_PER_TASK = 100_000  # a task sorts its rows in memory, and the JVM keeps what it has grown to
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Expected:
     last_night: DataFrame | None  # the rows in `live`, on a live night after the first
     named: list[str] = field(default_factory=list)
     catalogue: DataFrame | None = None  # the item table, where the config names an item file
+    tasks: int = 1
 
 
 def expected_of(night: Night, folders: dict[str, Path], policies: Policies) -> Expected:
@@ -62,13 +64,17 @@ def expected_of(night: Night, folders: dict[str, Path], policies: Policies) -> E
     last_night = project.tables.files(LIVE)
     if (live := read_ledger(project).live) and live.experiment:  # its control users had other lists
         last_night = last_night.only(model=live.model)
+    sequences = sequence_files(night)
+    named_rows = sum(each.k * each.sections for each in policies.named.values())
+    rows = sequences.dataset().count_rows() * (len(folders) * policies.main.k + named_rows)
     return Expected(
         list(folders),
-        sequence_files(night).frame(spark),
+        sequences.frame(spark),
         spark.createDataFrame(pa.table(items)),
         last_night.frame(spark) if follows_live else None,
         list(policies.named),
         project.tables.files(ITEMS).frame(spark) if night.config.items else None,
+        rows // ROWS_PER_TASK + 1,
     )
 
 
@@ -81,7 +87,8 @@ def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
     """One row for each list that should exist or does, with a 1 for each thing wrong with it."""
     is_pinned = F.array_contains("pinned_in", F.col("list"))
     found = (
-        lists.join(F.broadcast(expected.items), "item_id", "left")
+        lists.repartition(expected.tasks, "user_id", "model")
+        .join(F.broadcast(expected.items), "item_id", "left")
         .groupBy("user_id", "model", "list", "category")
         .agg(
             F.count("*").alias("size"),
@@ -100,6 +107,7 @@ def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
         expected.sequences.select("user_id", F.array_distinct("item_ids").alias("seen"))
         .select("*", F.inline(F.array(*rules)))
         .withColumn("seen", seen)
+        .repartition(expected.tasks, "user_id", "model")
     )
     size, names, cap = F.coalesce("size", F.lit(0)), F.col("categories"), F.col("cap")
     over_cap = F.transform(names, lambda name, index: F.get(names, index + cap) == name)

@@ -75,6 +75,7 @@ def test_the_list_gate_counts_each_kind_of_fault(tmp_path):
             ITEMS,
         ),
         frame([("good", "b"), ("good", "d")], "user_id string, item_id string"),
+        tasks=3,
     )
     staged = frame(
         [("popular", user, *row, "model") for user, ranked in lists.items() for row in ranked]
