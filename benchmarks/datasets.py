@@ -20,6 +20,12 @@ ORDERED_FILES = {
     "beauty": "amazon-beauty/sequences.txt",
 }
 RATING_COLUMNS = ["user", "item", "rating", "time"]
+ITEM_COLUMNS = {
+    "complete-journey": ["department", "brand", "product_category"],
+    "ta-feng": ["subclass"],
+    "brunch-articles": ["author"],
+}
+USER_COLUMNS = {"ta-feng": ["age_group", "pin_code"]}
 NON_CLICK = "not_recommended"
 
 
@@ -99,14 +105,18 @@ def _item_features(name: str) -> pd.DataFrame | None:
         films = _read("movietweetings/movies.dat", "::", ["item", "title", "genres"])
         films["year"] = films["title"].str.extract(r"\((\d{4})\)$")
         return films.drop_duplicates("item").set_index("item")[["genres", "year"]]
-    if name == "complete-journey":
-        products = pd.read_parquet(data_folder() / name / "items.parquet").astype({"item": str})
-        return products.set_index("item")[["department", "brand", "product_category"]]
-    return None
+    return _columns(name, "item", ITEM_COLUMNS[name]) if name in ITEM_COLUMNS else None
 
 
 def _user_features(name: str) -> pd.DataFrame | None:
-    return _read("ml-100k/u.user", "|").set_index(0).loc[:, 1:3] if name == "ml-100k" else None
+    if name == "ml-100k":
+        return _read("ml-100k/u.user", "|").set_index(0).loc[:, 1:3]
+    return _columns(name, "user", USER_COLUMNS[name]) if name in USER_COLUMNS else None
+
+
+def _columns(name: str, side: str, columns: list[str]) -> pd.DataFrame:
+    rows = pd.read_parquet(data_folder() / name / f"{side}s.parquet").astype({side: str})
+    return rows.set_index(side)[columns].astype("string")
 
 
 def _titles(name: str, events: pd.DataFrame) -> pd.Series | None:

@@ -20,14 +20,12 @@ from models.baselines.dpp import greedy_map
 from models.baselines.hom_lin import deviation
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.metrics import means
-from models.features.members import Member
 from models.interests import HISTORY
 from models.purs.config import ABLATIONS
 from models.purs.model import PURS
 from models.purs.surprise import Surprise
-from models.ranking.blending import blended
-from models.ranking.discovery import discovery_bonus
-from models.ranking.ranker import Blend
+from models.ranking.batch import Batch, batches_of
+from models.ranking.objective import LOG_WEIGHT
 from models.ranking.recommender import Recommender
 from models.ranking.rules import MAIN, Policy
 from models.ranking.top_k import top_k
@@ -52,7 +50,6 @@ Rescore = Callable[[Candidates], Tensor]
 def results_of(models: dict[str, Model], evaluator: Evaluator) -> tuple[np.ndarray, Results]:
     blend, purs, past = models["blend"], models["purs"], evaluator.past
     assert isinstance(purs, PURS)
-    assert isinstance(blend, Blend)
     surprise = purs.surprise
     assert surprise
 
@@ -89,8 +86,10 @@ def results_of(models: dict[str, Model], evaluator: Evaluator) -> tuple[np.ndarr
         own, mask = map(torch.from_numpy, batch.histories.clicks.padded(HISTORY))
         return batch.scores - weight * deviation(vectors[batch.items], vectors[own], mask)
 
-    def ablated(member: Member, batch: Candidates) -> Tensor:
-        return batch.scores + discovery_bonus(batch, member, USUAL)
+    def ablated(variant: PURS, batch: Candidates) -> Tensor:
+        histories = past.take(batch.rows).histories_in(purs.users, purs.items)
+        items = torch.from_numpy(blend.items.map_to(purs.items.vocabulary)).long()[batch.items]
+        return batch.scores + USUAL * LOG_WEIGHT * variant.surprise_of(histories, items)
 
     lists = {("discovery", dial): served(dial) for dial in DIALS["discovery"]}
     for name, way in (("one weight", one_weight), ("DPP", dpp), ("HOM-LIN", hom_lin)):
@@ -99,7 +98,7 @@ def results_of(models: dict[str, Model], evaluator: Evaluator) -> tuple[np.ndarr
         if (variant := _ablated(purs, name, evaluator)) is None:
             lists[name, USUAL] = plain
         else:
-            lists[name, USUAL] = reranked(partial(ablated, Member(blend, variant)))
+            lists[name, USUAL] = reranked(partial(ablated, variant))
     base = measure(plain)
     return base, {key: measure(items) / base for key, items in lists.items()}
 
@@ -107,14 +106,15 @@ def results_of(models: dict[str, Model], evaluator: Evaluator) -> tuple[np.ndarr
 def _candidates(models: dict[str, Model], evaluator: Evaluator) -> list[Candidates]:
     """Those of a list with discovery, with the logs of their chances."""
     policy = Policy(K, True, discovery=1)
-    recommender, depths, blend = Recommender(models, policy), {MAIN: policy.depth}, models["blend"]
-    assert isinstance(blend, Blend)
-    retrieved = recommender.selector.retrieve(evaluator.past, {"blend": depths})
-    ranked = (
-        blended(blend, batch, recommender.members["blend"], recommender.policies)[MAIN]
-        for batch in recommender.selector.select("blend", evaluator.past, depths, retrieved)
-    )
-    return [blend.rescored(each, blend.log_chances(each)) for each in ranked]
+    catalogue, blend, found = Recommender(models, policy).catalogue, models["blend"], []
+    for rows in batches_of(catalogue, evaluator.past):
+        ranked = Batch(catalogue, evaluator.past.take(rows), {MAIN: policy.depth}).ranked(
+            "blend", MAIN
+        )
+        found.append(
+            blend.rescored(ranked, blend.log_chances(ranked))._replace(rows=rows[ranked.rows])
+        )
+    return found
 
 
 def _ablated(purs: PURS, name: str, evaluator: Evaluator) -> PURS | None:

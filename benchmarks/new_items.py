@@ -5,21 +5,26 @@ The catalogue gains the items whose first event falls in the four weeks after th
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from benchmarks.nights import trained_night
+from benchmarks.nights import night_folders, plan_of, stage_of, trained_night
 from models.data.dataset import Entities
 from models.data.histories import SECONDS_PER_DAY
 from models.data.vocabulary import Vocabulary
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.metrics import ndcg
-from models.evaluation.splits import Window
+from models.evaluation.splits import Split, Window
 from models.ranking.cold_start import with_cold_start_items
+from models.ranking.config import BlendConfig
 from models.ranking.recommender import Recommender
 from models.ranking.rules import ItemRules, Policy
+from models.training.stages import train_stages
+from models.training.trainer import TrainingOptions
 
 ROWS = ("movietweetings", "movietweetings@2013-08-10", "retail", "retail@2011-11-09")
+BASE_MODELS = ("ssept", "purs")
 DAYS_AHEAD, K = 28, 10
 
 
@@ -41,6 +46,15 @@ def table(rows: list[str]) -> Iterator[list[object]]:
         known, week = trained_night(row)
         (catalogue, new), evaluator = _catalogue(week), Evaluator(week)
         models = {name: with_cold_start_items(m, catalogue, len(new)) for name, m in known.items()}
+        split, new_items = plan_of(row)[0], week.data.items.take(new)
+        windows = (
+            replace(w, data=replace(w.data, new_items=new_items))
+            for w in (split.validation, split.test)
+        )
+        options = TrainingOptions(exclude_seen=week.exclude_seen)
+        base = partial(stage_of, night_folders(row, BASE_MODELS))
+        *_, served = train_stages("blend", BlendConfig(), Split(*windows), options, base)
+        models["blend"] = served.model
         policy, truth = Policy(K, week.exclude_seen), evaluator.truth
         only_new = ItemRules(allowed=frozenset(week.data.items.vocabulary.lookup(new)))
         without, listed, among = (

@@ -4,6 +4,7 @@ A row is a case's name, or `NAME@DATE` for another night. Trained models are kep
 """
 
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,27 +43,34 @@ CASES = {
     "steam": Case("steam-reviews", None, True, "2017-12-10"),
     "beauty": Case("amazon-beauty", None, True, "2014-07-01"),
     "globo": Case("globo-news", None, True, "2017-10-11", days=1, day_start=3 * 3600),
+    "ta-feng": Case("ta-feng", None, False, "2001-02-21"),
+    "brunch": Case("brunch-articles", None, True, "2019-01-24"),
     "ml-100k": Case("ml-100k", 3.5, True, None),
 }
 
 
 def trained_night(row: str, names: tuple[str, ...] = LISTS) -> tuple[dict[str, Model], Window]:
-    split, stage, window = _plan(row)
+    (split, stage, window), folders = plan_of(row), night_folders(row, names)
     options = TrainingOptions(exclude_seen=window.exclude_seen, show_progress=True)
-    night = row if "@" in row else f"{row}@{CASES[row].date}"
-    folders: dict[str, Path] = {}
-    for name in names:
+    for name, folder in folders.items():
         config = MODELS[name].config()
-        needed = config.members(names)
-        folders[name] = KEPT / f"{night}-{code_version()}" / "-".join([name, *needed])
-        if not (folders[name] / "served").exists():
-            members = {each: load_model(folders[each] / "fit") for each in needed}
-            for each in train_stages(name, config, split, options, members):
-                save_model(name, each.model, folders[name] / each.name)
-    return {name: load_model(folder / stage) for name, folder in folders.items()}, window
+        if not (folder / "served").exists():
+            base = partial(stage_of, {each: folders[each] for each in config.base_models(names)})
+            for each in train_stages(name, config, split, options, base):
+                save_model(name, each.model, folder / each.name)
+    return stage_of(folders, stage), window
 
 
-def _plan(row: str) -> tuple[Split, str, Window]:
+def night_folders(row: str, names: tuple[str, ...]) -> dict[str, Path]:
+    night = KEPT / f"{row if '@' in row else f'{row}@{CASES[row].date}'}-{code_version()}"
+    return {n: night / "-".join([n, *MODELS[n].config().base_models(names)]) for n in names}
+
+
+def stage_of(folders: dict[str, Path], stage: str) -> dict[str, Model]:
+    return {name: load_model(folder / stage) for name, folder in folders.items()}
+
+
+def plan_of(row: str) -> tuple[Split, str, Window]:
     """What to train on, and which stage to measure on which window."""
     name, _, day = row.partition("@")
     case = CASES[name]

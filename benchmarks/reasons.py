@@ -11,7 +11,7 @@ from benchmarks.single_model import top_10
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.evaluation.splits import leave_one_out
-from models.ranking.reasons import LATEST_CLICKS, NAMED_ITEMS, explain
+from models.ranking.reasons import LATEST_CLICKS, NAMED_ITEMS, Reasoner
 from models.registry import MODELS
 from models.training.stages import fit
 from models.training.trainer import TrainingOptions
@@ -29,7 +29,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
         enough = np.flatnonzero(data.histories.clicks.lengths > NAMED_ITEMS)
         data = data.with_histories(data.histories.take(enough))
         lists = top_10(model, data)
-        named = explain(name, {name: model}, data, lists, None).items
+        named = Reasoner(name, {name: model}).explain(data, lists, None).items
         for label, falls in _falls(model, data.histories, lists.items, named).items():
             yield [name, label, "{:.3f} ± {:.3f}".format(*interval([bootstrap_mean(falls)]))]
 

@@ -54,11 +54,14 @@ def _night(
     """The night's figures, and what the next night starts from."""
     stages: dict[str, Any] = {}
     started = time.process_time()
+
+    def base(stage: str) -> dict[str, Any]:
+        return {n: e.model for n, own in stages.items() for e in own if e.name == stage}
+
     for name in LISTS:
         config = MODELS[name].config()
-        members = {each: stages[each][0].model for each in config.members(LISTS)}
         stages[name] = list(
-            train_stages(name, config, split, TrainingOptions(), members, starts.get(name))
+            train_stages(name, config, split, TrainingOptions(), base, starts.get(name))
         )
     seconds = time.process_time() - started
     evaluator, served = Evaluator(week), {name: stages[name][-1].model for name in LISTS}

@@ -10,7 +10,6 @@ from benchmarks.single_model import top_10
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories, offsets_of
 from models.evaluation.splits import leave_one_out
-from models.ranking.retrieval import MIN_USERS
 from models.ssept.config import SSEPTConfig
 from models.training.stages import train_stages
 from models.training.trainer import TrainingOptions
@@ -44,9 +43,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
         started = time.perf_counter()
         listed = top_10(stage.model, data).items
         scoring = time.perf_counter() - started
-        sample = np.random.default_rng(1).permutation(USERS)[
-            : MIN_USERS - 1
-        ]  # too few for an index
+        sample = np.random.default_rng(1).permutation(USERS)[:1000]  # too few for an index
         exact = top_10(stage.model, data.take(sample)).items
         recall = (exact[:, :, None] == listed[sample, None]).any(axis=2).mean()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9

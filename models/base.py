@@ -1,8 +1,9 @@
 """What a model is: something that owns its vocabularies and scores items for histories."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,15 +13,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.config import ModelConfig, TrainingConfig
+from models.counts.counts import Counter, Counts, count_data
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories
 from models.data.vocabulary import Vocabulary
+from models.eligibility import Eligibility
 from models.errors import NotFiniteError
 
 HALF_LIFE_CLICKS = 10
 
 # (histories [B], candidates [B, C] or None for every item) -> scores [B, C] or [B, items]
 Scorer = Callable[[Histories, Tensor | None], Tensor]
+# (clicks [B], items [B, K]) -> [B, K, H]: how much each of a row's clicks speaks for each item
+Explainer = Callable[[Histories, Tensor], Tensor]
 # The number of steps in an epoch, and its batches: named tuples of tensors.
 Epoch = tuple[int, Iterator[Any]]
 Epochs = Callable[[np.random.Generator], Epoch]
@@ -33,23 +38,6 @@ def same_for_all(scores: Tensor) -> Scorer:
     )
 
 
-class Factors(NamedTuple):
-    queries: Tensor  # [B, D]
-    keys: Tensor  # [items, D]
-
-    def scores(self, items: Tensor | None) -> Tensor:
-        if items is None:
-            return self.queries @ self.keys.T
-        return (self.keys[items] @ self.queries[:, :, None])[:, :, 0]
-
-
-class Plane(NamedTuple):
-    """A batch of users' scores for a bounded set of items; above 0 where they are worth a look."""
-
-    items: Tensor  # [A], or [B, A]
-    scores: Tensor  # [B, A]
-
-
 class Candidates(NamedTuple):
     """Scored items for a batch of users; padding and excluded items score -inf."""
 
@@ -57,9 +45,7 @@ class Candidates(NamedTuple):
     histories: Histories
     items: Tensor  # [B, P]
     scores: Tensor  # [B, P]
-    planes: dict[str, Plane] | None = None  # a blend's, which its features read
-    factors: "dict[Model, Factors] | None" = None  # those that have been worked out
-    carriers: Tensor | None = None  # [B, P] a blend's: what speaks most for each
+    contributions: Tensor | None = None  # [B, P] what adds most to each score, if that is known
 
     @property
     def mask(self) -> Tensor:
@@ -74,8 +60,38 @@ class Candidates(NamedTuple):
         return self._replace(
             items=self.items.gather(1, at),
             scores=self.scores.gather(1, at).where(positions >= 0, -torch.inf),
-            carriers=None if self.carriers is None else self.carriers.gather(1, at),
+            contributions=None if self.contributions is None else self.contributions.gather(1, at),
         )
+
+
+class Query:
+    """A batch of users as one model has read them. All their lists share it."""
+
+    vectors: Tensor | None = None  # [B, D], where a score is their product with an item's key
+    shared_scores: Tensor | None = None  # [items], where every user gets the same
+
+    def __init__(
+        self, model: "Model", histories: Histories, score: Callable[[Tensor | None], Tensor]
+    ) -> None:
+        self.model, self.histories, self._score = model, histories, score
+
+    def scores(self, items: Tensor | None) -> Tensor:
+        """On the model's device: of `items` [B, P], or of every item."""
+        items = None if items is None else items.to(self.model.device)
+        return self.model.finite(self._score(items).float())
+
+    def sources(self, eligible: Eligibility, k: int) -> dict[str, np.ndarray]:
+        """The candidates that the model finds itself: by source, [B, any], padded with UNKNOWN."""
+        return {}
+
+    def ranked(
+        self, candidates: Candidates, eligible: Eligibility, base_scores: Mapping[str, Tensor]
+    ) -> Candidates:
+        """The candidates with the model's scores, for which it may weigh its base models'."""
+        return self.model.rescored(candidates, self.scores(candidates.items).cpu())
+
+
+Reader = Callable[[Histories], Query]
 
 
 class Model(nn.Module, ABC):
@@ -83,6 +99,9 @@ class Model(nn.Module, ABC):
     supports_cold_start: ClassVar[bool] = False
     # How many of its best-scored items a model with a second pass needs to see.
     rerank_depth = 0
+    # Whether `chances` gives chances of a click, which have one scale for all users.
+    gives_chances: ClassVar[bool] = False
+    counts: Counts | None = None  # of a night, for a model that reads them
 
     def __init__(self, config: ModelConfig, users: Entities, items: Entities) -> None:
         super().__init__()
@@ -101,6 +120,20 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def scorer(self) -> Scorer:
         """A function that scores batches. It is valid until the weights change."""
+
+    def reader(self) -> Reader:
+        """A function that reads batches of users. It is valid until the weights change."""
+        scorer = self.scorer()
+        return lambda histories: Query(self, histories, partial(scorer, histories))
+
+    @property
+    def base_weights(self) -> dict[str, float]:
+        """The other models whose scores it weighs."""
+        return {}
+
+    def retrieval(self, others: Collection[str], discovery: bool) -> dict[str, int]:
+        """How many candidates it takes from which other models."""
+        return self.config.retrieval(others, discovery)
 
     def can_score(self, histories: Histories) -> np.ndarray:
         """Which rows have enough to go on; the others get the fallback."""
@@ -128,7 +161,16 @@ class Model(nn.Module, ABC):
         """The settings to record with this model's metrics."""
         return self.config.model_dump(mode="json")
 
-    def recounted(self, data: Dataset) -> Self:
+    @property
+    def lacks_counts(self) -> bool:
+        """Whether it must be given counts before it can score."""
+        return False
+
+    def with_counts(self, counts: Counts | None) -> Self:
+        """The same learned weights on these counts, if it reads any."""
+        return self
+
+    def recounted(self, data: Dataset, counter: Counter = count_data) -> Self:
         """The same learned weights, with any counts made anew on `data`."""
         return self
 
@@ -201,18 +243,19 @@ class Embedding(ABC):
     def embeddings(self) -> Tensor:  # -> [items, D]
         ...
 
-    def influences(self, clicks: Histories, items: Tensor) -> Tensor:
-        """[B], [B, K] -> [B, K, H]: how much each of a row's clicks speaks for each item."""
-        vectors = F.normalize(self.embeddings(), dim=1)
-        own, weights = clicks.fading(int(clicks.lengths.max()), HALF_LIFE_CLICKS)
-        return vectors[items].cpu() @ (vectors[own].cpu() * torch.from_numpy(weights)[..., None]).mT
+    def explainer(self) -> Explainer:
+        """A function that weighs each user's clicks. It is valid until the weights change."""
+        vectors = F.normalize(self.embeddings(), dim=1).cpu()
+
+        def influences(clicks: Histories, items: Tensor) -> Tensor:
+            own, weights = clicks.fading(int(clicks.lengths.max()), HALF_LIFE_CLICKS)
+            return vectors[items] @ (vectors[own] * torch.from_numpy(weights)[..., None]).mT
+
+        return influences
 
 
-class InnerProduct(ABC):
-    """A model whose score is a query times an item's key, so that an index can find its best.
-
-    A user's query is worked out once, for retrieval and for the blend.
-    """
+class InnerProduct(Model):
+    """A model whose score is a user's vector times an item's key, which an index can search."""
 
     @abstractmethod
     def keys(self) -> Tensor:  # -> [items, D]
@@ -221,6 +264,25 @@ class InnerProduct(ABC):
     @abstractmethod
     def queries(self, histories: Histories) -> Tensor:  # -> [B, D]
         ...
+
+    def scorer(self) -> Scorer:
+        read = self.reader()
+        return lambda histories, items: read(histories).scores(items)
+
+    def reader(self) -> Reader:
+        keys = self.keys()
+
+        def score(vectors: Tensor, items: Tensor | None) -> Tensor:
+            if items is None:
+                return vectors @ keys.T
+            return (F.embedding(items, keys) @ vectors[:, :, None])[:, :, 0]
+
+        def read(histories: Histories) -> Query:
+            query = Query(self, histories, partial(score, vectors := self.queries(histories)))
+            query.vectors = vectors
+            return query
+
+        return read
 
 
 class ClickEstimator(ABC):

@@ -16,6 +16,9 @@ from pydantic import (
 Probability = Annotated[float, Field(ge=0, le=1)]
 DropoutRate = Annotated[float, Field(ge=0, le=0.95)]
 CATCH_UP_RECENCY = 2 / 7  # of `recency_days`
+FEWEST_EPOCHS, MOST_EPOCHS = 3, 200
+GPU_CORES = 20  # a guess at the number of cores that a GPU does the work of
+BASELINES = ("din", "deepfm", "wide_deep", "pnn", "spr", "auralist", "dpp", "hom_lin")
 SHORT_HISTORY = 20  # mean clicks a user
 
 
@@ -25,6 +28,11 @@ class DataSize(NamedTuple):
     clicks: int
     horizon_days: int | None = None  # what the lists are for; None on a per-user split
     on_gpu: bool = False
+
+    @property
+    def targets(self) -> int:
+        """The clicks that follow another of their user's."""
+        return max(self.clicks - self.users, 1)
 
     @property
     def has_short_histories(self) -> bool:
@@ -67,14 +75,16 @@ class ModelConfig(BaseModel):
         """How many candidates to take from which other models; empty to score every item."""
         return {}
 
-    def members(self, others: Collection[str]) -> list[str]:
-        """The other models that must be trained before this one."""
+    def base_models(self, others: Collection[str]) -> list[str]:
+        """The other models whose scores it weighs. They are trained before this one."""
         return []
 
 
 class TrainingConfig(ModelConfig):
     epochs: PositiveInt = 30
     """The most that the stage `fit` runs."""
+    epoch_share: Annotated[float, Field(gt=0, le=1)] = 1
+    """An epoch takes this share of its batches, drawn anew each time."""
     patience: PositiveInt = 5
     min_gain: NonNegativeFloat = 0
     """`fit` stops after `patience` epochs that do not raise validation NDCG@10 (plus AUC, where
@@ -125,6 +135,9 @@ NEXT_EVENT = {"recency_days": None, "next_days_share": 0, "trend_weight": 0, "ev
 class SequenceConfig(TrainingConfig):
     """For a network that reads histories. On a split by time it learns what the next days hold."""
 
+    minutes: PositiveFloat | None = None
+    """The [budget](#a-networks-budget) of processor time for a cold night, which sets `epochs` and
+    `epoch_share`."""
     recency_days: PositiveFloat | None = None
     """A target's weight halves in this time, down to a tenth."""
     thinning: bool = True
@@ -150,6 +163,29 @@ class SequenceConfig(TrainingConfig):
             "next_days_share": 0.8,
             "trend_weight": 0.7,
             "event_marks": True,
+        }
+
+    def within_budget(
+        self, size: DataSize, settings: dict[str, Any], minutes: float | None, seconds: float
+    ) -> dict[str, Any]:
+        """The `settings` with as many of their epochs as `minutes` pay for, at `seconds` a target.
+
+        It goes by an estimate and not by the clock, so that a night always gives the same weights.
+        """
+        is_given = "epochs" in self.model_fields_set
+        if not (minutes := self.minutes or (None if is_given else minutes)):
+            return settings
+        stages = 1 + 2 * settings.get("continue_share", self.continue_share)
+        affordable = (
+            60 * minutes / (stages * size.targets * seconds / (GPU_CORES if size.on_gpu else 1))
+        )
+        most = MOST_EPOCHS if self.minutes else settings["epochs"]
+        epochs = self.epochs if is_given else min(max(round(affordable), FEWEST_EPOCHS), most)
+        share = affordable / epochs if affordable < epochs - 0.5 else 1
+        return settings | {
+            "minutes": float(f"{minutes:.2g}"),
+            "epochs": epochs,
+            "epoch_share": float(f"{share:.2g}"),
         }
 
     def catching_up(self, epochs: int) -> Self:

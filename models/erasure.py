@@ -20,10 +20,11 @@ from torch import Tensor
 from models.data.dataset import Entities
 from models.data.features import Features
 from models.data.vocabulary import Vocabulary
-from models.registry import MODELS, model_class
+from models.registry import config_class, model_class
 
 NOBODY = ""  # an erased user's id; ingest takes a blank id for an anonymous row
-# The blend's neighbours: their user indexes, beside sparse matrices with a column for each.
+# A blend of format 2 holds users as neighbours: their indexes, beside sparse matrices with a column
+# for each. A migrated version keeps those weights for the code that it carries.
 NEIGHBOURS = "counts.neighbours."
 # In the order to store them in. The ids come last, as they say what is still to be erased.
 USER_FILES = ("weights.safetensors", "users.safetensors", "users.json")
@@ -69,7 +70,7 @@ def write_without_users(folder: Path, is_erased: Callable[[str], bool], target: 
 def _shapes(description: dict[str, Any], users: int, features: int) -> Shapes:
     """The shapes of a described model's tensors, for so many users and user features."""
     name, rows = description["model"], replace(Features.none(users), names=[""] * features)
-    config = MODELS[name].config.model_validate(description["config"])
+    config = config_class(name).model_validate(description["config"])
     entities = Entities(Vocabulary([NOBODY] * users), rows), Entities.plain(["a", "b"])
     tensors = model_class(name)(config, *entities).state_dict()
     return {key: tensor.shape for key, tensor in tensors.items()}

@@ -62,7 +62,7 @@ def standard_scores(values: Tensor, mask: Tensor) -> Tensor:
 
 
 class FeatureRows(nn.Module):
-    """Features on the model's device, as dense rows."""
+    """Features on the model's device."""
 
     tokens: Tensor
     values: Tensor
@@ -76,3 +76,8 @@ class FeatureRows(nn.Module):
     def forward(self, indexes: Tensor) -> Tensor:  # [...] -> [..., dim]
         rows = self.values.new_zeros(*indexes.shape, self.dim)
         return rows.scatter_add_(-1, self.tokens[indexes], self.values[indexes])
+
+    def embedded(self, indexes: Tensor, vectors: Tensor) -> Tensor:
+        """[...], [dim, D] -> [..., D]: the same as `self(indexes) @ vectors`, for any `dim`."""
+        picked = F.embedding(self.tokens[indexes], vectors)
+        return (picked * self.values[indexes, :, None]).sum(dim=-2)

@@ -63,7 +63,7 @@ class WideDeep(FieldNetwork):
         dim = config.width
         self.deep = Head(USER_FIELDS * dim, ITEM_FIELDS * dim, dim, OUTPUTS)
         self.event_crosses = nn.Parameter(torch.zeros(BUCKETS, OUTPUTS))
-        tokens = len(users.features.names), len(items.features.names)
+        tokens = self.user_fields.features.dim, self.item_fields.features.dim
         self.feature_crosses = nn.Parameter(torch.zeros(*tokens, OUTPUTS))
 
     def logits(self, state: Context, candidates: Tensor) -> Tensor:

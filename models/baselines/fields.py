@@ -24,10 +24,10 @@ USER_FIELDS, ITEM_FIELDS = 4, 2
 class Fields(nn.Module):
     """An entity's two fields, its id and its features, and their first-order weights."""
 
-    def __init__(self, entities: Entities, dim: int) -> None:
+    def __init__(self, entities: Entities, dim: int, feature_width: int | None) -> None:
         super().__init__()
         self.ids = table(len(entities), dim + OUTPUTS, ID_STD)
-        self.features = FeatureRows(entities.features)
+        self.features = FeatureRows(entities.features.first(feature_width))
         self.tokens = nn.Parameter(torch.randn(self.features.dim, dim + OUTPUTS) * ID_STD)
 
     def forward(self, indexes: Tensor) -> tuple[Tensor, Tensor]:
@@ -58,8 +58,8 @@ class Context(NamedTuple):
 class FieldNetwork(CTRNetwork):
     def __init__(self, config: CTRConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
-        self.user_fields = Fields(users, config.width)
-        self.item_fields = Fields(items, config.width)
+        self.user_fields = Fields(users, config.width, config.feature_width)
+        self.item_fields = Fields(items, config.width, config.feature_width)
         self.label = Labeller(config.width, config.event_marks)
 
     def read(self, past: Past) -> Context:

@@ -5,6 +5,8 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from models.config import DataSize, DropoutRate, Probability, Range, SearchSpace, SequenceConfig
 
+SECONDS_A_TARGET = 60e-6  # on a core of 2.6 GHz
+
 
 class CTRConfig(SequenceConfig):
     search_space: ClassVar[SearchSpace] = {
@@ -21,6 +23,8 @@ class CTRConfig(SequenceConfig):
 
     width: PositiveInt = 32
     """Of the embeddings."""
+    feature_width: PositiveInt | None = None
+    """How many numbers and categories of the user and item files it reads, the commonest first."""
     max_length: PositiveInt = 24
     """The events before a block that are read, and the clicks that are clustered."""
     recent: PositiveInt = 10
@@ -43,11 +47,20 @@ class CTRConfig(SequenceConfig):
         batch = self.batch_events
         if size.on_gpu and "batch_events" not in self.model_fields_set:  # 1,000 steps an epoch
             batch *= min(max(size.clicks // 1000 // batch, 1), 16)
-        return super().defaults_for(size) | {
+        settings = super().defaults_for(size) | {
             "batch_events": batch,
+            "feature_width": 512,
             "epochs": min(max(5_000_000 // size.clicks, 2), 10),
             "weight_decay": min(self.decay_over(6, size.clicks / batch), 0.1),
         }
+        minutes = (
+            3 * (size.targets / 1e6) ** 0.3 if size.horizon_days and not self.is_papers else None
+        )
+        return self.within_budget(size, settings, minutes, SECONDS_A_TARGET)
+
+    @property
+    def is_papers(self) -> bool:
+        return getattr(self, "preset", None) == "paper"
 
     def retrieval(self, others: Collection[str], discovery: bool = False) -> dict[str, int]:
         return {"ssept": self.candidates} if self.candidates != "all" and "ssept" in others else {}

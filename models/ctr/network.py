@@ -1,7 +1,8 @@
 """Training and scoring of a click network. B: blocks, S: targets, C: candidates."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.base import ClickEstimator, Scorer
+from models.base import ClickEstimator, Query, Reader, Scorer
 from models.ctr.batches import CLICK, Batch, Batcher, Past, PastReader, cut_blocks
 from models.ctr.config import CTRConfig
 from models.data.histories import Histories, padded_ranges
@@ -74,27 +75,29 @@ class CTRNetwork(SequenceNetwork, ClickEstimator):
         read_past, step = PastReader(self.config, histories), USERS_AT_ONCE[self.device.type]
         for start in range(0, len(histories), step):
             rows = np.arange(start, min(start + step, len(histories)))
-            yield slice(start, start + step), self.final_state(read_past, rows)
+            yield slice(start, start + len(rows)), self.final_state(read_past, rows)
 
     def final_state(self, read_past: PastReader, rows: np.ndarray) -> Any:
         ends = read_past.histories.offsets[rows + 1]
         return self.read(to_device(read_past(rows, ends, ends[:, None]), self.device))
 
     def scorer(self) -> Scorer:
-        every_item = torch.arange(len(self.items), device=self.device)
-        pairs = PAIRS_AT_ONCE[self.device.type]
+        return lambda histories, items: self._scores(self.states(histories), items)
 
-        def score(histories: Histories, candidates: Tensor | None) -> Tensor:
+    def reader(self) -> Reader:
+        return lambda own: Query(self, own, partial(self._scores, list(self.states(own))))
+
+    def _scores(self, states: Iterable[tuple[slice, Any]], candidates: Tensor | None) -> Tensor:
+        pairs, scores = PAIRS_AT_ONCE[self.device.type], []
+        for rows, state in states:
             if candidates is None:
-                candidates = every_item.expand(len(histories), -1)
-            scores = []
-            for rows, state in self.states(histories):
+                every_item = torch.arange(len(self.items), device=self.device)
+                some = every_item.expand(rows.stop - rows.start, 1, -1)
+            else:
                 some = candidates[rows, None]
-                parts = some.split(max(pairs // len(some), 1), dim=-1)
-                scores.append(torch.cat([self.logits(state, p)[:, 0, :, 0] for p in parts], dim=1))
-            return self.with_trend(torch.cat(scores), candidates)
-
-        return score
+            parts = some.split(max(pairs // len(some), 1), dim=-1)
+            scores.append(torch.cat([self.logits(state, p)[:, 0, :, 0] for p in parts], dim=1))
+        return self.with_trend(torch.cat(scores), candidates)
 
     def click_logits(self, histories: Histories, first: np.ndarray, frozen: bool) -> np.ndarray:
         size, device = self.config.block, self.device

@@ -1,6 +1,6 @@
 """Histories together with who and what their indexes stand for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,9 +29,30 @@ class Entities:
         """For each index here, the index of the same id there."""
         return self.vocabulary.translate(np.arange(len(self), dtype=np.int32), other)
 
+    def take(self, rows: np.ndarray) -> "Entities":
+        return Entities(Vocabulary(self.vocabulary.lookup(rows)), self.features.take(rows))
+
+    def new_to(self, known: Vocabulary, most: int, unavailable: Sequence[str] = ()) -> "Entities":
+        """Up to `most` described ones that are not known, with the unavailable only if all fit."""
+        is_new = (self.map_to(known) == UNKNOWN) & self.features.described
+        if is_new.sum() > most:
+            is_new &= ~np.isin(np.arange(len(is_new)), self.vocabulary.indexes(unavailable))
+        ids = Vocabulary().extended(self.vocabulary.lookup(np.flatnonzero(is_new))).ids[:most]
+        return self.take(self.vocabulary.indexes(ids))
+
+    def joined(self, other: "Entities") -> "Entities":
+        """These, and then those of the other that are not among them."""
+        other = other.take(np.flatnonzero(other.map_to(self.vocabulary) == UNKNOWN))
+        if not len(other):
+            return self
+        vocabulary = Vocabulary([*self.vocabulary.ids, *other.vocabulary.ids])
+        return replace(self, vocabulary=vocabulary, features=self.features.joined(other.features))
+
     def continuing(self, known: "Entities", used: np.ndarray) -> "Entities":
         """The `known` ids and feature names in their order, then the `used` ones that are new."""
-        vocabulary = known.vocabulary.extended(self.vocabulary.lookup(np.unique(used)))
+        vocabulary = known.vocabulary.extended(
+            self.vocabulary.lookup(np.flatnonzero(np.bincount(used)))
+        )
         edges = self.map_to(vocabulary)[self.edges]
         features = self.features.take(self.vocabulary.indexes(vocabulary.ids))
         features = features.continuing(known.features.names)
@@ -48,9 +69,10 @@ class Dataset:
     histories: Histories
     # By list, the items that it must leave out for now, each with the time that it was served.
     resting: Mapping[str, Histories] = field(default_factory=dict)
+    new_items: Entities = NONE  # those of the item file that have no event, but may be listed
 
     def with_histories(self, histories: Histories) -> "Dataset":
-        return Dataset(self.users, self.items, histories)
+        return replace(self, histories=histories, resting={})
 
     def take(self, rows: np.ndarray) -> "Dataset":
         resting = {key: events.take(rows) for key, events in self.resting.items()}
@@ -78,4 +100,5 @@ class Dataset:
         moved = self.histories_in(users, items)
         # Rows follow the vocabulary, so that the order of the input cannot reach the weights.
         rows = np.flatnonzero(moved.lengths)
-        return Dataset(users, items, moved.take(rows[np.argsort(moved.users[rows])]))
+        moved = moved.take(rows[np.argsort(moved.users[rows])])
+        return Dataset(users, items, moved, new_items=self.new_items)

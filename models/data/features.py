@@ -10,7 +10,7 @@ from scipy import sparse
 
 from models.data.vocabulary import UNKNOWN
 
-MAX_TOKENS_PER_COLUMN = 256
+COMMON_VALUES = 256  # beyond a column's commonest values, one that no two rows share is dropped
 MAX_VALUES_PER_CELL = 16
 MAX_STANDARD_SCORE = 3.0
 
@@ -43,6 +43,24 @@ class Features:
         moved = np.array([token_of[name] for name in self.names], np.int32)
         return Features(names, moved[self.tokens], self.values, self.text)
 
+    def joined(self, other: "Features") -> "Features":
+        """These rows, and then the other's. Either both have text, or neither."""
+        other = other.continuing(self.names)
+        slots = max(self.tokens.shape[1], other.tokens.shape[1])
+        tokens, values = (
+            np.vstack([np.pad(each, ((0, 0), (0, slots - each.shape[1]))) for each in pair])
+            for pair in ((self.tokens, other.tokens), (self.values, other.values))
+        )
+        texts = [each.text for each in (self, other) if each.text is not None]
+        return Features(other.names, tokens, values, np.vstack(texts) if texts else None)
+
+    def first(self, count: int | None) -> "Features":
+        """Only the first `count` names, which are the numbers and the commonest categories."""
+        if count is None or count >= len(self.names):
+            return self
+        kept = self.tokens < count
+        return Features(self.names[:count], self.tokens * kept, self.values * kept, self.text)
+
     @property
     def described(self) -> np.ndarray:
         """Whether each row has a feature or a text."""
@@ -73,14 +91,21 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def encode_features(columns: Mapping[str, Sequence[str | None]], rows: int) -> Features:
-    """Encode text cells: numbers as standard scores, anything else as `|`-separated categories."""
+    """Encode text cells: numbers as standard scores, anything else as `|`-separated categories.
+
+    Whole numbers that recur may be ids, such as a brand's, so they are categories as well.
+    """
     bags: list[Bag] = [[] for _ in range(rows)]
     for column, cells in columns.items():
         numbers = _numbers(cells)
-        encoded = _categorical(column, cells) if numbers is None else _numeric(column, numbers)
-        for bag, pairs in zip(bags, encoded, strict=True):
-            bag.extend(pairs)
-    names = sorted({name for bag in bags for name, _ in bag})
+        encodings = [] if numbers is None else [_numeric(column, numbers)]
+        if numbers is None or _may_be_ids(numbers):
+            encodings.append(_categorical(column, cells))
+        for encoded in encodings:
+            for bag, pairs in zip(bags, encoded, strict=True):
+                bag.extend(pairs)
+    counts = Counter(name for bag in bags for name, _ in bag)
+    names = sorted(counts, key=lambda name: (name not in columns, -counts[name], name))
     token_of = {name: token for token, name in enumerate(names)}
     longest = max(map(len, bags), default=0)
     tokens, values = np.zeros((rows, longest), np.int32), np.zeros((rows, longest), np.float32)
@@ -97,6 +122,11 @@ def _numbers(cells: Sequence[str | None]) -> np.ndarray | None:
         return None
 
 
+def _may_be_ids(numbers: np.ndarray) -> bool:
+    known = numbers[np.isfinite(numbers)]
+    return 2 < len(np.unique(known)) <= len(known) / 2 and not (known % 1).any()
+
+
 def _numeric(column: str, numbers: np.ndarray) -> list[Bag]:
     present = np.isfinite(numbers)
     known = numbers[present]
@@ -109,7 +139,8 @@ def _numeric(column: str, numbers: np.ndarray) -> list[Bag]:
 def _categorical(column: str, cells: Sequence[str | None]) -> list[Bag]:
     parts = [sorted({part.strip() for part in (cell or "").split("|")} - {""}) for cell in cells]
     counts = Counter(part for cell in parts for part in cell)
-    common = set(sorted(counts, key=lambda part: (-counts[part], part))[:MAX_TOKENS_PER_COLUMN])
+    common = set(sorted(counts, key=lambda part: (-counts[part], part))[:COMMON_VALUES])
+    common.update(part for part, count in counts.items() if count > 1)
     return [
         [(f"{column}={part}", 1.0) for part in cell if part in common][:MAX_VALUES_PER_CELL]
         for cell in parts

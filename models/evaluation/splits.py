@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from models.data.dataset import Dataset
+from models.data.dataset import NONE, Dataset
 from models.data.histories import SECONDS_PER_DAY, Histories
 
 # Shares of the events before a window's end: it is widened to no more than the first, and
@@ -37,7 +37,10 @@ class Window:
 
     @cached_property
     def before(self) -> Dataset:
-        return self.data.with_histories(self.histories.between(0, self.first))
+        """With no new items: the item file is today's, and says nothing of that time."""
+        return replace(
+            self.data.with_histories(self.histories.between(0, self.first)), new_items=NONE
+        )
 
     @cached_property
     def truth(self) -> Histories:

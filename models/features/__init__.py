@@ -1,1 +1,1 @@
-"""The features of a user and a candidate that the blend weighs."""
+"""What the ranker knows of a user and a candidate. `features.py` lists the groups."""

@@ -1,10 +1,12 @@
+from functools import partial
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from models.base import Candidates, CountingModel, Scorer, same_for_all
+from models.base import Candidates, CountingModel, Query, Reader, Scorer, same_for_all
+from models.counts.counts import Counter, count_data
 from models.data.dataset import Dataset, Entities
 from models.data.histories import SECONDS_PER_DAY, Histories
 from models.popular.config import PopularConfig
@@ -32,7 +34,7 @@ class Popular(CountingModel):
         )
         self.scores.copy_(torch.from_numpy(lately + ever / (len(histories) + 1)))
 
-    def recounted(self, data: Dataset) -> Self:
+    def recounted(self, data: Dataset, counter: Counter = count_data) -> Self:
         return self.counted_on(data)
 
     def can_score(self, histories: Histories) -> np.ndarray:
@@ -43,3 +45,11 @@ class Popular(CountingModel):
 
     def scorer(self) -> Scorer:
         return same_for_all(self.scores)
+
+    def reader(self) -> Reader:
+        def read(histories: Histories) -> Query:
+            query = Query(self, histories, partial(self.scorer(), histories))
+            query.shared_scores = self.scores
+            return query
+
+        return read

@@ -57,6 +57,6 @@ class PURSConfig(CTRConfig):
         settings = super().defaults_for(size)
         if size.horizon_days and self.preset is None:
             settings |= {"shared_negatives": 512, "recent_weight": 3, "user_dropout": 0.8}
-            settings["far_clicks"] = True
-            settings["epochs"] = min(settings["epochs"], 6)
+            settings |= {"far_clicks": True, "candidates": 100}
+            settings["epochs"] = settings["epochs"] if self.minutes else min(settings["epochs"], 6)
         return settings

@@ -55,8 +55,8 @@ class PURS(CTRNetwork, Embedding):
     def __init__(self, config: PURSConfig, users: Entities, items: Entities) -> None:
         super().__init__(config, users, items)
         dim, self.shared_negatives = config.width, config.shared_negatives
-        self.embed_user = Embedder(users, dim)
-        self.embed_item = Embedder(items, dim)
+        self.embed_user = Embedder(users, dim, config.feature_width)
+        self.embed_item = Embedder(items, dim, config.feature_width)
         self.label = Labeller(dim, config.event_marks)
         self.encode_history = HistoryEncoder(dim)
         self.taste = nn.Linear(3 * dim, dim)

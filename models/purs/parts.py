@@ -14,10 +14,10 @@ from models.layers import FeatureRows, mlp, table
 class Embedder(nn.Module):
     """An id's vector plus the code of an autoencoder over its features; also the id's bias."""
 
-    def __init__(self, entities: Entities, dim: int) -> None:
+    def __init__(self, entities: Entities, dim: int, feature_width: int | None) -> None:
         super().__init__()
         self.ids = table(len(entities), dim + OUTPUTS, ID_STD)
-        self.features = FeatureRows(entities.features)
+        self.features = FeatureRows(entities.features.first(feature_width))
         if self.features.dim:
             self.encoder = mlp(self.features.dim, 2 * dim, dim)
             self.decoder = mlp(dim, 2 * dim, self.features.dim)

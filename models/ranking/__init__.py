@@ -1,1 +1,1 @@
-"""From scores to lists. Start at `recommender.py`, which joins the other modules."""
+"""From histories to lists. Start at `recommender.py`, whose `_list` joins the other modules."""

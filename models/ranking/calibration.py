@@ -7,14 +7,14 @@ changes the order of a user's items.
 import torch
 from torch import Tensor, nn
 
-from models.features.activity import Activity
-from models.ranking.weights import Weights
+from models.features.activity import ACTIVITY
+from models.ranking.stored import Weights
 
-OF_USER = ("base", *Activity.names)
+OF_USER = ("base", *ACTIVITY)
 UNFITTED_RETURN = 0.5  # the chance that a user clicks anything, where the log is too young to say
 
 
-def of_user(activity: Tensor) -> Tensor:  # [B, Activity.names] -> [B, OF_USER]
+def of_user(activity: Tensor) -> Tensor:  # [B, ACTIVITY] -> [B, OF_USER]
     return nn.functional.pad(activity, (1, 0), value=1)
 
 
@@ -27,7 +27,7 @@ class Calibration(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.returns, self.appetite = Weights(OF_USER), Weights(OF_USER)
+        self.returns, self.appetite = (Weights(dict.fromkeys(OF_USER, 0)) for _ in range(2))
         self.register_buffer("slope", torch.zeros(()))
 
     def log_odds(self, scores: Tensor, mask: Tensor, activity: Tensor) -> Tensor:

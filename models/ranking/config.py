@@ -3,15 +3,16 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from models.config import DataSize, ModelConfig
+from models.config import BASELINES, DataSize, ModelConfig
+from models.popular.config import FALLBACK
 from models.purs.config import PURSConfig
 
-MEMBERS = ("ssept", "purs", "popular")
+BLEND = "blend"
 
 
 class BlendConfig(ModelConfig):
     candidates: PositiveInt = 100
-    """SSE-PT's best; without `ssept`, that many more of `popular`'s."""
+    """The best of SSE-PT, and of each model of your own."""
     trending: PositiveInt = 50
     """`popular`'s best."""
     repeats: NonNegativeInt = 100
@@ -20,26 +21,28 @@ class BlendConfig(ModelConfig):
     surprises: PositiveInt = 100
     """In place of `candidates`, if this is more and the list has discovery."""
     per_source: NonNegativeInt = 40
-    """The best of each plane; 0 turns the planes off."""
+    """The most from each other candidate source; 0 turns those off."""
     windows: NonNegativeInt = 16
-    """On a split by time, the most earlier windows that the ranker learns from."""
+    training_users: PositiveInt = 30_000
+    """On a split by time, the ranker learns from up to `windows` earlier windows, until it has
+    this many users with a hit."""
     horizon_days: PositiveInt = 7
-    """The length of those windows. Most of the features' half-lives follow it."""
+    """The length of those windows. The features' half-lives follow it."""
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         return {"horizon_days": size.horizon_days} if size.horizon_days else {}
 
     def retrieval(self, others: Collection[str], discovery: bool = False) -> dict[str, int]:
         count = max(self.candidates, self.surprises) if discovery else self.candidates
-        if "ssept" in others:
-            return {"ssept": count, "popular": self.trending}
-        return {"popular": count + self.trending} if "popular" in others else {}
+        # PURS scores one candidate at a time, which is too slow for a whole catalogue.
+        counts = {name: count for name in self.base_models(others) if name != "purs"}
+        return counts | ({FALLBACK: self.trending} if FALLBACK in others else {})
 
-    def members(self, others: Collection[str]) -> list[str]:
-        return [name for name in MEMBERS if name in others]
+    def base_models(self, others: Collection[str]) -> list[str]:
+        return [name for name in others if name not in (*BASELINES, FALLBACK, BLEND)]
 
 
 def supports_discovery(configs: Mapping[str, ModelConfig]) -> bool:
-    """Whether a blend of these models can apply discovery, which needs PURS's unexpectedness."""
+    """Whether these models can apply discovery, which needs PURS's unexpectedness."""
     purs = configs.get("purs")
     return isinstance(purs, PURSConfig) and purs.unexpectedness

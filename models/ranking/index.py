@@ -1,5 +1,6 @@
 """The vectors with the highest inner product: exactly, or through FAISS at a measured recall."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,20 @@ class Index(NamedTuple):
         cells.train(vectors)
         cells.add(vectors)
         return cls(vectors, cells, count)
+
+    @classmethod
+    def loaded(cls, vectors: np.ndarray, file: Path) -> "Index":
+        import faiss
+
+        inner = faiss.extract_index_ivf(cells := faiss.read_index(str(file)))
+        return cls(vectors, cells, inner.nlist, inner.nprobe)
+
+    def save(self, file: Path) -> None:
+        import faiss
+
+        file.parent.mkdir(parents=True, exist_ok=True)
+        faiss.extract_index_ivf(self.cells).nprobe = self.probes
+        faiss.write_index(self.cells, str(file))
 
     def tuned(self, queries: np.ndarray, k: int, recall: float, skip: int = 0) -> "Index":
         """With the fewest probes that reach this recall on the queries; exact if none do."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from models.data.dataset import Dataset
 from models.data.vocabulary import UNKNOWN
-from models.ranking.carriers import Carrier
+from models.ranking.contributions import Contribution
 from models.ranking.rules import Policy
 from models.ranking.top_k import Lists
 
@@ -44,5 +44,5 @@ def with_pins(lists: Lists, data: Dataset, policy: Policy) -> Lists:
         vocabulary=vocabulary,
         items=behind(pinned, lists.items),
         scores=behind(best, lists.scores),
-        carriers=behind(Carrier.PIN, lists.carriers),
+        contributions=behind(Contribution.PIN, lists.contributions),
     )

@@ -1,24 +1,22 @@
 """Why an item is on a list, and how unexpected it is. U: users, K: ranks, H: latest clicks."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, cast
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.base import Embedding, Model
+from models.base import Embedding, Explainer, Model
 from models.data.dataset import Dataset
 from models.data.histories import Histories, pair_keys
 from models.data.products import Products
 from models.data.vocabulary import UNKNOWN, Vocabulary
-from models.features.counts import Counts
 from models.interests import modes, unexpectedness
-from models.ranking.candidates import union
-from models.ranking.carriers import COUNTS, Carrier
-from models.ranking.ranker import Blend
-from models.ranking.top_k import Lists
+from models.ranking.contributions import Contribution
+from models.ranking.influences import explainers_of
+from models.ranking.top_k import Lists, union
 
 REASONS = (
     *("history", "trending", "bought_before"),
@@ -26,16 +24,16 @@ REASONS = (
 )
 HISTORY, TRENDING, BOUGHT_BEFORE, DUE_AGAIN, BOUGHT_WITH, SIMILAR_CUSTOMERS, NEW, PINNED = range(8)
 REASON_OF = {
-    Carrier.NETWORKS: HISTORY,
-    Carrier.COOCCURRENCE: BOUGHT_WITH,
-    Carrier.SUCCESSORS: BOUGHT_WITH,
-    Carrier.EASE: BOUGHT_WITH,
-    Carrier.NEIGHBOURS: SIMILAR_CUSTOMERS,
-    Carrier.LIKENESS: HISTORY,
-    Carrier.POPULARITY: TRENDING,
-    Carrier.DUE: DUE_AGAIN,
-    Carrier.NEW: NEW,
-    Carrier.PIN: PINNED,
+    Contribution.BASE_MODELS: HISTORY,
+    Contribution.AFTER: BOUGHT_WITH,
+    Contribution.TOGETHER: BOUGHT_WITH,
+    Contribution.EASE: BOUGHT_WITH,
+    Contribution.LATELY: SIMILAR_CUSTOMERS,
+    Contribution.SIMILARITY: HISTORY,
+    Contribution.POPULARITY: TRENDING,
+    Contribution.DUE: DUE_AGAIN,
+    Contribution.NEW: NEW,
+    Contribution.PIN: PINNED,
 }
 NAMED_ITEMS = 3
 LATEST_CLICKS, COUNTED_CLICKS = 24, 60  # what `history` looks back on, and the other reasons
@@ -61,70 +59,85 @@ class Reasons(NamedTuple):
         return self._replace(items=items, vocabulary=vocabulary)
 
 
-@torch.inference_mode()
-def explain(
-    name: str, models: Mapping[str, Model], data: Dataset, lists: Lists, popular: Lists | None
-) -> Reasons:
-    """The reasons for a model's lists. A carrier that can name no item gives way to the networks.
+class Reasoner:
+    """Gives the reasons for one model's lists. The weights must not change."""
 
-    What they carry is `trending` if `popular`'s list has it too, or if no click speaks for it.
-    """
-    in_data, carriers = lists.items_in(data.items.vocabulary), lists.carriers.copy()
-    again = data.histories.clicks.has(np.arange(len(in_data))[:, None], in_data)
-    again &= (in_data != UNKNOWN) & (carriers != Carrier.PIN)
-    named, surprise = _by_embeddings((models[name], *models.values()), data, lists)
-    for carrier, (key, *_) in COUNTS.items():
-        carried = (carriers == carrier) & (lists.items != UNKNOWN) & ~again
-        if carried.any():
-            found = _by_counts(cast(Blend, models[name]), key, data, lists, carried)
-            is_named = carried & (found[..., 0] != UNKNOWN)
-            named[is_named], carriers[carried & ~is_named] = found[is_named], Carrier.NETWORKS
-    kinds = np.array([REASON_OF[each] for each in Carrier])[carriers]
-    is_usual = named[..., 0] == UNKNOWN
-    if popular is not None:
-        is_usual |= (lists.items[:, :, None] == popular.items_in(lists.vocabulary)[:, None]).any(2)
-    kinds[(carriers == Carrier.NETWORKS) & is_usual] = TRENDING
-    kinds[again & (kinds != DUE_AGAIN)] = BOUGHT_BEFORE
-    named[~np.isin(kinds, (HISTORY, BOUGHT_WITH, SIMILAR_CUSTOMERS))] = UNKNOWN
-    named[kinds == DUE_AGAIN, 0] = in_data[kinds == DUE_AGAIN]
-    return Reasons(kinds, named, data.items.vocabulary, surprise)
+    @torch.inference_mode()
+    def __init__(self, name: str, models: Mapping[str, Model]) -> None:
+        self.model = models[name]
+        self.by_counts = explainers_of(self.model.counts) if self.model.counts else {}
+        # The first model that has embeddings speaks for the base models, and gives unexpectedness.
+        embedders = (each for each in (self.model, *models.values()) if isinstance(each, Embedding))
+        self.embedder = next(embedders, None)
+        if self.embedder is not None:
+            self.by_embeddings = self.embedder.explainer()
+            self.vectors = F.normalize(self.embedder.embeddings(), dim=1).cpu()
+
+    @torch.inference_mode()
+    def explain(self, data: Dataset, lists: Lists, popular: Lists | None) -> Reasons:
+        """A top contribution that can name no item gives way to the base models.
+
+        Theirs is `trending` if `popular`'s list has the item too, or if no click speaks for it.
+        """
+        in_data, tops = lists.items_in(data.items.vocabulary), lists.contributions.copy()
+        again = data.histories.clicks.has(np.arange(len(in_data))[:, None], in_data)
+        again &= (in_data != UNKNOWN) & (tops != Contribution.PIN)
+        named = np.full((*tops.shape, NAMED_ITEMS), UNKNOWN, np.int32)
+        is_open = (lists.items != UNKNOWN) & ~again
+        if self.by_counts:
+            own = data.histories_in(self.model.users, self.model.items)
+            clicks = own.clicks.latest.tail(COUNTED_CLICKS)
+        for top, explainer in self.by_counts.items():
+            found = _named(
+                self.model, explainer, clicks, data, lists, asked := is_open & (tops == top)
+            )
+            named[asked] = found[asked]
+            tops[asked & (found[..., 0] == UNKNOWN)] = Contribution.BASE_MODELS
+        if popular is not None:
+            is_usual = (lists.items[:, :, None] == popular.items_in(lists.vocabulary)[:, None]).any(
+                2
+            )
+            is_open &= ~is_usual
+        of_base, surprise = tops == Contribution.BASE_MODELS, np.full(tops.shape, np.nan)
+        if (model := self.embedder) is not None:
+            clicks = data.histories_in(model.users, model.items).clicks.tail(LATEST_CLICKS)
+            found = _named(model, self.by_embeddings, clicks, data, lists, is_open & of_base)
+            named[of_base] = found[of_base]
+            surprise = self._unexpectedness(clicks, lists.items_in(model.items.vocabulary))
+        kinds = np.array([REASON_OF[each] for each in Contribution])[tops]
+        kinds[of_base & (named[..., 0] == UNKNOWN)] = TRENDING
+        kinds[again & (kinds != DUE_AGAIN)] = BOUGHT_BEFORE
+        named[kinds == DUE_AGAIN, 0] = in_data[kinds == DUE_AGAIN]
+        return Reasons(kinds, named, data.items.vocabulary, surprise)
+
+    def _unexpectedness(self, clicks: Histories, listed: np.ndarray) -> np.ndarray:
+        found = np.full(listed.shape, np.nan)
+        for rows, some, items in _batches(clicks, listed, listed.shape[1] * (clicks.lengths > 0)):
+            own, mask = map(torch.from_numpy, some.padded(some.lengths.max()))
+            found[rows] = unexpectedness(self.vectors[items], modes(self.vectors[own], mask), mask)
+        return np.where(listed == UNKNOWN, np.nan, found)
 
 
-def _by_embeddings(
-    models: Iterable[Model], data: Dataset, lists: Lists
-) -> tuple[np.ndarray, np.ndarray]:
-    """The named items and the unexpectedness, by the first model that has embeddings."""
-    named = np.full((*lists.items.shape, NAMED_ITEMS), UNKNOWN, np.int32)
-    surprise = np.full(lists.items.shape, np.nan)
-    if (model := next((each for each in models if isinstance(each, Embedding)), None)) is None:
-        return named, surprise
-    clicks = data.histories_in(model.users, model.items).clicks.tail(LATEST_CLICKS)
-    listed = lists.items_in(model.items.vocabulary)
-    vectors = F.normalize(model.embeddings(), dim=1).cpu()
-    for rows, some, items in _batches(clicks, listed, listed.shape[1] * (clicks.lengths > 0)):
-        named[rows] = _weightiest(model.influences(some, items), some)
-        own, mask = map(torch.from_numpy, some.padded(LATEST_CLICKS))
-        surprise[rows] = unexpectedness(vectors[items], modes(vectors[own], mask), mask)
-    named[listed == UNKNOWN], surprise[listed == UNKNOWN] = UNKNOWN, np.nan
-    return model.items.vocabulary.translate(named, data.items.vocabulary), surprise
-
-
-def _by_counts(
-    blend: Blend, key: str, data: Dataset, lists: Lists, carried: np.ndarray
+def _named(
+    model: Model,
+    explainer: Explainer,
+    clicks: Histories,
+    data: Dataset,
+    lists: Lists,
+    asked: np.ndarray,
 ) -> np.ndarray:
-    """The named items of the `carried` places, by one of the blend's count features."""
-    counts, vocabulary = cast(Counts, blend.counts[key]), blend.items.vocabulary
-    clicks = data.histories_in(blend.users, blend.items).clicks
-    clicks = clicks.tail(LATEST_CLICKS) if key == "likeness" else clicks.latest.tail(COUNTED_CLICKS)
-    listed = np.where(carried, lists.items_in(vocabulary), UNKNOWN)
+    """[U, K, NAMED_ITEMS]: for the `asked` ranks, the data's items that weigh most."""
+    vocabulary = model.items.vocabulary
+    listed = np.where(asked, lists.items_in(vocabulary), UNKNOWN)
     distinct = union([listed])  # lists that lie side by side share many items
     named = np.full((*distinct.shape, NAMED_ITEMS), UNKNOWN, np.int32)
-    counted = (distinct != UNKNOWN).sum(axis=1) * (clicks.lengths > 0)
-    for rows, some, items in _batches(clicks, distinct, counted):
-        named[rows, -items.shape[1] :] = _weightiest(counts.influences(some, items), some)
+    counts = (distinct != UNKNOWN).sum(axis=1) * (clicks.lengths > 0)
+    for rows, some, items in _batches(clicks, distinct, counts):
+        named[rows, -items.shape[1] :] = _weightiest(explainer(some, items), some)
     rows = np.arange(len(listed))[:, None]
-    places = np.searchsorted(pair_keys(rows, distinct).ravel(), pair_keys(rows, listed))
-    found = named.reshape(-1, NAMED_ITEMS)[places.clip(max=distinct.size - 1)]
+    positions = np.searchsorted(pair_keys(rows, distinct).ravel(), pair_keys(rows, listed))
+    found = named.reshape(-1, NAMED_ITEMS)[positions.clip(max=distinct.size - 1)]
+    found[listed == UNKNOWN] = UNKNOWN
     return vocabulary.translate(found, data.items.vocabulary)
 
 
@@ -132,7 +145,7 @@ def _batches(
     clicks: Histories, listed: np.ndarray, counts: np.ndarray
 ) -> Iterator[tuple[np.ndarray, Histories, Tensor]]:
     """The users whose count is above 0, with at least that many of their last `listed` items."""
-    every = np.argsort(counts, kind="stable")[(counts == 0).sum() :]
+    every = np.lexsort((clicks.lengths, counts))[(counts == 0).sum() :]
     for start in range(0, len(every), USERS_AT_ONCE):
         rows = every[start : start + USERS_AT_ONCE]
         items = listed[rows, -counts[rows].max() :].clip(min=0)

@@ -5,32 +5,28 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from models.base import Candidates, Model, Reranker
+from models.base import Candidates, Model
 from models.data.dataset import Dataset
 from models.data.products import Products
 from models.data.vocabulary import UNKNOWN
-from models.features.members import Member, members_of
 from models.popular.config import FALLBACK
-from models.ranking.blending import blended
-from models.ranking.candidates import Batch, CandidateSelector, Depths, Retrieved
-from models.ranking.carriers import Carrier
+from models.ranking.batch import Batch, batches_of
+from models.ranking.catalogue import Catalogue
 from models.ranking.config import supports_discovery
-from models.ranking.discovery import discovery_bonus
+from models.ranking.contributions import Contribution
+from models.ranking.objective import objective_of, surprise_of
 from models.ranking.pins import with_pins
-from models.ranking.ranker import Blend
-from models.ranking.rules import DEPTH, MAIN, ItemFilter, Policy, within_cap
-from models.ranking.top_k import Lists, top_by_category, top_k
+from models.ranking.rules import DEPTH, MAIN, Policy
+from models.ranking.search import MIN_USERS
+from models.ranking.top_k import Lists, chosen, in_order
 from models.ranking.variants import for_products, with_variants
+
+Wanted = Mapping[str, Collection[str]]  # by model, the names of its lists
 
 
 class Recommender:
-    """Makes the lists of a release's models, one stage of each.
-
-    Take candidates, rank, weigh by boost and discovery, cap each category, cut to K, fall back
-    where none is left, and pin. `candidates.py` leaves out the items that are not eligible.
-    """
+    """Makes the lists of a release's models, one stage of each."""
 
     def __init__(
         self,
@@ -53,8 +49,7 @@ class Recommender:
         if not supports_discovery({name: model.config for name, model in models.items()}):
             self.policies = {key: replace(e, discovery=0) for key, e in self.policies.items()}
         self.models, self.policy = models, self.policies[MAIN]
-        self.selector = CandidateSelector(models, self.policies)
-        self.members = {name: members_of(model, models) for name, model in models.items()}
+        self.catalogue = Catalogue(models, self.policies)
 
     def lists(
         self, data: Dataset, names: Collection[str], among: np.ndarray | None = None
@@ -75,104 +70,82 @@ class Recommender:
 
     @torch.inference_mode()
     def all_lists(
-        self, data: Dataset, wanted: Mapping[str, Collection[str]], among: np.ndarray | None = None
+        self, data: Dataset, wanted: Wanted, among: np.ndarray | None = None
     ) -> dict[str, dict[str, Lists]]:
         """By model, each of the lists that are wanted of it. Data and lists are of products."""
-        depths = {m: {key: self.policies[key].depth for key in keys} for m, keys in wanted.items()}
-        given = self.selector.retrieve(data, depths) if among is None else among
+        if among is None and len(data.histories) >= MIN_USERS:
+            self.catalogue.build_indexes(data)
         found: dict[str, dict[str, Lists]] = {name: {} for name in wanted}
-        for name in wanted:
-            for key, own in self._lists(name, data, depths[name], given).items():
-                lists = self._on_one_scale(name, self._fall_back(key, own, data, among))
-                found[name][key] = with_pins(lists, data, self.policies[key])
+        for (name, key), lists in self._lists(data, wanted, among).items():
+            lists = self._on_one_scale(name, self._fall_back(key, lists, data, among))
+            found[name][key] = with_pins(lists, data, self.policies[key])
         return found
 
     @torch.inference_mode()
     def chances_of(self, name: str, data: Dataset, item_id: str) -> np.ndarray:
         """A model's score of one item for each user; NaN where it is not eligible or not known."""
-        model, depths = self.models[name], {MAIN: 1}
+        model, found = self.models[name], np.full(len(data.histories), np.nan)
         (item,) = model.items.vocabulary.indexes([item_id])
-        found = np.full(len(data.histories), np.nan)
-        given = self.selector.retrieve(data, {name: depths})
-        for pool in self.selector.pools(name, data, depths, given):
-            # A blend's chance depends on the user's other candidates.
-            others = pool.sources[MAIN] if isinstance(model, Blend) else {}
-            pool.sources[MAIN] = others | {"asked": np.full((len(pool.rows), 1), item)}
-            batch = self.selector.scored(name, model.scorer(), pool, depths)
-            ranked = self._ranked(name, batch)[MAIN]
-            rows, positions = (ranked.mask & (ranked.items == item)).nonzero(as_tuple=True)
-            found[pool.rows[rows.numpy()]] = model.chances(ranked)[rows, positions].numpy()
+        for rows in batches_of(self.catalogue, data):
+            batch = Batch(self.catalogue, data.take(rows), {MAIN: 1})
+            if not (count := len(batch.read(name)[0])):
+                continue
+            # A chance depends on the user's other candidates.
+            others = batch.sources(name, MAIN) if model.gives_chances else {}
+            ranked = batch.scored(name, MAIN, others | {"asked": np.full((count, 1), item)})
+            at = (ranked.mask & (ranked.items == item)).nonzero(as_tuple=True)
+            found[rows[ranked.rows[at[0].numpy()]]] = model.chances(ranked)[at].numpy()
         return found
+
+    def _list(self, batch: Batch, name: str, key: str, ranked: Candidates) -> Candidates:
+        """From ranked candidates to lists: the objective, the rules, and the top K."""
+        model, policy = self.models[name], self.policies[key]
+        rules = self.catalogue.filter(name, key)
+        may_explore = model.gives_chances if key == MAIN else name != self.control
+        explores = policy.discovery and may_explore
+        surprise = batch.ask("purs", name, ranked, surprise_of) if explores else None
+        objective = objective_of(model, ranked, policy, rules, surprise)
+        best = objective.shown.at(chosen(objective.chosen_by, policy, rules))
+        return in_order(best, policy.sections) if explores else best
 
     def _lists(
-        self, name: str, data: Dataset, depths: Depths, given: Retrieved | np.ndarray
-    ) -> dict[str, Lists]:
-        """One model's lists, from other models' best items or from fixed candidates."""
-        best: dict[str, list[Candidates]] = {key: [] for key in depths}
-        has_more = {key: np.zeros(len(data.histories), bool) for key in depths}
-        for batch in self.selector.select(name, data, depths, given):
-            for key, ranked in self._ranked(name, batch).items():
-                has_more[key][ranked.rows] = (ranked.mask.sum(dim=1) >= depths[key]).numpy()
-                # Planes take a quarter of a megabyte for each user.
-                best[key].append(self._top(name, key, ranked)._replace(planes=None))
-        found = {}
-        for key, depth in depths.items():
-            policy = self.policies[key]
-            lists = Lists.of(best[key], self.models[name], data, policy.k * policy.sections)
-            # Look deeper for the users whose list the category cap left short.
-            longest = min(policy.k, self.selector.filter(name, key).longest)
-            short = np.flatnonzero(has_more[key] & ((lists.items != UNKNOWN).sum(axis=1) < longest))
-            if len(short) and policy.items.max_per_category and isinstance(given, dict):
-                rest, deeper = data.take(short), {key: depth * DEPTH}
-                retrieved = self.selector.retrieve(rest, {name: deeper})
-                lists = lists.with_rows(short, self._lists(name, rest, deeper, retrieved)[key])
-            found[key] = lists
+        self, data: Dataset, wanted: Wanted, among: np.ndarray | None, deeper: int = 1
+    ) -> dict[tuple[str, str], Lists]:
+        """By model and list, batch by batch. A user whom the model cannot score has none."""
+        depths = {key: policy.depth * deeper for key, policy in self.policies.items()}
+        found, has_more = {}, {}
+        for name, key in ((name, key) for name, keys in wanted.items() for key in keys):
+            size = len(data.histories), self.policies[key].k * self.policies[key].sections
+            found[name, key] = Lists.empty(self.models[name].items.vocabulary, *size)
+            has_more[name, key] = np.zeros(size[0], bool)
+        for rows in batches_of(self.catalogue, data):
+            batch = Batch(
+                self.catalogue, data.take(rows), depths, None if among is None else among[rows]
+            )
+            for (name, key), lists in found.items():
+                if len(own := rows[batch.read(name)[0]]):
+                    ranked = batch.ranked(name, key)
+                    lists.put(own, self._list(batch, name, key, ranked))
+                    has_more[name, key][own] = (ranked.mask.sum(dim=1) >= depths[key]).numpy()
+        for (name, key), lists in found.items() if among is None else ():
+            if len(short := self._left_short(name, key, lists, has_more[name, key])):
+                again = self._lists(data.take(short), {name: [key]}, None, deeper * DEPTH)
+                found[name, key] = lists.with_rows(short, again[name, key])
         return found
 
-    def _ranked(self, name: str, batch: Batch) -> Batch:
-        model = self.models[name]
-        if isinstance(model, Blend):
-            return blended(model, batch, self.members[name], self.policies)
-        if isinstance(model, Reranker):  # a baseline that is itself a re-ranking of another model
-            return {
-                key: model.rescored(
-                    each, model.rerank(each.to(model.device), self.policies[key].k).cpu()
-                )
-                for key, each in batch.items()
-            }
-        return batch
-
-    def _top(self, name: str, key: str, ranked: Candidates) -> Candidates:
-        """Discovery has a say in which items are listed, and a boost also in their order."""
-        model, policy = self.models[name], self.policies[key]
-        rules = self.selector.filter(name, key)
-        may_explore = isinstance(model, Blend) if key == MAIN else name != self.control
-        explores = policy.discovery and may_explore
-        shown, wanted = self._with_shown_scores(model, ranked), ranked.scores
-        if policy.boosts or explores:
-            wanted = model.log_chances(ranked)
-        if policy.boosts:
-            wanted = wanted + torch.from_numpy(rules.log_boosts)[ranked.items]
-            shown = model.rescored(ranked, wanted.clamp(max=80).exp())
-        if explores:
-            purs = self.members[name].get("purs") or Member(model, self.models["purs"])
-            wanted = wanted + discovery_bonus(ranked, purs, policy.discovery)
-        best = shown.at(_chosen(model.rescored(ranked, wanted), policy, rules))
-        if not explores:
-            return best
-        k = best.items.shape[1] // policy.sections
-        order = top_k(best.scores.view(-1, k), k).view(len(best.rows), -1, k)
-        return best.at((order + k * torch.arange(policy.sections)[:, None]).flatten(1))
-
-    def _with_shown_scores(self, model: Model, ranked: Candidates) -> Candidates:
-        return model.rescored(ranked, model.chances(ranked))
+    def _left_short(self, name: str, key: str, lists: Lists, has_more: np.ndarray) -> np.ndarray:
+        """The rows that the category cap has left short, and that more candidates may fill."""
+        policy = self.policies[key]
+        longest = min(policy.k, self.catalogue.filter(name, key).longest)
+        is_short = (lists.items != UNKNOWN).sum(axis=1) < longest
+        return np.flatnonzero(is_short & has_more & bool(policy.items.max_per_category))
 
     def _on_one_scale(self, name: str, lists: Lists) -> Lists:
-        """Make all of the blend's scores chances, of at most 1 however much they are boosted.
+        """Where scores are chances, make them all so: at most 1, however much they are boosted.
 
         A fallback row counts the users who lately clicked its item. Their share is its chance.
         """
-        if not isinstance(self.models[name], Blend):
+        if not self.models[name].gives_chances:
             return lists
         if lists.from_fallback.any():
             lists.scores[lists.from_fallback] /= len(self.models[FALLBACK].users) + 1
@@ -183,23 +156,9 @@ class Recommender:
         rows = np.flatnonzero((lists.items == UNKNOWN).all(axis=1))
         if FALLBACK not in self.models or not len(rows):
             return lists
-        given: Retrieved | np.ndarray = {} if among is None else among[rows]
-        popular = self._lists(FALLBACK, data.take(rows), {key: self.policies[key].depth}, given)
-        lists = lists.with_rows(rows, popular[key])
-        lists.from_fallback[rows], lists.carriers[rows] = True, Carrier.POPULARITY
+        popular = self._lists(
+            data.take(rows), {FALLBACK: [key]}, None if among is None else among[rows]
+        )
+        lists = lists.with_rows(rows, popular[FALLBACK, key])
+        lists.from_fallback[rows], lists.contributions[rows] = True, Contribution.POPULARITY
         return lists
-
-
-def _chosen(candidates: Candidates, policy: Policy, rules: ItemFilter) -> Tensor:
-    """The positions of each section's best K that the category cap allows, padded with -1."""
-    if policy.per_category:
-        return top_by_category(candidates, rules.category_codes, policy.sections, policy.k)
-    scores = candidates.scores
-    if cap := policy.items.max_per_category:
-        order = top_k(scores, scores.shape[1])
-        ordered = candidates.at(order)
-        codes = rules.category_codes[ordered.items.numpy()]
-        kept = torch.from_numpy(within_cap(codes, ordered.mask.numpy(), cap, policy.k))
-        scores = scores.scatter(1, order, ordered.scores.where(kept, -torch.inf))
-    positions = top_k(scores, policy.k)
-    return positions.where(scores.gather(1, positions) > -torch.inf, -1)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from hashlib import sha256
 
 import numpy as np
 
@@ -80,6 +81,7 @@ class ItemFilter:
         self.permitted = rules.permits(ids)
         if pins:
             self.permitted &= np.fromiter((id_ not in pins for id_ in ids), bool, len(ids))
+        self.digest = sha256(self.permitted.tobytes()).hexdigest()[:16]
         self.longest = len(ids)  # no list can be longer
         by_category = rules.max_per_category or policy.per_category
         self.category_codes = rules.category_codes(ids if by_category else [])

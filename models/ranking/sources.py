@@ -1,37 +1,55 @@
-"""The blend's own sources of candidates, beside other models' lists. B: users."""
-
-from collections.abc import Mapping
+"""The candidate sources that read the counts. B: users."""
 
 import numpy as np
-import torch
 
-from models.base import Plane
-from models.data.histories import Histories
-from models.data.vocabulary import UNKNOWN
+from models.counts.demand import TRENDING
+from models.counts.sparse import SparseRows
+from models.eligibility import Eligibility
+from models.features.profile import Profile
+from models.features.repeats import REPEATS
 from models.ranking.config import BlendConfig
-from models.ranking.eligibility import Eligibility
-from models.ranking.rules import Policy
-from models.ranking.top_k import top_k
+
+OWN_ORDERS = [REPEATS.index(name) for name in ("repeat_count", "visit_share_8")]
 
 
-def own_sources(
-    config: BlendConfig,
-    histories: Histories,
-    planes: Mapping[str, Plane],
-    policy: Policy,
-    eligible: Eligibility,
+def count_sources(
+    config: BlendConfig, profile: Profile, eligible: Eligibility, k: int
 ) -> dict[str, np.ndarray]:
-    """By source, [B, any] items, padded with UNKNOWN."""
-    found = {} if policy.exclude_seen else {"repeats": histories.clicks.favourites(config.repeats)}
-    for name, plane in planes.items():
-        is_own = plane.items.ndim == 2
-        if policy.exclude_seen if is_own else policy.only_seen:
-            continue
-        if is_own:
-            scores = plane.scores * torch.from_numpy(eligible.of(plane.items.numpy()))
-        else:
-            scores = eligible.masked(plane.scores, plane.items.numpy(), 0)
-        best = top_k(scores, config.repeats if is_own else config.per_source)
-        items = plane.items.expand_as(scores).gather(1, best)
-        found[name] = items.where(scores.gather(1, best) > 0, UNKNOWN).numpy()
-    return found
+    """By source, [B, any] eligible items, padded with UNKNOWN."""
+
+    def best(scores: SparseRows, count: int) -> np.ndarray:
+        return np.hstack(list(scores.best(count, eligible.permitted, eligible.excluded)))
+
+    found = {}
+    if not eligible.excludes_seen:
+        _, by_visits = by_days = profile.repeats.values[:, OWN_ORDERS].T
+        own = profile.repeats.with_values([by_days[0] + 0.01 * by_visits + 1e-6, by_visits])
+        found["repeats"] = best(own, max(config.repeats, k if eligible.only is not None else 0))
+    if eligible.only is not None:
+        return found
+    found["trending"] = best(_in_order(profile, TRENDING[0]), max(config.trending, k))
+    if not config.per_source:
+        return found
+    sources = profile.related | profile.by_values
+    sources |= {name: _in_order(profile, name) for name in TRENDING[1:]}
+    sources |= {} if profile.segments is None else {"segments": profile.segments}
+    sources |= {} if profile.own_texts is None else _by_text(profile)
+    # A table of related items is read in two weightings, and each gives half.
+    return found | {name: best(each, -(-config.per_source // 2)) for name, each in sources.items()}
+
+
+def _in_order(profile: Profile, trend: str) -> SparseRows:
+    items = profile.counts.arrays[f"trending.{trend}"]
+    scores = np.tile(np.arange(len(items), 0, -1, dtype=np.float32), (len(profile.histories), 1))
+    return SparseRows.of_dense(items, scores, len(profile.counts.items))
+
+
+def _by_text(profile: Profile) -> dict[str, SparseRows]:
+    """The active items and the new ones, by how like the user's their texts are."""
+    counts = profile.counts
+    return {
+        name: SparseRows.of_dense(
+            items, (profile.mean_text @ profile.texts_of(items).T).numpy(), len(counts.items)
+        )
+        for name, items in (("text", counts.arrays["active"]), ("text_new", counts.new_items))
+    }

@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.base import Candidates, Model
-from models.data.dataset import Dataset
+from models.base import Candidates
 from models.data.vocabulary import UNKNOWN, Vocabulary
+from models.ranking.rules import ItemFilter, Policy, within_cap
 
 MIN_BLOCK = 4
 
@@ -26,19 +26,19 @@ class Lists:
     items: np.ndarray  # [users, K]
     scores: np.ndarray  # [users, K]
     from_fallback: np.ndarray  # [users]
-    carriers: np.ndarray  # [users, K] what speaks most for each item: see `carriers.py`
+    contributions: np.ndarray  # [users, K] see `contributions.py`
 
     @classmethod
-    def of(cls, batches: Iterable[Candidates], model: Model, data: Dataset, k: int) -> "Lists":
-        """From at most `k` candidates each; a user who is in no batch gets an empty list."""
-        items = np.full((len(data.histories), k), UNKNOWN, np.int32)
-        scores, carriers = np.full(items.shape, -np.inf, np.float32), np.zeros(items.shape, np.int8)
-        for best in batches:
-            at = best.rows, slice(best.items.shape[1])
-            items[at] = best.items.where(best.mask, UNKNOWN).numpy()
-            scores[at] = best.scores.numpy()
-            carriers[at] = 0 if best.carriers is None else best.carriers.numpy()
-        return cls(model.items.vocabulary, items, scores, np.zeros(len(items), bool), carriers)
+    def empty(cls, vocabulary: Vocabulary, users: int, k: int) -> "Lists":
+        items, scores = np.full((users, k), UNKNOWN, np.int32), np.full((users, k), -np.inf, "f4")
+        return cls(vocabulary, items, scores, np.zeros(users, bool), np.zeros((users, k), np.int8))
+
+    def put(self, rows: np.ndarray, best: Candidates) -> None:
+        """Fill these rows from at most K candidates each."""
+        at = rows, slice(best.items.shape[1])
+        self.items[at] = best.items.where(best.mask, UNKNOWN).numpy()
+        self.scores[at] = best.scores.numpy()
+        self.contributions[at] = 0 if best.contributions is None else best.contributions.numpy()
 
     @classmethod
     def side_by_side(cls, several: Sequence["Lists"]) -> "Lists":
@@ -51,14 +51,15 @@ class Lists:
             np.hstack([each.items_in(vocabulary) for each in several]),
             np.hstack([each.scores for each in several]),
             several[0].from_fallback,
-            np.hstack([each.carriers for each in several]),
+            np.hstack([each.contributions for each in several]),
         )
 
     def with_rows(self, rows: np.ndarray, other: "Lists") -> "Lists":
         """Put `other` in place of these rows. The arrays are changed, not copied."""
-        vocabulary = self.vocabulary.extended(other.vocabulary.ids)
+        listed = other.vocabulary.lookup(np.unique(other.items[other.items != UNKNOWN]))
+        vocabulary = self.vocabulary.extended(listed)
         self.items[rows], self.scores[rows] = other.items_in(vocabulary), other.scores
-        self.carriers[rows] = other.carriers
+        self.contributions[rows] = other.contributions
         return replace(self, vocabulary=vocabulary)
 
     def items_in(self, vocabulary: Vocabulary) -> np.ndarray:
@@ -69,6 +70,35 @@ class Lists:
 def top_candidates(candidates: Candidates, k: int) -> Candidates:
     """Each user's `k` best candidates, best first."""
     return candidates.at(top_k(candidates.scores, k))
+
+
+def chosen(candidates: Candidates, policy: Policy, rules: ItemFilter) -> Tensor:
+    """The positions of each section's best K that the category cap allows, padded with -1."""
+    if policy.per_category:
+        return top_by_category(candidates, rules.category_codes, policy.sections, policy.k)
+    scores = candidates.scores
+    if cap := policy.items.max_per_category:
+        order = top_k(scores, scores.shape[1])
+        ordered = candidates.at(order)
+        codes = rules.category_codes[ordered.items.numpy()]
+        kept = torch.from_numpy(within_cap(codes, ordered.mask.numpy(), cap, policy.k))
+        scores = scores.scatter(1, order, ordered.scores.where(kept, -torch.inf))
+    positions = top_k(scores, policy.k)
+    return positions.where(scores.gather(1, positions) > -torch.inf, -1)
+
+
+def in_order(best: Candidates, sections: int) -> Candidates:
+    """With each section sorted by its scores."""
+    k = best.items.shape[1] // sections
+    order = top_k(best.scores.view(-1, k), k).view(len(best.rows), -1, k)
+    return best.at((order + k * torch.arange(sections)[:, None]).flatten(1))
+
+
+def union(sources: Iterable[np.ndarray]) -> np.ndarray:
+    """Each row's distinct items in rising order, after as little padding as the batch allows."""
+    items = np.sort(np.concatenate(list(sources), axis=1), axis=1)
+    items[np.diff(items, axis=1, prepend=UNKNOWN) == 0] = UNKNOWN
+    return np.sort(items, axis=1)[:, -max((items != UNKNOWN).sum(axis=1).max(), 1) :]
 
 
 def top_by_category(candidates: Candidates, codes: np.ndarray, categories: int, k: int) -> Tensor:

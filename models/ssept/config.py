@@ -15,6 +15,7 @@ from models.config import (
 
 FULL_SOFTMAX_MAX_ITEMS = 8_000
 WELL_KNOWN_ITEM = 200  # mean clicks an item
+SECONDS_A_TARGET, SECONDS_A_LOGIT = 20e-6, 7e-9  # on a core of 2.6 GHz, in float32
 WIDE, WIDE_MAX_ITEMS = 128, 30_000
 
 # Short histories say little each, and are soon learned by heart.
@@ -94,6 +95,8 @@ class SSEPTConfig(SequenceConfig):
     heads: PositiveInt = 2
     max_length: PositiveInt = 200
     """`heads` must divide the sum of the widths. The model reads `max_length` events."""
+    gated: bool = False
+    """LiGR's layers (Borisyuk et al., 2025): gated residuals, and a SwiGLU feed-forward."""
     dropout: DropoutRate = 0.1
     input_dropout: DropoutRate = 0.2
     """Short histories, under 20 clicks a user, get more, with one block and a length of 50."""
@@ -143,14 +146,21 @@ class SSEPTConfig(SequenceConfig):
         heads_fit = (WIDE + self.user_width) % self.heads == 0
         if width_pays and size.items <= WIDE_MAX_ITEMS and heads_fit:
             settings["item_width"] = WIDE
+        is_own, minutes = size.horizon_days and self.preset not in ("paper", "sasrec"), None
         if size.horizon_days:  # the trend does part of the work, and old weeks are soon overfitted
             settings |= {"epochs": min(settings["epochs"], 12 if short else 5)}
             settings |= {"patience": 3, "min_gain": 0.01}
             # With few epochs in `fit`, a later stage still needs two to learn the newest items.
             settings |= {"item_features": True, "continue_share": 0.25 if short else 0.4}
+        if is_own:
+            millions = size.targets / 1e6
+            minutes = min((14 if short else 7) * millions, 6 * millions**0.3)
+            settings |= {"epochs": 12 if short else 8, "gated": True}
         if self.loss == "bce":
             settings["negatives"] = 1
-        return super().defaults_for(size) | settings
+        outputs = size.items if self.loss_for(size.items) == "softmax" else self.negatives
+        seconds = SECONDS_A_TARGET + SECONDS_A_LOGIT * outputs
+        return super().defaults_for(size) | self.within_budget(size, settings, minutes, seconds)
 
     def loss_for(self, items: int) -> str:
         if self.loss != "auto":

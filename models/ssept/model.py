@@ -1,11 +1,13 @@
 """SSE-PT (Wu, Li, Hsieh and Sharpnack, RecSys 2020). B: users, L: positions, N: targets."""
 
+from functools import partial
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.base import Embedding, Factors, InnerProduct, Scorer
+from models.base import Embedding, Explainer, InnerProduct
 from models.data.dataset import Entities
 from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
@@ -62,7 +64,7 @@ class SSEPT(SequenceNetwork, Embedding, InnerProduct):
         vectors: Tensor = self.item_table(items)
         if self.feature_weights is None:
             return vectors
-        return vectors + self.features(items) @ self.feature_weights
+        return vectors + self.features.embedded(items, self.feature_weights)
 
     def embeddings(self) -> Tensor:
         if self.feature_weights is None:
@@ -145,10 +147,6 @@ class SSEPT(SequenceNetwork, Embedding, InnerProduct):
         wanted = self._wanted_next(self._read(histories), self.user_table.weight.mean(dim=0))
         return F.pad(wanted, (0, 1), value=1)
 
-    def scorer(self) -> Scorer:
-        keys = self.keys()
-        return lambda histories, items: Factors(self.queries(histories), keys).scores(items)
-
     def _wanted_next(self, histories: Histories, mean_user: Tensor) -> Tensor:
         limit, dim, device = self.config.max_length, self.config.item_width, mean_user.device
         lengths = np.minimum(histories.lengths, limit)
@@ -172,7 +170,11 @@ class SSEPT(SequenceNetwork, Embedding, InnerProduct):
         known = (users != UNKNOWN)[:, None]
         return torch.where(known, self.user_table(users.clamp(min=0)), mean_user)
 
-    def influences(self, clicks: Histories, items: Tensor) -> Tensor:
+    def explainer(self) -> Explainer:
+        vectors = self.embeddings()
+        return partial(self._influences, vectors - vectors.mean(dim=0))
+
+    def _influences(self, vectors: Tensor, clicks: Histories, items: Tensor) -> Tensor:
         """Each click's own term in the item's score, less its term in the mean item's."""
         limit, rows = self.config.max_length, np.arange(len(clicks))
         lengths = np.minimum(clicks.lengths, limit)
@@ -180,8 +182,7 @@ class SSEPT(SequenceNetwork, Embedding, InnerProduct):
         windows = to_device(windows, self.device)
         users = self._user_vectors(windows.users, self.user_table.weight.mean(dim=0))
         terms = self.transformer.terms(self._inputs(windows, users), windows.lengths - 1)
-        vectors = self.embeddings()
-        found = (vectors[items] - vectors.mean(dim=0)) @ terms[..., : self.config.item_width].mT
+        found = vectors[items] @ terms[..., : self.config.item_width].mT
         # A history that is longer than the window has its oldest clicks left out.
         left_out = torch.from_numpy(clicks.lengths - lengths)
         positions = torch.arange(clicks.lengths.max()) - left_out[:, None]

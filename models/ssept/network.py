@@ -1,5 +1,6 @@
 """The causal transformer. B: users, L: positions, D: dim, H: heads."""
 
+from collections.abc import Sequence
 from typing import cast
 
 import torch
@@ -20,7 +21,8 @@ class Block(nn.Module):
         self.query = nn.Linear(dim, dim, bias=False)
         self.key_value = nn.Linear(dim, 2 * dim, bias=False)
         self.forward_norm = nn.LayerNorm(dim)
-        self.expand = nn.Linear(dim, dim)
+        self.expand = nn.Linear(dim, dim * (1 + config.gated))
+        self.gates = nn.Linear(dim, 2 * dim) if config.gated else None
         self.contract = nn.Linear(dim, dim)
 
     def forward(self, states: Tensor, bias: Tensor, only: Tensor | None) -> Tensor:
@@ -32,9 +34,16 @@ class Block(nn.Module):
             states, normed = states[rows, only, None], normed[rows, only, None]
             bias = bias[:, only, None].transpose(0, 1)  # [B, H, 1, L]
         attended = self._attend(self.query(normed), keys, values, bias)
-        states = states + dropout(attended, self.rate, self.training)
-        hidden = dropout(self.expand(self.forward_norm(states)).relu(), self.rate, self.training)
-        return states + dropout(self.contract(hidden), self.rate, self.training)
+        attention_gate, forward_gate = self._gates(states)
+        states = states + attention_gate * dropout(attended, self.rate, self.training)
+        hidden = self.expand(self.forward_norm(states))
+        hidden = hidden.relu() if self.gates is None else _swiglu(hidden)
+        hidden = self.contract(dropout(hidden, self.rate, self.training))
+        return states + forward_gate * dropout(hidden, self.rate, self.training)
+
+    def _gates(self, states: Tensor) -> Sequence[Tensor | float]:
+        """How much of each sublayer's output joins the states."""
+        return (1, 1) if self.gates is None else self.gates(states).sigmoid().chunk(2, dim=-1)
 
     def terms(self, states: Tensor, bias: Tensor, only: Tensor) -> Tensor:
         """[B, L, D]: what each position adds to the position `only`, before the feed-forward."""
@@ -46,6 +55,7 @@ class Block(nn.Module):
         logits = (keys * query[:, None]).sum(dim=-1) * keys.shape[-1] ** -0.5  # [B, L, H]
         attention = (logits + bias[:, only].permute(1, 2, 0)).softmax(dim=1)
         terms = (attention[..., None] * values).flatten(2)
+        terms *= self._gates(states[rows, only, None])[0]
         terms[rows, only] += states[rows, only]
         return terms
 
@@ -60,6 +70,11 @@ class Block(nn.Module):
             logits = (queries * queries.shape[-1] ** -0.5) @ keys.mT
             mixed = logits.add_(bias).softmax(-1) @ values
         return mixed.transpose(1, 2).flatten(2)
+
+
+def _swiglu(hidden: Tensor) -> Tensor:
+    gate, values = hidden.chunk(2, dim=-1)
+    return F.silu(gate) * values
 
 
 class Transformer(nn.Module):

@@ -1,171 +1,190 @@
 """Fitting the blend to what users went on to click. B: users, P: candidates.
 
-The count ranker learns from earlier windows, each counted as it stood at its start. The members
-have trained on those, so they are weighed against the ranker on the validation window alone.
+The ranker learns from earlier windows, each counted as it stood at its start. The base models have
+trained on those, so they are weighed against the ranker on the validation and test windows alone.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from models.base import Model
-from models.evaluation.evaluator import Evaluator
-from models.evaluation.metrics import ndcg
+from models.counts import counts
+from models.data.dataset import Dataset
 from models.evaluation.splits import Window
 from models.memory import return_freed_pages
 from models.parallel import in_threads, with_progress
-from models.ranking.config import MEMBERS
-from models.ranking.count_ranker import SHORTLIST
-from models.ranking.ranker import Blend
+from models.ranking.blend import Blend
+from models.ranking.config import BlendConfig
+from models.ranking.ranker import PRIOR, SHORTLIST
+from models.ranking.stored import Weights
 from models.training.calibration import calibrate
-from models.training.evidence import Evidence, counted_evidence, evidence_of, users_in
+from models.training.examples import ExampleMaker, Examples, at_start_of, users_in
 from models.training.linear import softmax_weights
+from models.training.mix import HeldOut, base_prior, fit_mix
 from models.training.trees import grow_trees
 
-USERS_A_WINDOW, VALIDATION_USERS = 1500, 3000
-FIRST_PASS_WINDOWS = 4
-EVENTS_AT_ONCE = 10_000_000  # windows that are counted side by side each hold a copy of the log
-ENOUGH_USERS, MIN_USERS_FOR_TREES = 8000, 500  # with a hit, summed over windows
-# The pull towards the starting weights, in users' worth of evidence.
-RANKER_STRENGTH = 5.0
-# The same for the mix, and as a share of the evidence: one window's users are not independent.
-MIX_STRENGTH, MIX_SHARE = 1.0, 0.02
-MIX_PRIOR = torch.tensor([0.2, 0.05, 0.0, 0.0, 0.8])  # the members, the trends and the ranker
-# The linear score's share and the trees'. The first stays unless another is clearly better.
-CHOICES = torch.tensor([[0.5, 0.5], [1.0, 0.0], [0.0, 1.0]])
-CLEARLY = 1.0  # standard errors
+USERS_A_PART, HELD_OUT_USERS = 1024, 10_000
+FIRST_PASS_USERS, MIN_USERS_FOR_TREES = 3000, 500  # with a hit
+FEWEST_WINDOWS = 3  # no window gives more than this part of `training_users`
+STRENGTH = 5.0  # the pull towards the starting weights, in users' worth of examples
 
 
 class BlendTrainer:
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
-        self.shortlists: list[Evidence] = []
+    def __init__(self, config: BlendConfig, seed: int, counter: counts.Counter) -> None:
+        self.blend, self.config, self.seed, self.counter = Blend(config), config, seed, counter
+        self.names: list[str] | None = None  # of the features
+        self.waiting: list[Examples] = []  # with all candidates, until there is a first pass
+        self.shortlists: list[Examples] = []
+        self.held_out: list[HeldOut] = []
         self.recall: dict[str, float] = {}
-        self.worth: dict[str, float] = {}
+        self.importance: dict[str, float] = {}
+        self._gains = torch.zeros(0)
+
+    def recounted(self, data: Dataset) -> Blend:
+        return self.blend.recounted(data, self.counter)
 
     @torch.no_grad()
-    def fit(self, blend: Blend, members: Mapping[str, Model], validation: Window) -> None:
-        evaluator = Evaluator(validation, VALIDATION_USERS)
-        latest = list(evidence_of(blend, members, evaluator, self.recall))
-        if not users_in(_with_a_hit(latest)):
-            return
-        windows = _earlier_evidence(blend, validation)
-        earlier = [each for _ in range(FIRST_PASS_WINDOWS) for each in next(windows, [])]
-        if users_in(earlier) < users_in(_with_a_hit(latest)) / 2:
+    def fit(self, base: Mapping[str, Model], validation: Window) -> Blend:
+        """The blend with the counts of the validation window's start."""
+        base = {name: base[name] for name in self.config.base_models(base)}
+        self.blend.base, rows = Weights(base_prior(base)), _shuffled(validation)
+        for window in self._earlier(validation) if len(rows) else ():
+            maker = ExampleMaker(self.recounted(at_start_of(window)), {}, window)
+            self._learn_from(maker, _shuffled(window), self.config.training_users // FEWEST_WINDOWS)
+            del maker, window
+            return_freed_pages()
+        blend = self.recounted(at_start_of(validation))
+        if self._users < min(len(rows), HELD_OUT_USERS) / 4:
             # A young log, or a split with no calendar: half the users stand in for earlier windows.
-            earlier += _with_a_hit(_counted(each.every_other(1)) for each in latest)
-            latest = [each.every_other(0) for each in latest]
-        prior = blend.prior().index_fill(0, torch.arange(len(MEMBERS)), 0)
-        blend.ranker.first_pass.set(softmax_weights(earlier, prior, RANKER_STRENGTH))
-        self._keep(blend, earlier)
-        del earlier
-        while (
-            users_in(self.shortlists) < ENOUGH_USERS and (more := next(windows, None)) is not None
-        ):
-            self._keep(blend, more)
-        self._fit_ranker(blend)
-        parts = [
-            each._replace(features=blend.ranker.parts(each.features, each.mask)) for each in latest
-        ]
-        _weigh(blend, latest, parts, _choice(parts) if blend.ranker.trees.is_grown else CHOICES[1])
-        calibrate(blend, latest, validation)
-        self.worth = _worth(blend, latest, parts)
-        self._keep(blend, map(_counted, latest))
+            stand_ins, rows = rows[1::2], rows[::2]
+            self._learn_from(
+                ExampleMaker(blend, {}, validation), stand_ins, self.config.training_users
+            )
+        if self._users:
+            self._fit_ranker()
+            self._weigh(blend, base, validation, rows)
+            calibrate(self.blend, blend, self.held_out, validation)
+        return self.blend.with_counts(blend.counts)
 
     @torch.no_grad()
-    def catch_up(self, blend: Blend, holdout: Blend, test: Window) -> None:
-        """Fit the ranker again, with the validation window and the test window as well."""
-        if self.shortlists and test.start_time is not None:
-            self._keep(blend, evidence_of(holdout, {}, Evaluator(test, VALIDATION_USERS)))
-            self._fit_ranker(blend)
+    def catch_up(self, holdout: Blend, base: Mapping[str, Model], test: Window) -> None:
+        """Weigh the base models on the test window too, and fit the ranker on all windows."""
+        if self.held_out and test.start_time is not None and len(test.rows):
+            base = {name: base[name] for name in self.blend.base.names}
+            self._weigh(holdout, base, test, _shuffled(test))
+            calibrate(self.blend, holdout, self.held_out, test)
+            self._fit_ranker()
 
-    def _keep(self, blend: Blend, evidence: Iterable[Evidence]) -> None:
-        first_pass = blend.ranker.first_pass
-        self.shortlists += _with_a_hit(
-            each.best(first_pass(each.features), SHORTLIST) for each in evidence
+    @property
+    def _users(self) -> int:
+        return users_in(self.waiting + self.shortlists)
+
+    def _earlier(self, validation: Window) -> Iterator[Window]:
+        """One window after another, back from the validation, until there are enough users."""
+        backs = range(1, self.config.windows + 1 if validation.start_time is not None else 0)
+        for back in with_progress(backs, len(backs), "Blend"):
+            window = validation.earlier(back * self.config.horizon_days)
+            if (
+                self._users >= self.config.training_users
+                or not window.before.histories.clicked.any()
+            ):
+                return
+            if len(window.rows):
+                yield window
+
+    def _learn_from(self, maker: ExampleMaker, rows: np.ndarray, most: int) -> None:
+        """Keep the examples of the first of these rows, up to about `most` users with a hit."""
+
+        def examples(part: np.ndarray) -> list[Examples]:
+            found = []
+            for each in maker(part, self.names):
+                self.names = each.names
+                found += self._kept(each.examples)
+            return found
+
+        enough = self._users + most
+        for start in range(0, len(rows), 2 * USERS_A_PART):
+            parts = _parts(rows[start : start + 2 * USERS_A_PART])
+            found = [each for part in in_threads(examples, parts) for each in part]
+            (self.shortlists if self.shortlists else self.waiting).extend(found)
+            if users_in(self.waiting) >= FIRST_PASS_USERS:
+                self._fit_first_pass()
+            if self._users >= enough:
+                return
+
+    def _kept(self, examples: Examples) -> list[Examples]:
+        """The users who have a hit; once there is a first pass, in their shortlist."""
+        if self.shortlists:
+            examples = examples.best(self.blend.ranker.first_pass(examples.features), SHORTLIST)
+        return [examples.with_a_hit()] if examples.hits.any() else []
+
+    def _fit_first_pass(self) -> None:
+        assert self.names
+        prior = torch.tensor([PRIOR.get(name, 0.0) for name in self.names])
+        first_pass = Weights.of(self.names, softmax_weights(self.waiting, prior, STRENGTH))
+        self.blend.ranker.first_pass = first_pass
+        shortlists = [each.best(first_pass(each.features), SHORTLIST) for each in self.waiting]
+        self.waiting, self.shortlists = [], [each.with_a_hit() for each in shortlists]
+
+    def _fit_ranker(self) -> None:
+        if self.waiting:
+            self._fit_first_pass()
+        ranker, names = self.blend.ranker, self.blend.ranker.first_pass.names
+        linear = softmax_weights(self.shortlists, ranker.first_pass.vector, STRENGTH)
+        ranker.linear = Weights.of(names, linear)
+        is_wanted = not self.held_out or ranker.mix.by_name()["trees"]
+        if is_wanted and self._users >= MIN_USERS_FOR_TREES:
+            ranker.trees, self._gains = grow_trees(self.shortlists, self.seed)
+
+    def _weigh(
+        self, counted: Blend, base: Mapping[str, Model], window: Window, rows: np.ndarray
+    ) -> None:
+        """Fit the mix on a window that neither the ranker nor the base models have learned from."""
+        counted = counted.with_counts(counted.counts)
+        counted.base, rows = Weights(base_prior(base)), rows[:HELD_OUT_USERS]
+        hold_out = partial(self._hold_out, ExampleMaker(counted, base, window))
+        recall = Counter[str]()
+        for part in in_threads(hold_out, _parts(rows)):
+            for held_out, kept, found in part:
+                self.held_out.append(held_out)
+                self.shortlists += kept
+                recall.update(found)
+        self.recall = {name: float(total / len(rows)) for name, total in recall.items()}
+        fit_mix(self.blend, list(base), self.held_out)
+        self.importance = self._importance()
+
+    def _hold_out(
+        self, maker: ExampleMaker, rows: np.ndarray
+    ) -> list[tuple[HeldOut, list[Examples], Counter[str]]]:
+        found = []
+        for examples, _, base_scores, activity, recall in maker(rows, self.names):
+            parts = self.blend.ranker.parts(examples.features, examples.mask)
+            scores = examples._replace(features=torch.dstack([parts, base_scores]))
+            found.append((HeldOut(scores, activity), self._kept(examples), recall))
+        return found
+
+    def _importance(self) -> dict[str, float]:
+        """Each feature's and base model's share of the scores' spread; the trees' goes by gain."""
+        ranker, base = self.blend.ranker, self.blend.base
+        spreads = torch.stack([each.scores.spread() for each in self.held_out]).sum(dim=0)
+        linear, trees, _, *of_base = torch.cat([ranker.mix.vector, base.vector]).abs() * spreads
+        of_features = torch.stack([each.spread() for each in self.shortlists[-16:]]).sum(dim=0)
+        shares = linear * torch.nn.functional.normalize(
+            ranker.linear.vector.abs() * of_features, 1, 0
         )
-
-    def _fit_ranker(self, blend: Blend) -> None:
-        ranker = blend.ranker
-        ranker.linear.set(
-            softmax_weights(self.shortlists, ranker.first_pass.vector(), RANKER_STRENGTH)
-        )
-        is_wanted = not ranker.mix.any() or ranker.mix[1]
-        if is_wanted and users_in(self.shortlists) >= MIN_USERS_FOR_TREES:
-            ranker.trees.set(grow_trees(self.shortlists, blend.names, len(MEMBERS), self.seed))
+        if ranker.trees.is_grown:
+            shares += trees * torch.nn.functional.normalize(self._gains, 1, 0)
+        shares = torch.nn.functional.normalize(torch.cat([shares, torch.tensor(of_base)]), 1, 0)
+        return dict(zip([*ranker.names, *base.names], shares.tolist(), strict=True))
 
 
-def _earlier_evidence(blend: Blend, validation: Window) -> Iterator[list[Evidence]]:
-    """One window after another, back from the validation."""
-
-    def evidence(back: int) -> list[Evidence] | None:
-        window = validation.earlier(back * blend.config.horizon_days)
-        if not window.before.histories.clicked.any():
-            return None
-        return _with_a_hit(counted_evidence(blend.config, window, USERS_A_WINDOW))
-
-    backs = range(1, blend.config.windows + 1 if validation.start_time is not None else 0)
-    room = max(EVENTS_AT_ONCE // max(len(validation.data.histories.items), 1), 1)
-    step = min(torch.get_num_threads(), room, FIRST_PASS_WINDOWS)
-    starts = range(0, len(backs), step)
-    for start in with_progress(starts, len(starts), "Blend"):
-        found = in_threads(evidence, backs[start : start + step])
-        return_freed_pages()  # what is kept of each window pins the pages around it
-        yield from (each for each in found if each is not None)
+def _shuffled(window: Window) -> np.ndarray:
+    return np.random.default_rng(0).permutation(window.rows)
 
 
-def _with_a_hit(evidence: Iterable[Evidence]) -> list[Evidence]:
-    return [each.with_a_hit() for each in evidence if each.hits.any()]
-
-
-def _counted(evidence: Evidence) -> Evidence:
-    """Without the members' scores."""
-    return evidence._replace(
-        features=evidence.features.index_fill(2, torch.arange(len(MEMBERS)), 0)
-    )
-
-
-def _choice(parts: list[Evidence]) -> Tensor:
-    def per_user(choice: Tensor) -> np.ndarray:
-        lists = (each.best(each.features @ choice, 10) for each in parts)
-        return np.concatenate([ndcg(each.hits.numpy(), each.clicked.numpy()) for each in lists])
-
-    usual, *others = map(per_user, CHOICES)
-    leads = [(e - usual).mean() - CLEARLY * (e - usual).std() / len(usual) ** 0.5 for e in others]
-    return CHOICES[np.argmax([0, *leads])]
-
-
-def _weigh(blend: Blend, latest: list[Evidence], parts: list[Evidence], choice: Tensor) -> None:
-    """The members hold popularity too, so the trends are free to make room for them."""
-    alone, first = torch.eye(len(blend.names)), len(MEMBERS)
-    trends = alone[[name.startswith("trend") for name in blend.names]].mean(dim=0)
-    sums = torch.cat([alone[:first], trends[None]])
-    mixed = [
-        each._replace(
-            features=torch.cat([each.features @ sums.T, part.features @ choice[:, None]], 2)
-        )
-        for each, part in zip(latest, parts, strict=True)
-    ]
-    is_member = torch.stack([each.spread()[:first] for each in mixed]).any(dim=0)
-    prior = torch.cat([MIX_PRIOR[:first] * is_member, MIX_PRIOR[first:]])
-    strength = max(MIX_STRENGTH, MIX_SHARE * sum(float(each.gains.sum()) for each in mixed))
-    weights = softmax_weights(mixed, prior, strength)
-    blend.weights.set(weights[:-1] @ sums)
-    blend.ranker.mix.copy_(weights[-1] * choice)
-
-
-def _worth(blend: Blend, latest: list[Evidence], parts: list[Evidence]) -> dict[str, float]:
-    """Each feature's share of the scores' spread; the trees' is shared out by gain."""
-    of_features, of_parts = (
-        torch.stack([e.spread() for e in each]).sum(0) for each in (latest, parts)
-    )
-    ranker = blend.ranker
-    worth = (blend.weights.vector() + ranker.mix[0] * ranker.linear.vector()).abs() * of_features
-    if ranker.trees.is_grown:
-        gain = torch.from_numpy(ranker.trees.booster.feature_importance("gain")).float()
-        worth[len(MEMBERS) :] += (
-            ranker.mix[1].abs() * of_parts[1] * gain / gain.sum().clamp(min=1e-9)
-        )
-    return dict(zip(blend.names, (worth / worth.sum().clamp(min=1e-9)).tolist(), strict=True))
+def _parts(rows: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(rows, max(len(rows) // USERS_A_PART, min(len(rows), 2)))

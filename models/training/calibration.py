@@ -1,36 +1,37 @@
-"""Fitting the blend's calibration on a window that its ranker has not learned from."""
+"""Fitting the blend's calibration on windows that its ranker had not learned from."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from models.evaluation.splits import Window
-from models.features.activity import Activity
+from models.ranking.blend import Blend
 from models.ranking.calibration import OF_USER, log_shares, of_user
-from models.ranking.ranker import Blend
-from models.training.evidence import Evidence
+from models.ranking.stored import Weights
 from models.training.linear import logistic_weights
+from models.training.mix import HeldOut
 
 MAX_USERS = 100_000
 LISTED = 50  # the chances that matter are those of each user's best candidates
 STRENGTH, MIN_SLOPE = 0.5, 0.05
 
 
-def calibrate(blend: Blend, evidence: list[Evidence], window: Window) -> None:
-    """`evidence` is of the users who clicked in the window."""
-    blend.calibration.returns.set(_returns(blend, window))
-    columns = [blend.names.index(name) for name in Activity.names]
-    rows, hits = [], []
-    for each in evidence:
-        shares = log_shares(blend.scores(each.features, each.mask), each.mask)
-        user = of_user(each.features[:, 0, columns])[:, None].expand(-1, shares.shape[1], -1)
-        best = each._replace(features=torch.cat([shares[..., None], user], 2)).best(shares, LISTED)
+def calibrate(blend: Blend, counted: Blend, held_out: list[HeldOut], window: Window) -> None:
+    """`held_out` is of users who clicked, and `counted` has the counts of the window's start."""
+    mix, rows, hits = torch.cat([blend.ranker.mix.vector, blend.base.vector]), [], []
+    for scores, activity in held_out:
+        shares = log_shares(scores.features @ mix, scores.mask)
+        user = of_user(activity)[:, None].expand(-1, shares.shape[1], -1)
+        best = scores._replace(features=torch.dstack([shares, user])).best(shares, LISTED)
         rows.append(best.features[best.mask])
         hits.append(best.hits[best.mask])
+    if not torch.cat(hits).any():
+        return
     prior = torch.eye(1 + len(OF_USER))[0]
     weights = logistic_weights(torch.cat(rows), torch.cat(hits), prior, STRENGTH)
     blend.calibration.slope.fill_(weights[0].clamp(min=MIN_SLOPE))
-    blend.calibration.appetite.set(weights[1:])
+    blend.calibration.appetite = Weights.of(OF_USER, weights[1:])
+    blend.calibration.returns = Weights.of(OF_USER, _returns(counted, window))
 
 
 def _returns(blend: Blend, window: Window) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.training.evidence import Evidence
+from models.training.examples import Examples
 
 MAX_STEPS, ENOUGH = 25, 1e-4
 
@@ -14,12 +14,12 @@ MAX_STEPS, ENOUGH = 25, 1e-4
 Loss = Callable[[Tensor], tuple[Tensor, Callable[[], tuple[Tensor, Tensor]]]]
 
 
-def softmax_weights(evidence: Sequence[Evidence], prior: Tensor, strength: float) -> Tensor:
+def softmax_weights(examples: Sequence[Examples], prior: Tensor, strength: float) -> Tensor:
     """The weights under which the hits are likeliest among each user's candidates.
 
-    `strength` pulls towards the `prior`, in users' worth of evidence.
+    `strength` pulls towards the `prior`, in users' worth of examples.
     """
-    batches = [each for each in map(Evidence.with_a_hit, evidence) if len(each.mask)]
+    batches = [each for each in map(Examples.with_a_hit, examples) if len(each.mask)]
 
     def loss(weights: Tensor) -> tuple[Tensor, Callable[[], tuple[Tensor, Tensor]]]:
         logs = [(b.features @ weights).masked_fill(~b.mask, -1e9).log_softmax(1) for b in batches]
@@ -28,13 +28,13 @@ def softmax_weights(evidence: Sequence[Evidence], prior: Tensor, strength: float
             gradient, hessian = torch.zeros_like(weights), torch.zeros(len(prior), len(prior))
             for batch, chances in zip(batches, map(torch.exp, logs), strict=True):
                 centred = (batch.features - chances[:, None] @ batch.features).flatten(0, 1)
-                spread = centred * (chances * batch.gains.sum(1, True)).sqrt().view(-1, 1)
-                gradient -= batch.gains.flatten() @ centred
+                spread = centred * (chances * batch.labels.sum(1, True)).sqrt().view(-1, 1)
+                gradient -= batch.labels.flatten() @ centred
                 hessian += spread.T @ spread
             return gradient, hessian
 
         return -torch.stack(
-            [(b.gains * each).sum() for b, each in zip(batches, logs, strict=True)]
+            [(b.labels * each).sum() for b, each in zip(batches, logs, strict=True)]
         ).sum(), slopes
 
     return _minimised(loss, prior, strength) if batches else prior

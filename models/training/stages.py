@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from models.data.histories import Histories
 from models.errors import ModelError
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import Split, Window
-from models.ranking.ranker import Blend
+from models.ranking.config import BlendConfig
 from models.ranking.recommender import Recommender
 from models.ranking.rules import Policy
 from models.registry import FALLBACK, MODELS, model_class
@@ -36,7 +36,7 @@ class Stage:
     model: Model
     curve: list[Metrics]
     epochs: int  # of the weights that were kept
-    blend_trainer: BlendTrainer | None = None  # in a blend's `fit`: what that found
+    blend_trainer: BlendTrainer | None = None  # a blend's, with what it has found so far
 
 
 class WarmStart(NamedTuple):
@@ -52,29 +52,29 @@ def train_stages(
     config: ModelConfig,
     split: Split,
     options: TrainingOptions,
-    members: Mapping[str, Model] | None = None,
+    base: Callable[[str], Mapping[str, Model]] = lambda stage: {},
     warm: WarmStart | None = None,
 ) -> Iterator[Stage]:
     """Yield `fit` (up to the validation), `holdout` (up to the test) and `served` (all).
 
-    `members` are the `fit` stages of the models that a blend weighs.
+    `base` gives a stage of the models that this one weighs.
     """
     if warm:
         yield from _warm_stages(warm, split, options)
         return
-    stage = fit(name, config, split.validation, options, members)
+    stage = fit(name, config, split.validation, options, base("fit"))
     settled_epochs, events = stage.epochs, split.validation.first.sum()
-    blend_trainer = stage.blend_trainer
     yield stage
+    if trainer := stage.blend_trainer:
+        yield Stage("holdout", holdout := trainer.recounted(split.test.before), [], 0)
+        trainer.catch_up(holdout, base("holdout"), split.test)
+        yield Stage("served", trainer.recounted(split.test.data), [], 0, trainer)
+        return
     for stage_name, data in (("holdout", split.test.before), ("served", split.test.data)):
         new_share, events = 1 - events / len(data.histories.items), len(data.histories.items)
-        last = stage.model
-        model, data = _grown(last, data, options)
+        model, data = _grown(stage.model, data, options)
         settings = _continued(stage_name, model, settled_epochs, new_share)
-        stage = _train(stage_name, model, settings, data, options)
-        if stage_name == "served" and blend_trainer:
-            blend_trainer.catch_up(cast(Blend, model), cast(Blend, last), split.test)
-        yield stage
+        yield (stage := _train(stage_name, model, settings, data, options))
 
 
 def _warm_stages(warm: WarmStart, split: Split, options: TrainingOptions) -> Iterator[Stage]:
@@ -122,7 +122,7 @@ def fit(
     config: ModelConfig,
     validation: Window,
     options: TrainingOptions,
-    members: Mapping[str, Model] | None = None,
+    base: Mapping[str, Model] | None = None,
 ) -> Stage:
     """Train from nothing on what precedes the validation window, and stop early on that window."""
     data = validation.before.continuing()
@@ -132,14 +132,12 @@ def fit(
             "Check clicks.threshold, or lower evaluation.days."
         )
     config = config.sized_for(size_of(validation)._replace(on_gpu=options.device.type == "cuda"))
+    if isinstance(config, BlendConfig):
+        trainer = BlendTrainer(config, options.seed, options.counter)
+        return Stage("fit", trainer.fit(base or {}, validation), [], 0, trainer)
     torch.manual_seed(options.seed)
     model = model_class(name)(config, data.users, data.items)
-    stage = _train("fit", model, config, data, options, validation)
-    if members and isinstance(model, Blend):
-        trainer = BlendTrainer(options.seed)
-        trainer.fit(model, members, validation)
-        return replace(stage, blend_trainer=trainer)
-    return stage
+    return _train("fit", model, config, data, options, validation)
 
 
 def size_of(validation: Window) -> DataSize:

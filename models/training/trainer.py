@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from models.base import Epochs, Network
 from models.config import TrainingConfig
+from models.counts.counts import Counter, count_data
 from models.data.histories import Histories
 from models.device import has_bfloat16, to_device
 from models.errors import NotFiniteError
@@ -42,6 +43,7 @@ class TrainingOptions:
     checkpoints: Path | None = None  # a folder that belongs to this data and config alone
     on_checkpoint: Callable[[], None] = lambda: None
     show_progress: bool = False
+    counter: Counter = count_data
     on_epoch: Callable[[str, Metrics], None] = lambda stage, metrics: None
 
 
@@ -137,7 +139,7 @@ class Trainer:
 
     def _train_epoch(self, steps: int, batches: Any, bar: "tqdm[Any]") -> Metrics:
         started, device = time.perf_counter(), self.options.device
-        steps = min(from_all_ranks(steps))
+        steps = math.ceil(min(from_all_ranks(steps)) * self.config.epoch_share)
         self.network.train()
         total = torch.zeros((), device=device)  # read once an epoch: reading waits for the GPU
         for step, batch in enumerate(islice(batches, steps), start=1):

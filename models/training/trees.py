@@ -1,23 +1,24 @@
-"""Growing LightGBM's trees on a softmax over each user's candidates."""
+"""Growing trees with LightGBM, on a softmax over each user's candidates."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from models.training.evidence import Evidence
+from models.ranking.trees import Trees
+from models.training.examples import Examples, users_in
 
-if TYPE_CHECKING:
-    from lightgbm import Booster
-
-ROUNDS = 120
+ROUNDS, LEAVES = 120, 31
+ROWS = 700_000  # beyond this many, each user keeps only a sample of their other candidates
 SETTINGS = {
     "learning_rate": 0.1,
-    "num_leaves": 31,
+    "num_leaves": LEAVES,
     "min_data_in_leaf": 100,
     "feature_fraction": 0.3,
     "lambda_l2": 10,
     "max_bin": 63,
+    "use_missing": False,
     "bin_construct_sample_cnt": 30_000,  # sorting more rows, for so few bins, is time lost
     "feature_pre_filter": False,  # with it, a log whose features are all constant is an error
     "force_col_wise": True,
@@ -26,26 +27,34 @@ SETTINGS = {
 }
 
 
-def grow_trees(evidence: list[Evidence], names: list[str], first: int, seed: int) -> "Booster":
-    """On the features from `first` on. Scores are log-odds, as the linear ranker's are."""
-    import lightgbm
+def grow_trees(examples: list[Examples], seed: int) -> tuple[Trees, Tensor]:
+    """Trees whose scores are log-odds, as the linear ranker's are, and each feature's gain."""
+    import lightgbm  # it is slow to import, and only training needs it
 
-    counts = torch.cat([each.mask.sum(dim=1) for each in evidence]).numpy()
-    users, starts = np.repeat(np.arange(len(counts)), counts), counts.cumsum() - counts
-    gains = torch.cat([each.gains[each.mask] for each in evidence]).numpy()
-    totals = np.bincount(users, gains)[users]
+    generator, each_user = torch.Generator().manual_seed(seed), max(ROWS / users_in(examples), 20)
+    rows, labels, offsets, counts = [], [], [], []
+    for each in examples:
+        chance = min(each_user / each.mask.shape[1], 1)
+        kept = each.hits | each.mask & (torch.rand(each.mask.shape, generator=generator) < chance)
+        rows.append(each.features[kept].numpy())
+        labels.append(each.labels[kept])
+        offsets.append(~each.hits[kept] * -np.log(chance))  # a sampled one stands for several
+        counts.append(kept.sum(dim=1))
+    gains, offset, sizes = (torch.cat(each).numpy() for each in (labels, offsets, counts))
+    starts = sizes.cumsum() - sizes
+    totals = np.add.reduceat(gains, starts).repeat(sizes)
 
     def slopes(scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-        odds = np.exp(scores - np.maximum.reduceat(scores, starts)[users])
-        chances = odds / np.add.reduceat(odds, starts)[users]
+        scores = scores.astype(np.float32) + offset
+        odds = np.exp(scores - np.maximum.reduceat(scores, starts).repeat(sizes))
+        chances = odds / np.add.reduceat(odds, starts).repeat(sizes)
         return totals * chances - gains, totals * chances * (1 - chances)
 
-    rows = torch.cat([each.features[..., first:][each.mask] for each in evidence]).numpy()
     settings = SETTINGS | {
         "objective": slopes,
         "seed": seed,
         "num_threads": torch.get_num_threads(),
     }
-    return lightgbm.train(
-        settings, lightgbm.Dataset(rows, gains, feature_name=names[first:]), ROUNDS
-    )
+    booster = lightgbm.train(settings, lightgbm.Dataset(np.concatenate(rows), gains), ROUNDS)
+    importance = torch.from_numpy(booster.feature_importance("gain")).float()
+    return Trees.of(booster.dump_model(), LEAVES - 1), importance

@@ -10,6 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from models.own.config import OwnConfig
 from pipeline.config.encodings import decoded
 from pipeline.config.schema import Config
 from pipeline.errors import InputError
@@ -98,7 +99,13 @@ def _explain(error: ErrorDetails) -> str:
         keys.append(str(part))
         known = list(section.model_fields)
         field = section.model_fields.get(str(part))
-        section = _section_in(field.annotation) if field else None
+        section = (
+            _section_in(field.annotation)
+            if field
+            else OwnConfig
+            if keys[:-1] == ["models"]
+            else None
+        )
     key = ".".join(keys)
     if error["type"] == "extra_forbidden":
         close = get_close_matches(keys[-1].lower(), known, n=1)

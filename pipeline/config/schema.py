@@ -1,12 +1,15 @@
 """Every config key, with its type, default and meaning. `make docs` copies them to the manual."""
 
 import os
+import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
     AfterValidator,
+    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -18,6 +21,7 @@ from pydantic import (
 )
 
 from models.config import ModelConfig, Probability, TrainingConfig
+from models.own.config import OwnConfig
 from models.ranking.config import supports_discovery
 from models.registry import BLEND, FALLBACK, MODELS
 from pipeline.config.gates import Gates
@@ -28,6 +32,8 @@ from pipeline.config.services import Airflow, Alerts, MLflow, ServingStore, Spar
 from pipeline.config.sources import Edges, Events, Items, Users
 
 DEFAULT_MODELS = ("ssept", "purs")
+# Labels that stand beside the models' names, in a backtest, a comparison or the blend's weights.
+RESERVED_NAMES = ("own", "champion", "challenger", "linear", "trees", "trends")
 SOURCES = ("events", "items", "users", "item_edges", "user_edges")
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", coerce_numbers_to_str=True)]
@@ -132,8 +138,32 @@ class Status(Section):
     """`status` exits 3 when `live` is older."""
 
 
+class _OwnModels(Section):
+    """Any name but nightrec's own is of a model with a `class`."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, OwnConfig] = Field(init=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_are_usable(cls, given: Any) -> Any:
+        for name in given.keys() - MODELS.keys() if isinstance(given, dict) else ():
+            if not (isinstance(given[name], dict) and "class" in given[name]):
+                close = get_close_matches(str(name).lower(), MODELS, n=1)
+                hint = f'Did you mean "{close[0]}"?' if close else f"Known: {', '.join(MODELS)}."
+                raise ValueError(
+                    f'unknown key "models.{name}". {hint} A model of your own needs a class'
+                )
+            if not re.fullmatch("[a-z][a-z0-9_]*", str(name)) or name in RESERVED_NAMES:
+                raise ValueError(
+                    f'"{name}" cannot name a model; use small letters, digits and underscores, '
+                    f"and none of {', '.join(RESERVED_NAMES)}"
+                )
+        return given
+
+
 _model_fields: dict[str, Any] = {name: (entry.config, None) for name, entry in MODELS.items()}
-Models = create_model("Models", __base__=Section, **_model_fields)
+Models = create_model("Models", __base__=_OwnModels, **_model_fields)
 
 
 def _known_home(home: str) -> str:
@@ -281,7 +311,9 @@ class Config(Section):
 
     @property
     def model_settings(self) -> dict[str, ModelConfig]:
-        return {name: settings for name in MODELS if (settings := getattr(self.models, name))}
+        """In an order to train them in."""
+        given = {name: settings for name, settings in self.models if settings}  # type: ignore[attr-defined]
+        return {name: given[name] for name in sorted(given, key=lambda name: name == BLEND)}
 
     @property
     def served_models(self) -> list[str]:

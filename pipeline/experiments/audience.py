@@ -3,7 +3,7 @@
 import pyarrow as pa
 from pyspark.sql import functions as F
 
-from models.artifacts import ids_of
+from models.data.files import ids_of
 from models.ranking.rules import Policy
 from pipeline.errors import InputError
 from pipeline.project import Project

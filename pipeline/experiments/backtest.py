@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from models.ranking.variants import for_products
 from models.registry import FALLBACK
 from models.training.stages import train_stages
 from models.training.trainer import TrainingOptions
+from pipeline.config.own_models import own_model_digest
 from pipeline.errors import InputError
 from pipeline.experiments.setup import stored_model
 from pipeline.night import run_undated_steps
@@ -29,6 +31,7 @@ from pipeline.runs.fingerprints import fingerprint
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.memory import release_memory
 from pipeline.runtime.places import Mirror
+from pipeline.runtime.storage import Storage
 from pipeline.scoring.policy import todays_policy
 from pipeline.scoring.products import products_of
 from pipeline.scoring.training_data import (
@@ -142,8 +145,10 @@ def _trained(night: Night, past: Dataset, content: str) -> dict[str, Model]:
     keys: dict[str, str] = {}
     data = content, Sequences.version, config.clicks, config.timezone, snapshots_content(project)
     for step in Train.instances(config):
-        name, members = step.model, {each: keys[each] for each in step.needs_models(config)}
-        digest = fingerprint(data, step.version, step.inputs(night), members)
+        name, base_keys = step.model, {each: keys[each] for each in step.needs_models(config)}
+        digest = fingerprint(
+            data, step.version, step.inputs(night), base_keys, own_model_digest(config, name)
+        )
         keys[name] = key = night.key("backtest", f"{name}-{digest}")
         with project.locks.hold(f"{night.date}-backtest"), storage.scratch() as scratch:
             if storage.read_json(f"{key}/training.json"):
@@ -158,11 +163,16 @@ def _trained(night: Night, past: Dataset, content: str) -> dict[str, Model]:
                 on_checkpoint=folder.push,
                 show_progress=True,
             )
-            fitted = {m: stored_model(storage, f"{at}/fit") for m, at in members.items()}
-            fit, _, served = train_stages(name, config.model_settings[name], split, options, fitted)
-            save_model(name, fit.model, folder.path / "fit")
+            settings, base = config.model_settings[name], partial(_stage_of, storage, base_keys)
+            fit, holdout, served = train_stages(name, settings, split, options, base)
+            for stage in (fit, holdout):
+                save_model(name, stage.model.with_counts(None), folder.path / stage.name)
             save_model(name, with_catalogue(project, served.model), folder.path / "served")
             folder.push()
             storage.write_json(f"{key}/training.json", {"format": 1, "curve": fit.curve})
             storage.delete(f"{key}/checkpoints")
-    return {name: stored_model(storage, f"{key}/served") for name, key in keys.items()}
+    return _stage_of(storage, keys, "served")
+
+
+def _stage_of(storage: Storage, keys: dict[str, str], stage: str) -> dict[str, Model]:
+    return {name: stored_model(storage, f"{key}/{stage}") for name, key in keys.items()}

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import mlflow
@@ -15,6 +16,7 @@ from models.purs.config import ABLATIONS
 from models.ranking.recommender import Recommender
 from models.registry import FALLBACK, dependencies
 from models.training.stages import train_stages
+from pipeline.config.own_models import own_model_digest
 from pipeline.errors import InputError
 from pipeline.experiments.setup import Setup, changed, stored_model
 from pipeline.experiments.summary import Measurement, write_summary
@@ -59,7 +61,7 @@ class _Seed:
     seed: int
 
     def measure(self, label: str, name: str, config: ModelConfig) -> Measurement:
-        setup, through_purs = self.setup, "purs" in config.members(self.studied)
+        setup, through_purs = self.setup, "purs" in config.base_models(self.studied)
         serendipity = setup.config.publish.serendipity if through_purs else 0
         others = dependencies(name, config, self.studied)[1:]
         needed = {name: config} | {each: setup.settings_of(each) for each in others}
@@ -76,11 +78,18 @@ class _Seed:
         return Measurement.model_validate(setup.storage.read_json(key))
 
     def _digest(self, name: str, config: ModelConfig) -> str:
-        members = [self._digest(m, self.setup.settings_of(m)) for m in config.members(self.studied)]
-        return self.setup.key(name, config.model_dump(exclude_unset=True), self.seed, members)
+        base = [
+            self._digest(m, self.setup.settings_of(m))
+            for m in config.base_models(sorted(self.studied))
+        ]
+        code = own_model_digest(self.setup.config, name)
+        return self.setup.key(name, config.model_dump(exclude_unset=True), self.seed, base, code)
 
     def _load(self, name: str, config: ModelConfig, stage: str) -> Model:
         return stored_model(self.setup.storage, f"{self._train(name, config)}/{stage}")
+
+    def _load_all(self, names: list[str], stage: str) -> dict[str, Model]:
+        return {name: self._load(name, self.setup.settings_of(name), stage) for name in names}
 
     def _train(self, name: str, config: ModelConfig) -> str:
         """Train the model unless that has been done, and return the key of its stages' folder."""
@@ -93,13 +102,13 @@ class _Seed:
             if not setup.storage.read_json(f"{key}/training.json"):
                 folder, names = (
                     Mirror(setup.storage.path(key), scratch),
-                    config.members(self.studied),
+                    config.base_models(sorted(self.studied)),
                 )
-                members = {each: self._load(each, setup.settings_of(each), "fit") for each in names}
+                base = partial(self._load_all, names)
                 options = setup.options(
                     self.seed, checkpoints=folder.path / "checkpoints", on_checkpoint=folder.push
                 )
-                all_stages = train_stages(name, config, setup.split, options, members)
+                all_stages = train_stages(name, config, setup.split, options, base)
                 stages = list(islice(all_stages, 2))  # a study serves nothing
                 for stage in stages:
                     save_model(name, stage.model, folder.path / stage.name)

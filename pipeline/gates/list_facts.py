@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from models.artifacts import ids_of
+from models.data.files import ids_of
 from models.data.products import is_product
 from models.ranking.rules import MAIN, Policy
 from pipeline.config import Config

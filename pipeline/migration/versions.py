@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from models.registry import BLEND
 from pipeline.migration.lineage import restated
-from pipeline.migration.weights import convert_stage
+from pipeline.migration.weights import convert_stage, keep_and_convert
 from pipeline.project import Project
 from pipeline.releases.erased_users import follow_erasures
 from pipeline.releases.portable import LOADER, copy_into, portable_code
@@ -17,11 +19,13 @@ from pipeline.releases.registration import mark_moved
 from pipeline.releases.registry import BUNDLE, Registry
 from pipeline.releases.stored_bundle import StoredBundle
 from pipeline.runs.context import Night
-from pipeline.runs.results import TrainResult
+from pipeline.runs.fingerprints import files_fingerprint
+from pipeline.runtime.places import fetched
 from pipeline.scoring.bundle import FORMAT
 
 CODE = "code"
-RAW_LOADER = Path(__file__).with_name("raw_scores.py")
+RELEASED_LOADER = Path(__file__).with_name("released_loader.py")
+FORMAT_1_PACKAGES = ("models", "pipeline")
 # What the manifests of earlier formats leave unsaid. Format 1 held copies of its dependencies.
 IMPLIED: dict[str, Any] = {
     "timezone": "UTC",
@@ -48,22 +52,55 @@ def migrate(project: Project) -> bool:
 
 
 def _migrate_version(project: Project, location: str, todays: Path) -> None:
+    root = get_artifact_repository(location.removesuffix(f"/{BUNDLE}"))
     with project.storage.scratch() as scratch:
         bundle = StoredBundle(location, scratch)
-        if (old := bundle.manifest.get("format", FORMAT)) >= FORMAT:  # a damaged one stays so
-            return
-        bundle.rewrite(convert_stage)
-        root = get_artifact_repository(location.removesuffix(f"/{BUNDLE}"))
-        if root.list_artifacts(CODE):
-            root.delete_artifacts(CODE)
-        root.log_artifacts(str(todays))
-        if old == 1:
-            (package,) = (todays / CODE).glob("nightrec_*")
-            copy_into(package.name, RAW_LOADER, scratch / LOADER.name)
-            root.log_artifact(str(scratch / LOADER.name))
-        lineage = restated(project, bundle.manifest["model"], bundle.manifest["lineage"])
-        bundle.manifest = IMPLIED | bundle.manifest | {"format": FORMAT, "lineage": lineage}
-        bundle.store_manifest()
+        if (old := bundle.manifest.get("format", FORMAT)) < FORMAT:  # a damaged one stays so
+            is_blend = bundle.manifest["model"] == BLEND
+            bundle.rewrite(keep_and_convert if is_blend else convert_stage)
+            changes = _keep_released_code(root, old, todays, scratch) if is_blend else {}
+            if not is_blend and root.list_artifacts(CODE):
+                root.delete_artifacts(CODE)
+            root.log_artifacts(str(todays))
+            if is_blend:
+                copy_into(_package_in(todays), RELEASED_LOADER, scratch / LOADER.name)
+                root.log_artifact(str(scratch / LOADER.name))
+            lineage = restated(project, bundle.manifest["model"], bundle.manifest["lineage"])
+            changes |= {"format": FORMAT, "lineage": lineage}
+            bundle.manifest = IMPLIED | bundle.manifest | changes
+            bundle.store_manifest()
+    for left in (each.path for each in root.list_artifacts(CODE)):
+        if Path(left).name in FORMAT_1_PACKAGES:
+            root.delete_artifacts(left)
+
+
+def _keep_released_code(
+    root: ArtifactRepository, old: int, todays: Path, scratch: Path
+) -> dict[str, Any]:
+    """Today's features are not an old blend's, so it predicts with the code that it came with.
+
+    Returns what its manifest must say. With no `content`, a night always gives it counts anew.
+    """
+    (scratch / "old").mkdir()
+    code = Path(root.download_artifacts(CODE, str(scratch / "old")))
+    if old == 1:  # its packages had the names that today's have
+        sources = [path for name in FORMAT_1_PACKAGES for path in (code / name).rglob("*.py")]
+        package = f"nightrec_{files_fingerprint(sources)}"
+        for source in sources:
+            copy_into(package, source, copy := scratch / package / source.relative_to(code))
+            copy.write_text(
+                copy.read_text("utf-8").replace('"models.', f'"{package}.models.'), "utf-8"
+            )
+        root.log_artifacts(str(scratch / package), f"{CODE}/{package}")
+        module = f"{package}.pipeline.lists.bundle"
+    else:
+        (package,) = {path.name for path in code.glob("nightrec_*")} - {_package_in(todays)}
+        module = f"{package}.pipeline.scoring.bundle"
+    return {"content": None, "released": {"format": old, "module": module}}
+
+
+def _package_in(model: Path) -> str:
+    return next((model / CODE).glob("nightrec_*")).name
 
 
 def _drop_registered_weights(project: Project, registry: Registry) -> None:
@@ -73,12 +110,10 @@ def _drop_registered_weights(project: Project, registry: Registry) -> None:
             Night(project, date.fromisoformat(version.tags["date"])),
             version.tags["model"],
         )
-        trained = night.find(TrainResult, model)
-        if not (trained and project.storage.find(night.key("models", model, "served"))):
+        if not project.storage.find(key := night.key("models", model, "fit")):
             continue
         with project.storage.scratch() as scratch:
-            manifest = StoredBundle(
-                registry.location(model, str(version.version)), scratch
-            ).manifest
-        if manifest and manifest["trained"][model][1] == trained.weights:
-            mark_moved(night, model, version.tags["identity"])
+            bundle = StoredBundle(registry.location(model, str(version.version)), scratch).folder
+            folders = bundle / model / "fit", fetched(project.storage.path(key), scratch)
+            if len({files_fingerprint(folder.glob("*")) for folder in folders}) == 1:
+                mark_moved(night, model, version.tags["identity"])

@@ -17,6 +17,7 @@ from pipeline.errors import InputError
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
 from pipeline.scoring.bundle import load_stage, read_manifest
+from pipeline.scoring.counts import NightCounts
 from pipeline.scoring.intervals import bootstrap_mean, interval
 from pipeline.scoring.policy import evaluation_policy
 from pipeline.scoring.spread import measuring_device, spread_of
@@ -81,7 +82,8 @@ def compare(night: Night, versions: dict[str, tuple[str, str]]) -> Comparison:
                 needs = manifests[label]["dependencies"]
                 others = {name: registry.fetch(name, v, scratch) for name, v in needs.items()}
                 stage = load_stage(bundles[label], "holdout", others)
-                models = {m: each.recounted(evaluator.window.before) for m, each in stage.items()}
+                before, counter = evaluator.window.before, NightCounts(night)
+                models = {m: each.recounted(before, counter) for m, each in stage.items()}
                 recommender = Recommender({m: e.placed(device) for m, e in models.items()}, policy)
                 ranked[label] = evaluator.ranked(recommender, [model])[model]
             measured[label] = metrics or {}

@@ -1,5 +1,6 @@
 """A home's own MLflow experiment, which follows it through a move, a copy or a new `name`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 from uuid import uuid4
@@ -56,7 +57,7 @@ def claim_experiment(project: Project, client: MlflowClient, uri: str, is_privat
     for key, value in tags.items() - found.tags.items():
         client.set_experiment_tag(found.experiment_id, key, value)
     if found.name != name:
-        _rename(client, found, name)
+        _rename(client, found, name, project.config.model_settings)
     return found.experiment_id
 
 
@@ -95,14 +96,16 @@ def _relocate(uri: str, old: str, new: str) -> None:
             database.execute(sqlalchemy.text(statement), {"old": old, "new": new})
 
 
-def _rename(client: MlflowClient, experiment: Experiment, name: str) -> None:
+def _rename(
+    client: MlflowClient, experiment: Experiment, name: str, own_models: Iterable[str]
+) -> None:
     """Rename the registered models, and the experiment last, so that a kill is made good."""
     if client.get_experiment_by_name(name):
         raise InputError(
             f'name is "{name}", but MLflow has another experiment of that name.\n'
             f'Choose a different one, or go back to "{experiment.name}".'
         )
-    for model in MODELS:
+    for model in dict.fromkeys([*MODELS, *own_models]):
         for each in client.search_registered_models(f"name = '{experiment.name}-{model}'"):
             client.rename_registered_model(each.name, f"{name}-{model}")
     client.rename_experiment(experiment.experiment_id, name)

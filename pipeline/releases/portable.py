@@ -25,7 +25,7 @@ REQUIREMENTS = (
     "safetensors",
     "torch",
     "scipy",
-    "lightgbm",
+    "numba",
     "joblib",
     "tqdm",
     "faiss-cpu",

@@ -12,7 +12,7 @@ from typing import Any
 import mlflow
 from mlflow.entities import Metric
 
-from models.registry import MODELS, dependencies
+from models.registry import config_class, dependencies
 from pipeline.releases.comparison import METRICS
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
@@ -45,7 +45,7 @@ def log_training(night: Night, model: str, registry: Registry, identity: str) ->
 
 def _keys(model: str) -> Collection[str]:
     """Of its settings. The rest of what it records, such as the blend's weights, was learned."""
-    return MODELS[model].config.model_fields.keys()
+    return config_class(model).model_fields.keys()
 
 
 def _log_course(night: Night, trained: TrainResult, registry: Registry, run_id: str) -> None:
@@ -66,11 +66,11 @@ def _log_course(night: Night, trained: TrainResult, registry: Registry, run_id: 
                 curves.append(Metric(f"{part}_{key}", value, now, epoch))
     mlflow.log_params(params)
     registry.client.log_batch(run_id, curves)
-    fitted = trained.stages["fit"]
-    if worth := fitted.get("worth"):
+    fitted = trained.stages["served"]
+    if shares := fitted.get("importance"):
         mlflow.log_metrics({f"source_recall.{name}": v for name, v in fitted["recall"].items()})
-        names = sorted(worth, key=worth.get, reverse=True)
-        mlflow.log_table({"feature": names, "worth": [worth[n] for n in names]}, "features.json")
+        names = sorted(shares, key=shares.get, reverse=True)
+        mlflow.log_table({"feature": names, "worth": [shares[n] for n in names]}, "features.json")
 
 
 def log_comparison(

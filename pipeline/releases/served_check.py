@@ -17,6 +17,7 @@ from pipeline.releases.comparison import FEW_LISTS
 from pipeline.releases.entries import Release
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
+from pipeline.scoring.counts import NightCounts, with_counts
 from pipeline.scoring.intervals import bootstrap_mean, interval
 from pipeline.scoring.policy import evaluation_policy
 from pipeline.scoring.spread import measuring_device, spread_of
@@ -38,9 +39,10 @@ def fault_in_served(night: Night, challenger: Release) -> str | None:
     with night.project.storage.scratch() as scratch:
         folders = {m: registry.fetch(m, v, scratch) / m for m, v in challenger.versions.items()}
         holdout = {m: load_model(at / "holdout", device) for m, at in folders.items()}
+        holdout = with_counts(holdout, window.before, counter := NightCounts(night))
         # With the same counts, only the weights differ.
         served = {
-            m: load_model(at / "served").recounted(window.before).placed(device)
+            m: load_model(at / "served").recounted(window.before, counter).placed(device)
             for m, at in folders.items()
         }
     for stage, models in (("holdout", holdout), ("served", served)):

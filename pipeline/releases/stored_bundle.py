@@ -1,6 +1,7 @@
 """Rewrite one version's files in place, wherever MLflow keeps them."""
 
 import json
+import os
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,8 +16,8 @@ from pipeline.scoring.bundle import MANIFEST
 # MLflow writes a file on disk under such a name first. A kill leaves it, and no listing shows it.
 HALF_UPLOADED = ".artifact.uploading.*"
 
-# Reads a stage's folder and writes new files to another. Returns their names, in the order in
-# which to store them.
+# Reads a stage's folder and writes new files to another. Returns their paths from there, in the
+# order in which to store them.
 Rewriter = Callable[[Path, Path], Sequence[str]]
 
 
@@ -62,10 +63,11 @@ class StoredBundle:
         return bool(changed)
 
     def _store(self, stage: str, name: str) -> None:
-        new = self.scratch / "new" / stage / name
-        self.repository.log_artifact(str(new), stage)
+        file = Path(os.path.normpath(f"{stage}/{name}"))
+        self.repository.log_artifact(str(new := self.scratch / "new" / file), str(file.parent))
         if self.folder.is_relative_to(self.scratch):  # the downloaded copy follows, for its digest
-            shutil.move(new, self.folder / stage / name)
+            (self.folder / file).parent.mkdir(exist_ok=True)
+            shutil.move(new, self.folder / file)
 
     def _digest(self, model: str) -> str:
         return files_fingerprint(self.folder.glob(f"{model}/*/*"))

@@ -21,7 +21,7 @@ from pipeline.runs.results import (
 SAMPLE_USERS = 3
 # After a failure in one of these, the records of later steps are an earlier run's.
 BEFORE_LISTS = ("validate", "clicks", "sequences")
-BEFORE_METRICS = (*BEFORE_LISTS, "train", "evaluate")
+BEFORE_METRICS = (*BEFORE_LISTS, "counts", "train", "evaluate")
 VERDICT = b'<section id="verdict"'
 
 
@@ -88,7 +88,7 @@ def _page(night: Night, failure: dict[str, Any] | None, was_served: bool) -> byt
             for gate in gates
             for each in storage.read_json(night.key(f"gate-{gate}.json")).get("checks", [])
         ],
-        notes=next((each.notes for each in trained.values()), []),
+        notes=list(dict.fromkeys(note for each in trained.values() for note in each.notes)),
         starts={
             name: trained[name].lineage["start"]
             for name in night.config.networks

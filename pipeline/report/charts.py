@@ -80,7 +80,7 @@ def trade_off(models: dict[str, Registered], k: int) -> Markup | None:
 def _lines(title: str, across: str, lines: Lines, marker_size: int = 3) -> Axes:
     axes = Figure((4, 2.8), layout="constrained").add_subplot()
     for name, (x, y) in lines.items():
-        colour = COLOURS.get(name, f"C{list(MODELS).index(name)}")
+        colour = COLOURS.get(name, f"C{[*MODELS, *lines].index(name)}")
         style = "o-" if len(x) > 1 else "o"
         axes.plot(x, y, style, label=name, color=colour, markersize=marker_size)
     axes.set_title(title, loc="left", fontsize=11)

@@ -85,7 +85,7 @@ def _operator(config: Config, task: Task) -> BaseOperator:
     options: dict[str, Any] = {"task_id": task.id, "command": step.command}
     if step.exports_live:
         return placed(IfLive, config, **options)
-    if any(set(task.node.modes) - set(need.node.modes) for need in task.needs):
+    if any(set(task.node.modes) - set(need.node.modes) for need in task.needs + task.after):
         options["trigger_rule"] = "none_failed"  # it also runs where the mode skips what it needs
     is_dated = not isinstance(step, UndatedStep)
     wants = step.wants_spark(config), step.wants_gpu(config)

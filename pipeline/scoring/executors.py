@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import tzinfo
+from datetime import date, tzinfo
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,20 +15,23 @@ from models.artifacts import load_model, save_model
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories, offsets_of
 from models.device import prepare_process, scoring_device
-from models.ranking.reasons import explain
+from models.ranking.reasons import Reasoner
 from models.ranking.recommender import Recommender
 from models.ranking.rules import MAIN
 from models.ranking.top_k import Lists
 from models.registry import FALLBACK
 from pipeline.config import Config
+from pipeline.config.own_models import import_also_from
 from pipeline.project import Project
+from pipeline.runs.context import Night
 from pipeline.runtime.memory import release_freed_pages
 from pipeline.runtime.places import Mirror, Place, fetched
 from pipeline.scoring.arrow import reason_columns, to_dataset, to_rows
+from pipeline.scoring.counts import NightCounts
+from pipeline.scoring.hashed_users import read_hashed_users
 from pipeline.scoring.policy import Policies
-from pipeline.scoring.training_data import load_data, with_catalogue
+from pipeline.scoring.training_data import load_data, sequence_files, with_catalogue
 from pipeline.tables.declarations import LIVE_LISTS
-from pipeline.tables.files import Files
 
 SCORED = pa.schema([each for each in LIVE_LISTS.schema if each.name != "date"])
 CHANCES = pa.schema({"user_id": pa.string(), "score": pa.float64()})
@@ -41,8 +44,10 @@ class Shipped:
 
     job_id: str  # a worker loads the models once for each
     folders: dict[str, Path] = field(compare=False)  # relative: in an archive that Spark shipped
+    prepared: Path = field(compare=False)  # likewise: each model's hashed users and its indexes
     policies: Policies = field(compare=False)
     zone: tzinfo = field(compare=False)
+    own_models: Path | None = field(compare=False)  # the folder in which their modules may lie
 
 
 @lru_cache(maxsize=1)
@@ -53,8 +58,22 @@ def _recommender(shipped: Shipped) -> Recommender:
     root, policies = Path(SparkFiles.getRootDirectory()), shipped.policies
     gpu = (task := TaskContext.get()) and task.resources().get("gpu")  # one that Spark has allotted
     device = scoring_device(f"cuda:{gpu.addresses[0]}" if gpu else "cpu")
-    models = {name: load_model(root / folder, device) for name, folder in shipped.folders.items()}
-    return Recommender(models, policies.main, policies.named, policies.products, policies.control)
+    if shipped.own_models:
+        import_also_from(shipped.own_models)
+    models = {
+        name: load_model(
+            root / at, device, read_hashed_users(root / at, root / shipped.prepared / name)
+        )
+        for name, at in shipped.folders.items()
+    }
+    recommender = policies.recommender(models)
+    recommender.catalogue.load_indexes(root / shipped.prepared)
+    return recommender
+
+
+@lru_cache(maxsize=2)
+def _reasoner(shipped: Shipped, model: str) -> Reasoner:
+    return Reasoner(model, _recommender(shipped).models)
 
 
 def list_rows(
@@ -74,7 +93,7 @@ def list_rows(
             reasons, start = None, 0
             if model in served:
                 together = Lists.side_by_side(list(by_list.values()))
-                reasons = explain(model, recommender.models, pooled, together, popular)
+                reasons = _reasoner(shipped, model).explain(pooled, together, popular)
                 reasons = reasons.as_variants(shipped.policies.products, data)
             for key, lists in by_list.items():
                 columns = _columns(
@@ -136,16 +155,17 @@ def chance_rows(
 
 
 def recount(
-    folders: dict[str, Place], config: Config, sequences: Files, shared: Place
+    folders: dict[str, Place], config: Config, day: date, shared: Place
 ) -> dict[str, Place]:
-    """Make the models' counts anew on `sequences`. Returns the folders of those that have any."""
+    """Make the models' counts anew for a night. Returns the folders of those that have any."""
     prepare_process(threads=1)
     project, new = Project(config), dict[str, Place]()
-    data = load_data(project, sequences)
+    night = Night(project, day)
+    data = load_data(project, sequence_files(night))
     with TemporaryDirectory() as scratch:
         for name, folder in folders.items():
             model = load_model(fetched(folder, Path(scratch)))
-            if (recounted := model.recounted(data)) is not model:
+            if (recounted := model.recounted(data, NightCounts(night))) is not model:
                 copy = Mirror(new.setdefault(name, shared / name), Path(scratch), pull=False)
                 save_model(name, with_catalogue(project, recounted), copy.path)
                 copy.push()

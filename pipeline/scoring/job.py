@@ -8,11 +8,18 @@ from uuid import uuid4
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from models.artifacts import load_model
+from models.data.files import ids_of
+from models.device import prepare_process
+from models.ranking.search import MIN_ITEMS, MIN_USERS, RECALL_USERS
+from models.registry import FALLBACK
+from pipeline.config.own_models import own_models
 from pipeline.runs.context import Night
 from pipeline.runtime.places import fetched, upload
 from pipeline.runtime.spark import is_local, ship_code, shipping_folder, spark_schema
-from pipeline.scoring.arrow import HISTORY_COLUMNS
+from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
 from pipeline.scoring.executors import CHANCES, SCORED, Shipped, chance_rows, list_rows, recount
+from pipeline.scoring.hashed_users import write_hashed_users
 from pipeline.scoring.policy import Policies
 from pipeline.scoring.training_data import sequence_files
 
@@ -22,7 +29,7 @@ MIN_TASKS, USERS_PER_TASK = 4, 10_000
 
 
 def with_tonights_counts(night: Night, folders: dict[str, Path], scratch: Path) -> dict[str, Path]:
-    """Recount popularity, co-occurrence and repeats. One executor does it, not the driver."""
+    """Give an earlier night's models this night's counts. An executor does it, not the driver."""
     ship_code(spark := night.project.spark)
     shared = night.project.storage.shared(scratch)
     places = {
@@ -30,7 +37,7 @@ def with_tonights_counts(night: Night, folders: dict[str, Path], scratch: Path) 
     }
     for name, folder in folders.items():
         upload(folder, places[name])
-    task = partial(recount, config=night.config, sequences=sequence_files(night), shared=shared)
+    task = partial(recount, config=night.config, day=night.date, shared=shared)
     (new,) = spark.sparkContext.parallelize([places], 1).map(task).collect()
     return folders | {name: fetched(place, scratch) for name, place in new.items()}
 
@@ -62,16 +69,38 @@ def chances(
 
 def _ship(night: Night, folders: dict[str, Path], policies: Policies) -> Shipped:
     spark, job_id = night.project.spark, uuid4().hex
+    prepared = (shipping := shipping_folder(spark)) / job_id
+    for name, folder in folders.items():
+        write_hashed_users(folder, prepared / name)
+    _write_indexes(night, folders, policies, prepared)
     if not is_local(spark):
         ship_code(spark)
-        archive = shipping_folder(spark) / f"{job_id}.zip"
-        with zipfile.ZipFile(archive, "w") as zipped:
+        with zipfile.ZipFile(archive := shipping / f"{job_id}.zip", "w") as zipped:
             for name, folder in folders.items():
-                for path in folder.iterdir():
+                for path in (*folder.iterdir(), *(prepared / name).iterdir()):
                     zipped.write(path, f"{name}/{path.name}")
         spark.sparkContext.addArchive(archive.as_uri())
-        folders = {name: Path(archive.name, name) for name in folders}
-    return Shipped(job_id, folders, policies, night.config.zone)
+        prepared = Path(archive.name)
+        folders = {name: prepared / name for name in folders}
+    own = night.config.file.parent if own_models(night.config) else None
+    return Shipped(job_id, folders, prepared, policies, night.config.zone, own)
+
+
+def _write_indexes(
+    night: Night, folders: dict[str, Path], policies: Policies, target: Path
+) -> None:
+    """Index a large catalogue once, for all workers."""
+    users = sequence_files(night).dataset().count_rows()
+    if users < MIN_USERS or len(ids_of(folders[FALLBACK], "items")) < MIN_ITEMS:
+        return
+    prepare_process(night.config.thread_count)
+    recommender = policies.recommender({name: load_model(at) for name, at in folders.items()})
+    # By hash, so that the sample does not hang on how Spark has spread the rows over files.
+    frame = sequence_files(night).frame(night.project.spark).select(*HISTORY_COLUMNS)
+    some = frame.orderBy(F.xxhash64("user_id")).limit(RECALL_USERS).toArrow()
+    sample = to_dataset(some.to_batches(), night.config.zone)
+    recommender.catalogue.build_indexes(recommender.pooled(sample))
+    recommender.catalogue.save_indexes(target)
 
 
 def _histories(night: Night, beside: DataFrame | None = None) -> DataFrame:

@@ -1,6 +1,8 @@
 """Today's policy for lists: K, the item rules and serendipity, from the config and item table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from models.data.products import Products
 from models.ranking.rules import ItemRules, Policy
@@ -13,6 +15,10 @@ from pipeline.runtime.places import place_of, store_error
 from pipeline.scoring.products import products_of, unavailable_items
 from pipeline.tables.declarations import ITEMS
 
+if TYPE_CHECKING:
+    from models.base import Model
+    from models.ranking.recommender import Recommender
+
 
 @dataclass(frozen=True)
 class Policies:
@@ -22,6 +28,11 @@ class Policies:
     products: Products
     named: dict[str, Policy] = field(default_factory=dict)
     control: str | None = None  # the model that makes the lists of an experiment's control arm
+
+    def recommender(self, models: "Mapping[str, Model]") -> "Recommender":
+        from models.ranking.recommender import Recommender
+
+        return Recommender(models, self.main, self.named, self.products, self.control)
 
 
 def todays_policy(project: Project) -> Policy:

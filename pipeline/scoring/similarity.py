@@ -17,6 +17,7 @@ from models.registry import MODELS, model_class
 from pipeline.runs.context import Night
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
 from pipeline.scoring.policy import Policies
+from pipeline.scoring.products import products_of
 from pipeline.scoring.related import write_related
 from pipeline.scoring.spread import spread_of
 from pipeline.scoring.training_data import USERS_PER_BATCH, sequence_files
@@ -26,26 +27,35 @@ LATEST_CLICKS, HALF_LIFE_CLICKS = 50, 25
 Points = tuple[list[str], np.ndarray]
 
 
-def write_similar_tables(
-    night: Night, folders: dict[str, Path], policies: Policies
-) -> dict[str, float]:
-    """Write both tables. Returns the recall of each search for neighbours."""
+def write_similar_items(night: Night, folder: Path | None, policies: Policies) -> float | None:
+    """From the model in that folder, if there is one. Returns the recall of the search."""
+    if not (found := _embeddings(night, SIMILAR_ITEMS, folder)):
+        return None
+    vocabulary, vectors = found[0].items.vocabulary, found[1].numpy()
+    rules = for_products(policies.main, policies.products).items
+    listable = np.flatnonzero(rules.permits(vocabulary.ids))
+    items = vocabulary.lookup(listable), vectors[listable]
+    return _write_similar(night, SIMILAR_ITEMS, items, policies)
+
+
+def write_similar_users(night: Night, folder: Path | None) -> float | None:
+    if not (found := _embeddings(night, SIMILAR_USERS, folder)):
+        return None
+    users = _users(night, *found, products_of(night.project))
+    return _write_similar(night, SIMILAR_USERS, users, None)
+
+
+def _embeddings(
+    night: Night, table: Table, folder: Path | None
+) -> tuple[Model, torch.Tensor] | None:
+    """The model and its items' directions. Where no list can be made, the night's is emptied."""
+    if folder is None or not night.config.publish.similar:
+        night.project.tables.write(table, table.schema.empty_table(), [night.date])
+        return None
     prepare_process(night.config.thread_count)
-    name = embedding_model(folders)
-    if name is None or not night.config.publish.similar:
-        for table in (SIMILAR_ITEMS, SIMILAR_USERS):
-            night.project.tables.write(table, table.schema.empty_table(), [night.date])
-        return {}
-    model = load_model(folders[name])
+    model = load_model(folder)
     assert isinstance(model, Embedding)
-    ids, vectors = model.items.vocabulary.ids, F.normalize(model.embeddings().detach(), dim=1)
-    listable = np.flatnonzero(for_products(policies.main, policies.products).items.permits(ids))
-    items = model.items.vocabulary.lookup(listable), vectors.numpy()[listable]
-    users = _users(night, model, vectors, policies.products)
-    return {
-        SIMILAR_ITEMS.name: _write_similar(night, SIMILAR_ITEMS, items, policies),
-        SIMILAR_USERS.name: _write_similar(night, SIMILAR_USERS, users, None),
-    }
+    return model, F.normalize(model.embeddings().detach(), dim=1)
 
 
 def embedding_model(names: Collection[str]) -> str | None:

@@ -89,8 +89,15 @@ def for_training(project: Project, data: Dataset) -> Dataset:
     lengths, most = data.histories.lengths, project.config.training.max_user_events
     if lengths.max(initial=0) > most:  # one user must not set the time that training takes
         data = data.with_histories(data.histories.tail(most)).continuing()
-    users = _described(project, data.users, USERS, USER_EDGES)
-    return Dataset(users, _described(project, data.items, ITEMS, ITEM_EDGES), data.histories)
+    users = _described(project, data.users, load_catalogue(project, USERS), USERS, USER_EDGES)
+    items = _described(
+        project, data.items, catalogue := load_catalogue(project, ITEMS), ITEMS, ITEM_EDGES
+    )
+    if catalogue is None:
+        return Dataset(users, items, data.histories)
+    most = project.config.training.max_new_items
+    new_items = catalogue.new_to(items.vocabulary, most, unavailable_items(project))
+    return Dataset(users, items, data.histories, new_items=new_items)
 
 
 def load_catalogue(project: Project, table: Table) -> Entities | None:
@@ -130,18 +137,24 @@ def _encoder(project: Project, items: Items) -> str | None:
 
 
 def with_catalogue(project: Project, model: "Model") -> "Model":
-    """The model, also scoring the item file's cold-start items."""
+    """A network, also scoring the item file's new items. The blend finds them in its counts."""
     from models.ranking.cold_start import with_cold_start_items
 
-    catalogue, most = load_catalogue(project, ITEMS), project.config.training.max_new_items
-    if catalogue is None:
+    if not model.supports_cold_start or (catalogue := load_catalogue(project, ITEMS)) is None:
         return model
+    most = project.config.training.max_new_items
     return with_cold_start_items(model, catalogue, most, unavailable_items(project))
 
 
-def _described(project: Project, entities: Entities, table: Table, edge_table: Table) -> Entities:
+def _described(
+    project: Project,
+    entities: Entities,
+    catalogue: Entities | None,
+    table: Table,
+    edge_table: Table,
+) -> Entities:
     vocabulary = entities.vocabulary
-    if catalogue := load_catalogue(project, table):
+    if catalogue:
         rows = catalogue.vocabulary.indexes(vocabulary.ids)
         entities = replace(entities, features=catalogue.features.take(rows))
     pairs = project.tables.files(edge_table).dataset().to_table()

@@ -8,6 +8,7 @@ from pipeline.releases.entries import Release
 from pipeline.runs.context import Night
 from pipeline.runs.results import EvaluateResult, Registered
 from pipeline.runs.step import NightStep
+from pipeline.scoring.counts import NightCounts, with_counts
 from pipeline.scoring.policy import evaluation_policy
 from pipeline.scoring.training_data import load_split
 
@@ -53,6 +54,7 @@ class Evaluate(NightStep[EvaluateResult]):
             weights = {name: trained_weights(night, name, scratch) for name in settings}
             device = measuring_device(config)
             models = {name: load_model(at / "holdout", device) for name, at in weights.items()}
+            models = with_counts(models, window.before, NightCounts(night))
             recommender, result = Recommender(models, policy), EvaluateResult(models={})
             ranked = evaluator.ranked(recommender, models) if len(evaluator.truth) else {}
             measured = measure(evaluator, ranked)

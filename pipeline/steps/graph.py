@@ -9,9 +9,11 @@ from pipeline.runs.context import CHAMPION, DATA, FULL, SCORE
 from pipeline.runs.step import Step
 from pipeline.steps import (
     clicks,
+    counts,
     evaluate,
     export,
     ingest,
+    neighbours,
     promote,
     publish,
     report,
@@ -47,11 +49,22 @@ GRAPH = [
     Node(validate.Validate, after=["ingest"]),
     Node(clicks.Clicks, needs=["validate"]),
     Node(sequences.Sequences, needs=["clicks"]),
-    Node(train.Train, needs=["sequences"], modes=TRAINING_MODES, on_failure=SERVE_CHAMPION),
+    # A step that does not find the night's counts makes those that it needs itself.
+    Node(counts.Count, needs=["sequences"], modes=TRAINING_MODES, on_failure=SERVE_CHAMPION),
+    Node(
+        train.Train,
+        needs=["sequences"],
+        after=["counts"],
+        modes=TRAINING_MODES,
+        on_failure=SERVE_CHAMPION,
+    ),
     Node(evaluate.Evaluate, needs=["train"], modes=TRAINING_MODES, on_failure=SERVE_CHAMPION),
     Node(promote.Promote, needs=["evaluate"], modes=TRAINING_MODES, on_failure=SERVE_CHAMPION),
     Node(publish.Publish, needs=["sequences", "promote"], modes=SCORING_MODES),
     Node(export.Export, after=["publish"], modes=LIVE_MODES, on_failure=CONTINUE),
+    Node(
+        neighbours.Neighbours, after=["publish", "export"], modes=SCORING_MODES, on_failure=CONTINUE
+    ),
     Node(report.Report, after=["publish"], modes=SCORING_MODES, on_failure=CONTINUE),
 ]
 NODES = {node.step.name: node for node in GRAPH}

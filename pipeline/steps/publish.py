@@ -32,7 +32,6 @@ from pipeline.tables.declarations import (
     LIVE_LISTS,
     RECOMMENDATIONS,
     SIMILAR_ITEMS,
-    SIMILAR_USERS,
     Table,
 )
 from pipeline.tables.files import Files
@@ -43,7 +42,7 @@ log = logging.getLogger(__name__)
 class Publish(NightStep[PublishResult]):
     """Score every user, gate the lists and commit them."""
 
-    name, result, spark, version = "publish", PublishResult, True, 2
+    name, result, spark, version = "publish", PublishResult, True, 3
 
     def inputs(self, night: Night) -> Any:
         config = night.config
@@ -108,18 +107,20 @@ def _add_similar_tables(
 ) -> None:
     """These are optional, so their failure is an alert that keeps the lists from no store."""
     from pipeline.scoring.related import write_bought_together
-    from pipeline.scoring.similarity import write_similar_tables
+    from pipeline.scoring.similarity import embedding_model, write_similar_items
 
     try:
         with failures.recording(night.project, night.date, "similar_tables"):
             try:
-                result.similar_recall = write_similar_tables(night, folders, policies)
+                folder = folders.get(embedding_model(folders) or "")
+                if (recall := write_similar_items(night, folder, policies)) is not None:
+                    result.similar_recall = {SIMILAR_ITEMS.name: recall}
                 write_bought_together(night, policies)
             finally:  # last night's related items may break today's rules
                 if result.live:
                     with changing_production(night.project):
                         update_related(night.project, force=True)
-        result.tables |= _versions(night, SIMILAR_ITEMS, SIMILAR_USERS, BOUGHT_TOGETHER)
+        result.tables |= _versions(night, SIMILAR_ITEMS, BOUGHT_TOGETHER)
     except Exception as error:
         failure = failures.describe(night.date, "similar_tables", error)
         result.warning = f"The similar tables failed: {failure['message']}"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from models.data.local_time import cutoff_instant
 from pipeline.config import Config, load_config
+from pipeline.config.own_models import own_model_digest
 from pipeline.project import Project
 from pipeline.releases.warm_start import base_release, plan_start
 from pipeline.runs.context import Night
@@ -17,10 +18,13 @@ from pipeline.runs.results import SequencesResult, TrainResult, ValidateResult
 from pipeline.runs.step import NightStep
 from pipeline.runtime.logs import log_to_stderr
 from pipeline.runtime.places import Mirror
+from pipeline.scoring.counts import NightCounts
 from pipeline.scoring.training_data import load_split, snapshots_content, with_catalogue
 
 if TYPE_CHECKING:
     import torch
+
+    from models.base import Model
 
 log = logging.getLogger("pipeline.steps.train")  # also where torchrun runs this as __main__
 
@@ -31,7 +35,7 @@ SIDE_BY_SIDE_EVENTS = 100_000, 5_000_000
 class Train(NightStep[TrainResult]):
     """Train every model, or the one named."""
 
-    name, result, version = "train", TrainResult, 4
+    name, result, version = "train", TrainResult, 5
     model: str
 
     @classmethod
@@ -39,7 +43,7 @@ class Train(NightStep[TrainResult]):
         return [cls(name) for name in config.model_settings]
 
     def needs_models(self, config: Config) -> list[str]:
-        return config.model_settings[self.model].members(config.model_settings)
+        return config.model_settings[self.model].base_models(config.model_settings)
 
     def wants_gpu(self, config: Config) -> bool:
         return self.model in config.networks
@@ -76,7 +80,8 @@ class Train(NightStep[TrainResult]):
         )
 
     def rerun_key(self, night: Night) -> Any:
-        return snapshots_content(night.project), base_release(night)
+        code = own_model_digest(night.config, self.model)
+        return snapshots_content(night.project), base_release(night), code
 
     def is_intact(self, night: Night, result: TrainResult) -> bool:
         from pipeline.releases.registration import has_weights
@@ -129,29 +134,42 @@ class Train(NightStep[TrainResult]):
             on_checkpoint=checkpoints.push,
             show_progress=not rank(),
             on_epoch=_log_epoch,
+            counter=NightCounts(night),
         )
         split, folder = load_split(night), stored.path
         warning = idle_gpu(config.device) if self.wants_gpu(config) else None
         for note in (notes := [*split.notes, *filter(None, [warning])]):
             log.warning(note)
         weights = {m: trained_weights(night, m, scratch) for m in self.needs_models(config)}
-        members = {member: load_model(at / "fit", device) for member, at in weights.items()}
+
+        def base(stage: str) -> "dict[str, Model]":
+            return {each: load_model(at / stage, device) for each, at in weights.items()}
+
         warm, lineage = plan_start(night, name, split)
         settings = config.model_settings[name]
         stages: dict[str, dict[str, Any]] = {}
         for stage, end in zip(
-            train_stages(name, settings, split, options, members, warm),
+            train_stages(name, settings, split, options, base, warm),
             (split.validation.start_time, split.test.start_time, night.end_time),
             strict=True,
         ):
             if not rank():
-                is_served = stage.name == "served"
-                model = with_catalogue(night.project, stage.model) if is_served else stage.model
+                # Only `served` keeps its counts, with which a version predicts by itself.
+                model = (
+                    with_catalogue(night.project, stage.model)
+                    if stage.name == "served"
+                    else stage.model.with_counts(None)
+                )
                 save_model(name, model, folder / stage.name)
             cutoff = None if end is None else cutoff_instant(end, config.zone).isoformat()
             stages[stage.name] = {"cutoff": cutoff, "epochs": stage.epochs, "curve": stage.curve}
             if found := stage.blend_trainer:
-                stages[stage.name] |= {"recall": found.recall, "worth": found.worth}
+                stages[stage.name] |= {"recall": found.recall, "importance": found.importance}
+        for unused in (each for each in weights if each not in stage.model.base_weights):
+            notes.append(
+                f"The {name} leaves {unused} out, which did not improve the held-out lists."
+            )
+            log.info(notes[-1])
         stored.push()
         return TrainResult(
             weights=files_fingerprint(folder.glob("*/*")),

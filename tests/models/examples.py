@@ -12,9 +12,8 @@ from models.data.vocabulary import Vocabulary
 from models.evaluation.evaluator import Evaluator
 from models.popular.config import PopularConfig
 from models.popular.model import Popular
-from models.ranking.candidates import CandidateSelector
 from models.ranking.recommender import Recommender
-from models.ranking.rules import MAIN, ItemRules, Policy
+from models.ranking.rules import ItemRules, Policy
 
 SMALL_SSEPT = {"epochs": 8, "item_width": 24, "user_width": 8, "batch_events": 64}
 SMALL_CTR = {"epochs": 5, "batch_events": 128, "max_length": 8, "block": 4, "candidates": "all"}
@@ -114,12 +113,6 @@ def listed(lists):
 def spelled(data, histories):
     rows = np.split(histories.items, histories.offsets[1:-1])
     return [" ".join(data.items.vocabulary.lookup(row)) for row in rows]
-
-
-def all_candidates(blend, data):
-    selector = CandidateSelector({"blend": blend}, {MAIN: Policy(1, exclude_seen=False)})
-    (batch,) = selector.select("blend", data, {MAIN: 1}, {})
-    return batch[MAIN]
 
 
 def blend_lists(models, data, policy):

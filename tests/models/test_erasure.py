@@ -14,7 +14,7 @@ from models.base import CountingModel
 from models.data.features import encode_features
 from models.erasure import write_without_users
 from models.registry import MODELS, model_class
-from tests.models.examples import rank, rings
+from tests.models.examples import dataset, rank, rings
 
 USERS, GONE = 53, 7  # no other axis is of that length
 
@@ -31,6 +31,7 @@ def stored(name, data, folder, **settings):
     model = model_class(name)(MODELS[name].config(**settings), data.users, data.items)
     if isinstance(model, CountingModel):
         model.count(data.histories)
+    model = model.recounted(data) if model.lacks_counts else model
     for parameter in model.parameters():  # some start at zero
         torch.nn.init.normal_(parameter, std=0.1)
     save_model(name, model, folder)
@@ -70,15 +71,13 @@ def test_the_weights_of_a_feature_that_only_the_user_had_go(data, tmp_path):
     assert (old == new).all(dim=1).tolist() == [True, False]
 
 
-def test_the_blend_loses_the_users_latest_items_and_keeps_those_of_the_others(data, tmp_path):
-    before = stored("blend", data, tmp_path / "model", per_source=10)
-    old, new = (load_model(f).counts["neighbours"] for f in (before, without(before, f"u{GONE}")))
-    column = old.users.tolist().index(GONE)
-    for was, now in zip(old.children(), new.children(), strict=True):
-        expected = was(torch.eye(len(old.users)))
-        assert expected[:, column].any()
-        expected[:, column] = 0
-        assert torch.equal(now(torch.eye(len(old.users))), expected)
+def test_the_blends_files_do_not_grow_with_users_who_do_as_others_did(tmp_path):
+    sizes = []
+    for users in (60, 600):
+        data = dataset({f"u{n}": f"a{n % 6} b{n % 3} c" for n in range(users)})
+        files = stored("blend", data, tmp_path / str(users)).glob("[cuw]*")
+        sizes.append(sum(file.stat().st_size for file in files))
+    assert sizes[0] == sizes[1]
 
 
 def test_an_earlier_erasure_keeps_no_share_of_a_later_user(data, tmp_path):

@@ -1,27 +1,26 @@
+import lightgbm
+import numpy as np
 import torch
 
-from models.base import Plane
+from models.artifacts import load_model, save_model
 from models.data.dataset import Entities
-from models.data.features import encode_features
 from models.data.histories import SECONDS_PER_DAY
-from models.data.vocabulary import Vocabulary
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import by_time, leave_one_out
-from models.features.counts import Counts
-from models.ranking.cold_start import with_cold_start_items
+from models.ranking.blend import Blend
 from models.ranking.config import BlendConfig
-from models.ranking.ranker import COUNT_FEATURES, Blend
 from models.ranking.recommender import Recommender
 from models.ranking.rules import Policy
+from models.ranking.trees import Trees
 from models.registry import MODELS
 from models.training.stages import fit
 from models.training.trainer import TrainingOptions
-from tests.models.examples import blend_lists, dataset, fixed, rings
+from tests.models.examples import blend_lists, dataset, rings
 
 SPLIT = leave_one_out(rings(), exclude_seen=True)
 
 
-def test_the_blend_is_as_good_as_its_best_member(models):
+def test_the_blend_is_as_good_as_its_best_base_model(models):
     found = Evaluator(SPLIT.test).list_metrics(Recommender(models, Policy(10, True)), models)
     ndcg = {name: metrics["ndcg_at_10"] for name, metrics in found.items()}
     assert ndcg.pop("blend") > 0.97 * max(ndcg.values())
@@ -42,14 +41,15 @@ def test_own_items_are_candidates_only_where_repeats_are_allowed():
         assert {f"own{n}" in row.split() for n, row in enumerate(lists)} == {not exclude_seen}
 
 
-def test_members_may_have_other_vocabularies(models):
-    data = SPLIT.test.before
-    order = Entities.plain(models["blend"].items.vocabulary.ids[::-1])
-    moved = SPLIT.validation.before.continuing(models["blend"].users, order)
-    blend = Blend(models["blend"].config, moved.users, moved.items).recounted(moved)
-    blend.weights, blend.ranker = models["blend"].weights, models["blend"].ranker
-    policy = Policy(1, True)
-    assert blend_lists(models | {"blend": blend}, data, policy) == blend_lists(models, data, policy)
+def test_base_models_may_have_other_vocabularies(models):
+    ssept, data = models["ssept"], SPLIT.test.before
+    order = np.arange(len(ssept.items))[::-1].copy()
+    moved = ssept.grown(ssept.users, ssept.items)
+    moved.items = Entities(ssept.items.take(order).vocabulary, ssept.items.features)
+    moved.item_table.weight.data = ssept.item_table.weight.data[order]
+    lists = (blend_lists(models | {"ssept": e}, data, Policy(1, True)) for e in (ssept, moved))
+    assert models["blend"].base_weights["ssept"] > 0
+    assert next(lists) == next(lists)
 
 
 def test_a_new_best_seller_reaches_the_list_of_old_weights_once_recounted(models):
@@ -61,26 +61,27 @@ def test_a_new_best_seller_reaches_the_list_of_old_weights_once_recounted(models
     assert "hit" in blend_lists(tonight, data, Policy(10, True))[0].split()
 
 
-def test_a_recounted_blend_takes_its_cold_start_items_anew(models):
-    data, ids = SPLIT.validation.before, [*models["blend"].items.vocabulary.ids, "r1new"]
-    catalogue = Entities(Vocabulary(ids), encode_features({"ring": [i[:2] for i in ids]}, len(ids)))
-    stored = with_cold_start_items(models["blend"], catalogue, 10)
-    tonight = with_cold_start_items(stored.recounted(data), catalogue, 10)
-    assert tonight.items.vocabulary.ids == ids
-    torch.testing.assert_close(tonight.state_dict(), stored.state_dict(), rtol=0, atol=0)
+def test_a_blend_that_is_stored_without_counts_knows_no_user_or_item(models, tmp_path):
+    save_model("blend", models["blend"].with_counts(None), tmp_path)
+    stored, data = load_model(tmp_path), SPLIT.validation.before
+    assert (stored.lacks_counts, len(stored.users), len(stored.items)) == (True, 0, 0)
+    policy, recounted = Policy(5, True), models | {"blend": stored.recounted(data)}
+    assert blend_lists(recounted, data, policy) == blend_lists(models, data, policy)
 
 
-def test_a_features_plane_is_a_source_of_candidates(monkeypatch):
-    class Third(Counts):
-        def planes(self, histories, now):
-            return {"third": Plane(torch.tensor([2]), torch.ones(len(histories), 1))}
+def test_an_item_of_the_far_tail_is_reached_through_a_related_item():
+    hits = {f"fan{n}": " ".join(f"hit{(n + m) % 1200}" for m in range(4)) for n in range(1200)}
+    data = dataset(hits | {"ann": "rare", "bob": "rare rarer"})
+    blend = Blend(BlendConfig(trending=1, per_source=2)).recounted(data)
+    assert (
+        "rarer" in blend_lists({"blend": blend}, data.take(np.array([1200])), Policy(30, True))[0]
+    )
 
-        def forward(self, candidates, now):
-            return []
 
-    data = dataset({"ann": "a b", "bob": "a c"})
-    for name in ("trends", "pace"):
-        monkeypatch.setattr(COUNT_FEATURES[name], "planes", Counts.planes)
-    monkeypatch.setitem(COUNT_FEATURES, "third", Third)
-    blend = Blend(BlendConfig(per_source=1), data.users, data.items)
-    assert blend_lists({"popular": fixed(b=1), "blend": blend}, data, Policy(3, True)) == ["c", "b"]
+def test_the_trees_give_lightgbms_scores():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2000, 5)).round(1).astype(np.float32)
+    settings = {"num_leaves": 9, "use_missing": False, "verbosity": -1, "num_threads": 1}
+    booster = lightgbm.train(settings, lightgbm.Dataset(rows, rows[:, 0] * rows[:, 1]), 20)
+    found = Trees.of(booster.dump_model(), 8)(torch.from_numpy(rows).view(40, 50, 5))
+    np.testing.assert_allclose(found.flatten(), booster.predict(rows), atol=1e-5)

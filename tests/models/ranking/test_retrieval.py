@@ -5,7 +5,8 @@ import torch
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories, offsets_of
 from models.ranking.index import Index
-from models.ranking.rules import ItemRules
+from models.ranking.recommender import Recommender
+from models.ranking.rules import ItemRules, Policy
 from models.ssept.config import SSEPTConfig
 from models.ssept.model import SSEPT
 from tests.models.examples import rank
@@ -17,13 +18,13 @@ USERS, ITEMS, EVENTS = 300, 4000, 8
 def searches(monkeypatch):
     """Lets an index serve a small catalogue, and notes how many users it is asked for."""
     asked, search = [], Index.search
-    monkeypatch.setattr("models.ranking.retrieval.MIN_USERS", USERS)
-    monkeypatch.setattr("models.ranking.retrieval.MIN_ITEMS", ITEMS // 2)
+    monkeypatch.setattr("models.ranking.recommender.MIN_USERS", USERS)
+    monkeypatch.setattr("models.ranking.search.MIN_ITEMS", ITEMS // 2)
     monkeypatch.setattr(Index, "search", lambda s, q, k: asked.append(len(q)) or search(s, q, k))
     return asked
 
 
-def test_an_index_finds_the_best_items_that_are_unseen_and_permitted(searches):
+def test_an_index_finds_the_best_items_that_are_unseen_and_permitted(searches, tmp_path):
     torch.manual_seed(0)
     users, items = (Entities.plain([str(n) for n in range(size)]) for size in (USERS, ITEMS))
     model = SSEPT(SSEPTConfig(item_width=16, trend_weight=1), users, items).eval()
@@ -38,7 +39,15 @@ def test_an_index_finds_the_best_items_that_are_unseen_and_permitted(searches):
     exact = rank(model, data.take(np.arange(USERS - 1)), 10, rules=rules)
     assert searches == []
     found = rank(model, data, 10, rules=rules)
-    assert USERS in searches
+    assert sum(searches) >= USERS
     assert (found.items[:-1] == exact.items).mean() >= 0.98
     assert (found.items % 3 > 0).all()
     assert not data.histories.has(np.arange(USERS)[:, None], found.items).any()
+
+    builder, worker = (Recommender({"model": model}, Policy(10, True, rules)) for _ in range(2))
+    builder.catalogue.build_indexes(data)
+    builder.catalogue.save_indexes(tmp_path)
+    worker.catalogue.load_indexes(tmp_path)
+    searches.clear()
+    few = worker.lists(data.take(np.arange(5)), ["model"])["model"]
+    assert (searches[0], few.items.tolist()) == (5, found.items[:5].tolist())

@@ -5,36 +5,35 @@ import pytest
 import torch
 
 from models.artifacts import load_model, save_model
+from models.data.dataset import Dataset
+from models.data.features import encode_features
 from models.data.histories import SECONDS_PER_DAY
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.most_bought import most_bought
 from models.evaluation.splits import between_times, by_time, leave_one_out
-from models.popular.config import PopularConfig
+from models.ranking.blend import Blend
 from models.ranking.config import BlendConfig
-from models.training.blend import MIX_PRIOR, _choice
-from models.training.evidence import Evidence, counted_evidence
+from models.training.examples import ExampleMaker, Examples
+from models.training.mix import choice_of
 from models.training.stages import fit, train_stages
 from models.training.trainer import TrainingOptions
-from tests.models.examples import grocer, listed, rank, rings
+from tests.models.examples import dataset, grocer, listed, rank, rings
 
 SPLIT = leave_one_out(rings(), exclude_seen=True)
 
 
-def test_a_member_that_misleads_loses_weight(models):
+def test_a_base_model_that_misleads_is_left_out(models):
     wrong = models["ssept"].grown(models["ssept"].users, models["ssept"].items)
     with torch.no_grad():
         wrong.transformer.norm.weight.neg_()
         wrong.transformer.norm.bias.neg_()
-    members = {"ssept": wrong, "popular": models["popular"]}
-    weights = fit(
-        "blend", BlendConfig(), SPLIT.validation, TrainingOptions(), members
-    ).model.settings()
-    assert weights["weight.ssept"] < MIX_PRIOR[0] < models["blend"].settings()["weight.ssept"]
+    blend = fit("blend", BlendConfig(), SPLIT.validation, TrainingOptions(), {"ssept": wrong}).model
+    assert (blend.base_weights, blend.retrieval(models, False)) == ({}, {"popular": 50})
+    assert models["blend"].base_weights["ssept"] > 0.2
 
 
 def test_weights_come_from_the_validation_and_last_through_the_stages(models):
-    members = {name: model for name, model in models.items() if name != "blend"}
-    for stage in train_stages("blend", BlendConfig(), SPLIT, TrainingOptions(), members):
+    for stage in train_stages("blend", BlendConfig(), SPLIT, TrainingOptions(), lambda _: models):
         assert stage.model.settings() == models["blend"].settings()
 
 
@@ -47,8 +46,7 @@ def night():
     """A blend's stages on a grocer's log, and the week that followed."""
     week, options = week_after(63, grocer()), TrainingOptions(exclude_seen=False)
     split = by_time(week.before, week.start_time, 7, 1, False)
-    members = {"popular": fit("popular", PopularConfig(), split.validation, options).model}
-    return list(train_stages("blend", BlendConfig(), split, options, members)), week
+    return list(train_stages("blend", BlendConfig(), split, options)), week
 
 
 def test_it_beats_the_users_own_most_bought_and_says_by_what(night):
@@ -60,10 +58,10 @@ def test_it_beats_the_users_own_most_bought_and_says_by_what(night):
         for each in (lists, most_bought(evaluator, 10))
     )
     assert blend > 1.05 * own
-    recall, worth = fitted.blend_trainer.recall, fitted.blend_trainer.worth
+    recall, importance = fitted.blend_trainer.recall, fitted.blend_trainer.importance
     assert 0.3 < recall["repeats"] < recall["all"] <= 1
-    assert sum(worth.values()) == pytest.approx(1)
-    assert worth["feature_taste"] == worth["ssept"] == 0  # this night has neither
+    assert sum(importance.values()) == pytest.approx(1)
+    assert not {"content", "ssept"} & importance.keys()  # this night has neither
 
 
 def test_scores_are_chances_for_those_who_come_back_and_those_who_do_not(night):
@@ -79,7 +77,7 @@ def test_scores_are_chances_for_those_who_come_back_and_those_who_do_not(night):
 
 def test_trees_are_stored_and_recounted_with_the_blend(night, tmp_path):
     (*_, served), week = night
-    assert served.model.ranker.mix[1] > 0
+    assert served.model.ranker.mix.by_name()["trees"] > 0
     save_model("blend", served.model, tmp_path)
     loaded = load_model(tmp_path)
     lists = [
@@ -93,10 +91,10 @@ def test_no_feature_has_seen_its_window():
     data = grocer(60)
     later = data.histories.times >= 40 * SECONDS_PER_DAY
     other = replace(data.histories, items=np.where(later, 7, data.histories.items))
-    config = BlendConfig(per_source=5)
-    (one,), (two,) = (
-        counted_evidence(config, week_after(40, each), 100)
-        for each in (data, data.with_histories(other))
+    blend = Blend(BlendConfig(per_source=5))
+    windows = (week_after(40, each) for each in (data, data.with_histories(other)))
+    one, two = (
+        next(ExampleMaker(blend.recounted(w.before), {}, w)(w.rows)).examples for w in windows
     )
     assert one.features.equal(two.features)
     assert not one.hits.equal(two.hits)
@@ -110,5 +108,20 @@ def test_validation_picks_the_linear_score_the_trees_or_their_mean(noise, shares
     hits = torch.eye(20, dtype=torch.bool).repeat(20, 1)
     scores = hits[..., None] + torch.randn(400, 20, 2) * torch.tensor(noise)
     assert (
-        _choice([Evidence(scores, torch.ones_like(hits), hits, torch.ones(400))]).tolist() == shares
+        choice_of([Examples(scores, torch.ones_like(hits), hits, torch.ones(400))]).tolist()
+        == shares
     )
+
+
+def test_the_columns_of_the_user_file_reach_the_ranker():
+    """Everyone's past is one item, so only their town says what they take next."""
+    towns = [n % 8 for n in range(400)]
+    weeks = [n // 8 % 5 for n in range(400)]
+    data = dataset({f"u{n}": f"welcome local{town}" for n, town in enumerate(towns)})
+    times = np.array([[0, 7 * week + 1] for week in weeks]).ravel() * SECONDS_PER_DAY
+    features = encode_features({"town": [f"t{town}" for town in towns]}, 400)
+    users, histories = replace(data.users, features=features), replace(data.histories, times=times)
+    window = by_time(Dataset(users, data.items, histories), 35 * SECONDS_PER_DAY, 7, 1, True).test
+    blend = fit("blend", BlendConfig(), window, TrainingOptions()).model
+    lists = listed(rank(blend, window.before.take(window.rows), 1))
+    assert lists == [f"local{towns[row]}" for row in window.rows]

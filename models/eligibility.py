@@ -14,6 +14,7 @@ class Eligibility(NamedTuple):
     permitted: np.ndarray  # [items]
     excluded: list[Histories]  # such as the seen items
     only: Histories | None = None
+    excludes_seen: bool = False
 
     def of(self, items: np.ndarray) -> np.ndarray:  # [B, P] -> [B, P]
         rows, found = np.arange(len(items))[:, None], (items != UNKNOWN) & self.permitted[items]
@@ -21,21 +22,14 @@ class Eligibility(NamedTuple):
             found &= ~events.has(rows, items)
         return found if self.only is None else found & self.only.has(rows, items)
 
-    def masked(self, scores: Tensor, columns: np.ndarray, fill: float) -> Tensor:
-        """A copy of `scores` [B, columns], with `fill` for the items that are not eligible."""
-        place = np.full(len(self.permitted), UNKNOWN)
-        place[columns] = np.arange(len(columns))
-
-        def cells(events: Histories) -> tuple[np.ndarray, np.ndarray]:
-            inside = place[events.items] != UNKNOWN
-            return events.rows[inside], place[events.items[inside]]
-
+    def masked(self, scores: Tensor) -> Tensor:
+        """A copy of `scores` [B, items], with -inf for the items that are not eligible."""
         if self.only is None:
             kept = scores.clone()
         else:
-            kept, at = torch.full_like(scores, fill), cells(self.only)
+            kept, at = torch.full_like(scores, -torch.inf), (self.only.rows, self.only.items)
             kept[at] = scores[at]
-        kept[:, np.flatnonzero(~self.permitted[columns])] = fill
+        kept[:, np.flatnonzero(~self.permitted)] = -torch.inf
         for events in self.excluded:
-            kept[cells(events)] = fill
+            kept[events.rows, events.items] = -torch.inf
         return kept

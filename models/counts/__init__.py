@@ -1,0 +1,1 @@
+"""What a night counts about its items. Start at `counts.py`."""

@@ -1,0 +1,36 @@
+"""Users or items as files: their ids and names as JSON, and their features as safetensors."""
+
+import json
+from pathlib import Path
+
+from safetensors import numpy as numpy_files
+
+from models.data.dataset import Entities
+from models.data.features import Features
+from models.data.vocabulary import Vocabulary
+
+SIDES = ("users", "items")
+
+
+def save_entities(entities: Entities, folder: Path, side: str) -> None:
+    features = entities.features
+    names = {"ids": entities.vocabulary.ids, "features": features.names}
+    (folder / f"{side}.json").write_text(json.dumps(names))
+    arrays = {"tokens": features.tokens, "values": features.values}
+    arrays |= {} if features.text is None else {"text": features.text}
+    numpy_files.save_file(arrays, folder / f"{side}.safetensors")
+
+
+def ids_of(folder: Path, side: str) -> list[str]:
+    """A stored model's `users` or `items`, without its weights."""
+    return json.loads((folder / f"{side}.json").read_text())["ids"]
+
+
+def entities_of(folder: Path, side: str) -> Entities:
+    names = json.loads((folder / f"{side}.json").read_text())
+    return Entities(Vocabulary(names["ids"]), features_of(folder, side, names["features"]))
+
+
+def features_of(folder: Path, side: str, names: list[str]) -> Features:
+    arrays = numpy_files.load_file(folder / f"{side}.safetensors")
+    return Features(names, arrays["tokens"], arrays["values"], arrays.get("text"))

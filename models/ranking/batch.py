@@ -1,0 +1,187 @@
+"""A batch of users' candidates and scores. Work that lists or models share is done once.
+
+B: the users whom a model can score, P: candidates.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.base import Candidates, Query, Reranker
+from models.data.dataset import Dataset
+from models.data.vocabulary import UNKNOWN
+from models.device import CPU
+from models.eligibility import Eligibility
+from models.interests import shares_of
+from models.ranking.catalogue import Catalogue
+from models.ranking.top_k import top_by_category, top_candidates, union
+
+SCORES_AT_ONCE = {"cpu": 1 << 25, "cuda": 1 << 28}
+FEWEST_USERS, MOST_USERS = 32, 256
+
+
+def batches_of(catalogue: Catalogue, data: Dataset) -> Iterator[np.ndarray]:
+    """The rows of each batch. Its histories are of like length, so that little is padding."""
+    sizes = (SCORES_AT_ONCE[m.device.type] // (len(m.items) + 1) for m in catalogue.models.values())
+    is_indexed = any(search.indexes for search in catalogue.searches.values())
+    size = MOST_USERS if is_indexed else min(max(min(sizes), FEWEST_USERS), MOST_USERS)
+    rows = np.argsort(data.histories.lengths, kind="stable")
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+class Batch:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        data: Dataset,
+        depths: Mapping[str, int],
+        among: np.ndarray | None = None,
+    ) -> None:
+        """Each list is cut from its `depths` candidates. `among` [users, any] fixes them."""
+        self.catalogue, self.models = catalogue, catalogue.models
+        self.data, self.depths, self.among = data, depths, among
+        self._queries: dict[str, tuple[np.ndarray, Query | None]] = {}
+        self._ranked: dict[Hashable, Candidates] = {}
+
+    def read(self, name: str) -> tuple[np.ndarray, Query | None]:
+        """The rows that a model can score, and its query if there are any."""
+        if name not in self._queries:
+            model = self.models[name]
+            histories = self.data.histories_in(model.users, model.items)
+            rows = np.flatnonzero(model.can_score(histories))
+            query = self.catalogue.reader(name)(histories.take(rows)) if len(rows) else None
+            self._queries[name] = rows, query
+        return self._queries[name]
+
+    def query(self, name: str) -> Query:
+        query = self.read(name)[1]
+        assert query
+        return query
+
+    def eligible(self, name: str, key: str) -> Eligibility:
+        model, policy, own = (
+            self.models[name],
+            self.catalogue.policies[key],
+            self.query(name).histories,
+        )
+        excluded = [own] * policy.exclude_seen
+        if key in self.data.resting:
+            resting = self.data.with_histories(self.data.resting[key])
+            excluded.append(resting.histories_in(model.users, model.items).take(self.read(name)[0]))
+        permitted = self.catalogue.filter(name, key).permitted
+        only = own.clicks if policy.only_seen else None
+        return Eligibility(permitted, excluded, only, policy.exclude_seen)
+
+    def ranked(self, name: str, key: str) -> Candidates:
+        """A list's scored candidates, from the model's sources or else from its catalogue."""
+        if (kind := self._kind(name, key)) not in self._ranked:
+            sources = self.sources(name, key)
+            self._ranked[kind] = (
+                self.scored(name, key, sources) if sources else self._searched(name, key)
+            )
+        return self._ranked[kind]
+
+    def sources(self, name: str, key: str) -> dict[str, np.ndarray]:
+        """By source, [B, any] items, padded with UNKNOWN: other models' best, and its own."""
+        if self.among is not None:
+            given, vocabulary = self.among[self.read(name)[0]], self.models[name].items.vocabulary
+            return {"given": self.data.items.vocabulary.translate(given, vocabulary)}
+        counts = self.catalogue.retrieval(name, key, self.depths[key])
+        found = {other: self._best_for(name, other, key, count) for other, count in counts.items()}
+        return found | self.query(name).sources(
+            self.eligible(name, key), self.catalogue.policies[key].k
+        )
+
+    def candidates(self, name: str, key: str, sources: Mapping[str, np.ndarray]) -> Candidates:
+        """The sources' distinct items, with a score of 0 where they are eligible."""
+        items = union(sources.values())
+        scores = torch.where(torch.from_numpy(self.eligible(name, key).of(items)), 0.0, -torch.inf)
+        indexes = torch.from_numpy(items.clip(min=0)).long()
+        return Candidates(self.read(name)[0], self.query(name).histories, indexes, scores)
+
+    def scored(self, name: str, key: str, sources: Mapping[str, np.ndarray]) -> Candidates:
+        candidates = self.candidates(name, key, sources)
+        base_scores = {
+            other: self.ask(other, name, candidates, Query.scores)
+            for other in self.models[name].base_weights
+            if other in self.models
+        }
+        ranked = self.query(name).ranked(candidates, self.eligible(name, key), base_scores)
+        return self._reranked(name, key, ranked)
+
+    def ask(
+        self, other: str, name: str, candidates: Candidates, what: Callable[[Query, Tensor], Tensor]
+    ) -> Tensor:
+        """[B, P]: another model's answers on the candidates of `name`, centred for each user.
+
+        An item or a user that the other cannot score gets 0, the mean of the user's candidates.
+        """
+        (rows, query), size = (
+            self.read(other),
+            (len(self.data.histories), candidates.items.shape[1]),
+        )
+        answers, items = torch.zeros(size), np.full(size, UNKNOWN)
+        vocabularies = (self.models[each].items.vocabulary for each in (name, other))
+        items[candidates.rows] = next(vocabularies).translate(
+            candidates.items.numpy(), *vocabularies
+        )
+        if query:
+            asked = torch.from_numpy(items[rows].clip(min=0)).to(query.model.device)
+            answers[rows] = what(query, asked).cpu()
+        answers = answers[candidates.rows]
+        known = candidates.mask & torch.from_numpy(items[candidates.rows] != UNKNOWN)
+        return (answers - (answers * shares_of(known)).sum(dim=1, keepdim=True)) * known
+
+    def _searched(self, name: str, key: str) -> Candidates:
+        """The model's best eligible items. Only those leave its device."""
+        catalogue, query, eligible = self.catalogue, self.query(name), self.eligible(name, key)
+        count = catalogue.search_depth(name, key, self.depths[key])
+        rules, policy = catalogue.filter(name, key), catalogue.policies[key]
+        shortlist = catalogue.searches[name].shortlist(query, eligible, rules, policy, count)
+        if shortlist is None:
+            scores = eligible.masked(query.scores(None))
+            every_item = torch.arange(scores.shape[1], device=scores.device).expand_as(scores)
+            found = Candidates(self.read(name)[0], query.histories, every_item, scores)
+        else:
+            found = query.ranked(self.candidates(name, key, {"": shortlist}), eligible, {})
+        return self._reranked(name, key, self._best(name, key, found, count).to(CPU))
+
+    def _reranked(self, name: str, key: str, ranked: Candidates) -> Candidates:
+        """For a baseline that is itself a re-ranking of its scorer's best."""
+        if not isinstance(model := self.models[name], Reranker):
+            return ranked
+        best = self._best(name, key, ranked, max(self.depths[key], model.rerank_depth))
+        scores = model.rerank(best.to(model.device), self.catalogue.policies[key].k)
+        return model.rescored(best, scores.cpu())
+
+    def _best_for(self, name: str, other: str, key: str, count: int) -> np.ndarray:
+        """[B, any]: the other model's best items, for the users and in the vocabulary of `name`."""
+        items = np.full((len(self.data.histories), 1), UNKNOWN, np.int32)
+        if self.read(other)[1]:
+            best = self._best(other, key, self.ranked(other, key), count)
+            items = items.repeat(best.items.shape[1], axis=1)
+            items[best.rows] = best.items.where(best.mask, UNKNOWN).numpy()
+        vocabulary = self.models[name].items.vocabulary
+        return self.models[other].items.vocabulary.translate(items[self.read(name)[0]], vocabulary)
+
+    def _best(self, name: str, key: str, candidates: Candidates, count: int) -> Candidates:
+        """The best `count`, of each category if the list is by category; each item once."""
+        policy = self.catalogue.policies[key]
+        if not policy.per_category:
+            return top_candidates(candidates, count)
+        codes = self.catalogue.filter(name, key).category_codes
+        positions = top_by_category(candidates, codes, policy.sections, count)
+        distinct = torch.from_numpy(union([positions.cpu().numpy()]))
+        return candidates.at(distinct.to(positions.device))
+
+    def _kind(self, name: str, key: str) -> Hashable:
+        """Equal for the lists that have the same candidates."""
+        policy, depth = self.catalogue.policies[key], self.depths[key]
+        if key in self.data.resting or policy.per_category:
+            return name, key
+        counts = self.catalogue.retrieval(name, key, depth)
+        depths = (*counts.items(),) if counts else self.catalogue.search_depth(name, key, depth)
+        rules = policy.exclude_seen, policy.only_seen, self.catalogue.filter(name, key).digest
+        return name, rules, depths, policy.k

@@ -1,0 +1,69 @@
+"""A release's models under a night's policies: what is prepared once, for all batches of users."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from models.base import Model, Reader
+from models.data.dataset import Dataset
+from models.ranking.rules import ItemFilter, Policy
+from models.ranking.search import RECALL_USERS, Search
+
+
+class Catalogue:
+    def __init__(self, models: Mapping[str, Model], policies: Mapping[str, Policy]) -> None:
+        self.models, self.policies = models, policies
+        self.searches = {name: Search(model) for name, model in models.items()}
+        self._readers: dict[str, Reader] = {}
+        self._filters: dict[tuple[str, str], ItemFilter] = {}
+
+    def reader(self, name: str) -> Reader:
+        if name not in self._readers:
+            self._readers[name] = self.models[name].eval().reader()
+        return self._readers[name]
+
+    def filter(self, name: str, key: str) -> ItemFilter:
+        """A list's policy in a model's vocabulary."""
+        if (name, key) not in self._filters:
+            ids = self.models[name].items.vocabulary.ids
+            self._filters[name, key] = ItemFilter(self.policies[key], ids)
+        return self._filters[name, key]
+
+    def retrieval(self, name: str, key: str, depth: int) -> dict[str, int]:
+        """How many candidates a list takes from each other model, for each of its sections."""
+        policy = self.policies[key]
+        counts = self.models[name].retrieval(self.models, bool(policy.discovery))
+        least = depth if policy.per_category or policy.items.max_per_category else policy.k
+        return {source: max(count // policy.sections, least) for source, count in counts.items()}
+
+    def search_depth(self, name: str, key: str, depth: int) -> int:
+        """How many of a model's best items its own list or any other model's asks for."""
+        asked = (self.retrieval(other, key, depth).get(name, 0) for other in self.models)
+        return max(depth, self.models[name].rerank_depth, *asked)
+
+    @torch.inference_mode()
+    def build_indexes(self, data: Dataset) -> None:
+        """Index the large catalogues, tuned on some of these users. It pays for many users."""
+        for name, key in self._to_index():
+            model = self.models[name]
+            histories = data.histories_in(model.users, model.items)
+            if len(rows := np.flatnonzero(model.can_score(histories))):
+                sample = self.reader(name)(histories.take(rows[:: -(-len(rows) // RECALL_USERS)]))
+                depth = self.search_depth(name, key, self.policies[key].depth)
+                self.searches[name].build_index(self.filter(name, key), sample, depth)
+
+    def save_indexes(self, folder: Path) -> None:
+        for name, search in self.searches.items():
+            search.save_indexes(folder / name)
+
+    def load_indexes(self, folder: Path) -> None:
+        for name, key in self._to_index():
+            self.searches[name].load_index(self.filter(name, key), folder / name)
+
+    def _to_index(self) -> Iterator[tuple[str, str]]:
+        for name, search in self.searches.items():
+            for key, policy in self.policies.items():
+                if search.wants_index(self.filter(name, key), policy):
+                    yield name, key

@@ -1,0 +1,39 @@
+"""What a list is chosen by: chance, boost and discovery. B: users, P: candidates."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from models.base import Candidates, Model, Query
+from models.purs.model import PURS
+from models.ranking.rules import ItemFilter, Policy
+
+# At a `discovery` of 1, the log of the weight of a far item for an average user.
+LOG_WEIGHT = 1.6
+
+
+class Objective(NamedTuple):
+    chosen_by: Candidates
+    shown: Candidates  # with the scores that order the list and are published
+
+
+def objective_of(
+    model: Model, ranked: Candidates, policy: Policy, rules: ItemFilter, surprise: Tensor | None
+) -> Objective:
+    """Discovery has a say in which items are listed, and a boost also in their order."""
+    shown = model.rescored(ranked, model.chances(ranked))
+    if not policy.boosts and surprise is None:
+        return Objective(ranked, shown)
+    wanted = model.log_chances(ranked)
+    if policy.boosts:
+        wanted = wanted + torch.from_numpy(rules.log_boosts)[ranked.items]
+        shown = model.rescored(ranked, wanted.clamp(max=80).exp())
+    if surprise is not None:
+        wanted = wanted + policy.discovery * LOG_WEIGHT * surprise
+    return Objective(model.rescored(ranked, wanted), shown)
+
+
+def surprise_of(purs: Query, items: Tensor) -> Tensor:  # [B, P] -> [B, P]
+    assert isinstance(purs.model, PURS)
+    return purs.model.surprise_of(purs.histories, items)

@@ -1,0 +1,46 @@
+"""Learned parts whose shapes follow the data, as modules that a model's file can hold."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class Resizing(nn.Module):
+    """Its buffers take whatever shape the loaded ones have."""
+
+    def _load_from_state_dict(self, *given: Any, **named: Any) -> None:
+        stored, prefix = given[:2]
+        for name in list(self._buffers):
+            if prefix + name in stored:
+                setattr(self, name, torch.empty_like(stored[prefix + name]))
+        super()._load_from_state_dict(*given, **named)
+
+
+class Weights(Resizing):
+    """A linear score, whose weights are stored with their names."""
+
+    text: Tensor  # the names, as JSON
+    vector: Tensor
+
+    def __init__(self, weights: Mapping[str, float]) -> None:
+        super().__init__()
+        text = bytearray(json.dumps(list(weights)), "ascii")
+        self.register_buffer("text", torch.frombuffer(text, dtype=torch.uint8))
+        self.register_buffer("vector", torch.tensor(list(weights.values()), dtype=torch.float32))
+
+    @classmethod
+    def of(cls, names: list[str] | tuple[str, ...], vector: Tensor) -> "Weights":
+        return cls(dict(zip(names, vector.tolist(), strict=True)))
+
+    @property
+    def names(self) -> list[str]:
+        return json.loads(self.text.numpy().tobytes())
+
+    def by_name(self) -> dict[str, float]:
+        return dict(zip(self.names, self.vector.tolist(), strict=True))
+
+    def forward(self, features: Tensor) -> Tensor:  # [..., names] -> [...]
+        return features @ self.vector

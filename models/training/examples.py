@@ -1,0 +1,127 @@
+"""What the ranker learns from: the candidates at a window's start, and which were then clicked.
+
+B: users, P: candidates.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.base import Model, Query
+from models.data.dataset import Dataset
+from models.data.histories import SECONDS_PER_DAY
+from models.evaluation.splits import Window
+from models.interests import shares_of
+from models.ranking.batch import Batch, batches_of
+from models.ranking.blend import Blend, BlendQuery, as_features
+from models.ranking.catalogue import Catalogue
+from models.ranking.config import BLEND
+from models.ranking.rules import MAIN, Policy
+from models.ranking.top_k import top_k
+
+# An item is taken to have been in the item file for this share of a horizon before its first event.
+LEAD = 2 / 7
+
+
+class Examples(NamedTuple):
+    features: Tensor  # [B, P, features]
+    mask: Tensor  # [B, P]
+    hits: Tensor  # [B, P]
+    clicked: Tensor  # [B] how many items each user clicked, among the candidates or not
+
+    @property
+    def labels(self) -> Tensor:
+        """A hit counts as it does in NDCG: less, the more a user clicked."""
+        return self.hits / self.clicked[:, None].sqrt()
+
+    def with_a_hit(self) -> "Examples":
+        useful = self.hits.any(dim=1)
+        return self if useful.all() else Examples(*(each[useful] for each in self))
+
+    def spread(self) -> Tensor:
+        """[features]: the distances from the mean of a user's candidates, summed."""
+        means = shares_of(self.mask)[:, None] @ self.features
+        return (self.features - means)[self.mask].abs().sum(dim=0)
+
+    def best(self, scores: Tensor, count: int) -> "Examples":
+        """Only each user's `count` best candidates, best first."""
+        at = top_k(scores.masked_fill(~self.mask, -torch.inf), count)
+        rows = torch.arange(len(at))[:, None]
+        return Examples(
+            self.features[rows, at], self.mask[rows, at], self.hits[rows, at], self.clicked
+        )
+
+
+class Described(NamedTuple):
+    examples: Examples
+    names: list[str]  # of the features
+    base_scores: Tensor  # [B, P, base models]
+    activity: Tensor  # [B, ACTIVITY]
+    recall: Counter[str]  # by candidate source, its share of a user's clicks, summed over users
+
+
+def users_in(examples: Iterable[Examples]) -> int:
+    return sum(len(each.mask) for each in examples)
+
+
+def at_start_of(window: Window) -> Dataset:
+    """What precedes a window, with the new items of that time, where the item file has any now.
+
+    The item file has no history. So those are the items that are still new, and those that got
+    their first event early in the window.
+    """
+    data, histories, new_items = window.before, window.data.histories, window.data.new_items
+    if not len(new_items) or window.start_time is None or window.horizon_days is None:
+        return data
+    is_early = histories.times < window.start_time + LEAD * window.horizon_days * SECONDS_PER_DAY
+    early, before = (
+        np.bincount(e, minlength=len(data.items))
+        for e in (histories.items[is_early], data.histories.items)
+    )
+    launched = np.flatnonzero((early > 0) & (before == 0))
+    launched = launched[data.items.features.take(launched).described]
+    return replace(data, new_items=new_items.joined(data.items.take(launched)))
+
+
+class ExampleMaker:
+    """For a blend that has the counts of the window's start."""
+
+    def __init__(self, blend: Blend, base: Mapping[str, Model], window: Window) -> None:
+        self.blend, self.base, self.window = blend, list(base), window
+        self.catalogue = Catalogue({**base, BLEND: blend}, {MAIN: Policy(1, window.exclude_seen)})
+
+    def __call__(self, rows: np.ndarray, names: list[str] | None = None) -> Iterator[Described]:
+        """In batches, for these of the window's rows, with all features or those named."""
+        past, truth = self.window.before.take(rows), self.window.truth.take(rows)
+        in_data = self.blend.items.vocabulary.translate
+        for some in batches_of(self.catalogue, past):
+            batch = Batch(self.catalogue, past.take(some), {MAIN: 1})
+            sources = batch.sources(BLEND, MAIN)
+            candidates = batch.candidates(BLEND, MAIN, sources)
+            own, query = truth.take(some[candidates.rows]), cast(BlendQuery, batch.query(BLEND))
+            users, recall = np.arange(len(own))[:, None], Counter[str]()
+            for name, items in (sources | {"all": candidates.items.numpy()}).items():
+                hits = own.has(users, in_data(items, past.items.vocabulary))
+                hits = hits & candidates.mask.numpy() if name == "all" else _once(items, hits)
+                recall[name] = (hits.sum(axis=1) / own.lengths).sum()
+            columns = query.columns(candidates.items, has_repeats=not self.window.exclude_seen)
+            names = names or list(columns)
+            features, mask = as_features(columns, names, candidates.mask), candidates.mask
+            scores = [batch.ask(other, BLEND, candidates, Query.scores) for other in self.base]
+            yield Described(
+                Examples(features, mask, torch.from_numpy(hits), torch.from_numpy(own.lengths)),
+                names,
+                torch.dstack([torch.zeros(*mask.shape, 0), *scores]),
+                torch.from_numpy(query.profile.activity),
+                recall,
+            )
+
+
+def _once(items: np.ndarray, hits: np.ndarray) -> np.ndarray:
+    """As many hits in each row as it has distinct items that are hits."""
+    return np.diff(np.sort(np.where(hits, items, -1), axis=1), axis=1, prepend=-1) > 0

@@ -1,0 +1,73 @@
+"""A night's counts, kept in its folder, so that training, evaluation and publishing share them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from models.data.dataset import Dataset
+from pipeline.runs.context import Night
+from pipeline.runs.fingerprints import fingerprint
+from pipeline.runs.results import SequencesResult
+from pipeline.runtime.places import Mirror, fetched
+from pipeline.scoring.products import unavailable_items
+from pipeline.scoring.training_data import snapshots_content
+
+if TYPE_CHECKING:
+    from models.base import Model
+    from models.counts.counts import Counter, Counts
+
+VERSION = 1  # raise it when the same events would give other counts
+DONE = "done.json"
+
+
+def counted_with(night: Night) -> str:
+    """Changes with all that decides a night's counts, beside its sequences."""
+    config, project = night.config, night.project
+    unavailable = sorted(unavailable_items(project))
+    split = config.evaluation.model_dump(exclude={"k", "max_users"})
+    return fingerprint(VERSION, snapshots_content(project), unavailable, config.training, split)
+
+
+def with_counts(
+    models: "dict[str, Model]", data: Dataset, counter: "Counter"
+) -> "dict[str, Model]":
+    """Give the counts of `data` to the stages that were stored without any."""
+    return {n: m.recounted(data, counter) if m.lacks_counts else m for n, m in models.items()}
+
+
+@dataclass(frozen=True)
+class NightCounts:
+    """A `Counter` for the night's log, whole or up to a window's start."""
+
+    night: Night
+
+    def __call__(self, data: Dataset, horizon_days: int) -> "Counts":
+        """Read the counts if the step `counts` has stored them, or else count."""
+        from models.counts.counts import count_data
+        from models.counts.files import load_counts
+
+        storage, key = self.night.project.storage, self._key(data, horizon_days)
+        if storage.read_json(f"{key}/{DONE}"):
+            with storage.scratch() as scratch:
+                if counts := load_counts(fetched(storage.path(key), scratch)):
+                    return counts
+        return count_data(data, horizon_days)
+
+    def store(self, data: Dataset, horizon_days: int) -> str:
+        """Count, and return the key of the file that marks the counts as whole."""
+        from models.counts.counts import count_data
+        from models.counts.files import save_counts
+
+        storage, key = self.night.project.storage, self._key(data, horizon_days)
+        with storage.scratch() as scratch:
+            folder = Mirror(storage.path(key), scratch, pull=False)
+            save_counts(count_data(data, horizon_days), folder.path)
+            folder.push()
+        storage.write_json(f"{key}/{DONE}", {"format": VERSION})
+        return f"{key}/{DONE}"
+
+    def _key(self, data: Dataset, horizon_days: int) -> str:
+        # Each part of the log that a night counts is a start of its histories.
+        part = len(data.histories.items), int(data.histories.clicked.sum()), len(data.new_items)
+        sequences = self.night.result(SequencesResult)
+        log = sequences.fingerprint, sequences.tables, counted_with(self.night)
+        return self.night.key("counts", fingerprint(log, part, horizon_days))
