@@ -7,9 +7,9 @@ from scipy import sparse
 from models.counts.log import Counted, Log, decayed
 from models.counts.sparse import SparseRows
 
-ITEMS = 2500  # the inverse costs the cube of this
+ITEMS = 1500  # the inverse costs the cube of this
 USERS, HISTORY = 50_000, 400
-RIDGE, WIDTH = 200, 300
+RIDGE, WIDTH = 200, 100
 HALF_LIFE, OLDEST_WEIGHT = 45, 0.25
 
 

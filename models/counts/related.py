@@ -9,7 +9,7 @@ from models.counts.log import Counted, Log, ages_of, decayed
 from models.counts.sparse import SparseRows
 from models.data.histories import Histories
 
-WIDTH, WIDTH_PER_USER = 100, 10  # few users say little about an item, so its list is shorter
+WIDTH, WIDTH_PER_USER = 60, 10  # few users say little about an item, so its list is shorter
 HISTORY = 300  # a user's latest items, which are the ones that count
 AROUND = 40  # items on each side of one in a history
 STEPS = {1: 0.4, 3: 0.3, 10: 0.3}  # a transition within so many clicks adds this weight

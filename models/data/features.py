@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,11 +55,23 @@ class Features:
         return Features(other.names, tokens, values, np.vstack(texts) if texts else None)
 
     def first(self, count: int | None) -> "Features":
-        """Only the first `count` names, which are the numbers and the commonest categories."""
-        if count is None or count >= len(self.names):
+        """Only the numbers and the commonest categories, up to `count` names; None for all.
+
+        A dense network learns numbers by heart where they are categories too, so those go.
+        """
+        if count is None:
             return self
-        kept = self.tokens < count
-        return Features(self.names[:count], self.tokens * kept, self.values * kept, self.text)
+        known = set(self.names)
+        count = min(
+            count,
+            max(
+                (n + 1 for n, name in enumerate(self.names) if not _is_number_too(name, known)),
+                default=0,
+            ),
+        )
+        kept = (self.tokens < count)[:, : self.tokens.shape[1] * bool(count)]
+        tokens, values = (each[:, : kept.shape[1]] * kept for each in (self.tokens, self.values))
+        return Features(self.names[:count], tokens, values, self.text)
 
     @property
     def described(self) -> np.ndarray:
@@ -105,7 +117,10 @@ def encode_features(columns: Mapping[str, Sequence[str | None]], rows: int) -> F
             for bag, pairs in zip(bags, encoded, strict=True):
                 bag.extend(pairs)
     counts = Counter(name for bag in bags for name, _ in bag)
-    names = sorted(counts, key=lambda name: (name not in columns, -counts[name], name))
+    names = sorted(
+        counts,
+        key=lambda name: (name not in columns, _is_number_too(name, counts), -counts[name], name),
+    )
     token_of = {name: token for token, name in enumerate(names)}
     longest = max(map(len, bags), default=0)
     tokens, values = np.zeros((rows, longest), np.int32), np.zeros((rows, longest), np.float32)
@@ -113,6 +128,11 @@ def encode_features(columns: Mapping[str, Sequence[str | None]], rows: int) -> F
         for position, (name, value) in enumerate(bag):
             tokens[row, position], values[row, position] = token_of[name], value
     return Features(names, tokens, values)
+
+
+def _is_number_too(name: str, names: Container[str]) -> bool:
+    column, equals, _ = name.partition("=")
+    return bool(equals) and column in names
 
 
 def _numbers(cells: Sequence[str | None]) -> np.ndarray | None:

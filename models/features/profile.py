@@ -17,7 +17,7 @@ from models.data.vocabulary import UNKNOWN
 from models.features.activity import activity_of
 from models.features.repeats import repeats_of
 
-WALKED_ITEMS, TASTE_CLICKS, TEXT_CLICKS = 80, 400, 24
+WALKED_ITEMS, NEAREST, TASTE_CLICKS, TEXT_CLICKS = 80, 25, 400, 24
 # The tables of related items, and the ways in which each weighs the user's items.
 RELATED = {
     "after": ("last", "recent"),
@@ -80,6 +80,12 @@ class Profile:
     def related(self) -> dict[str, SparseRows]:
         """By table, [B, items]: the sums of the rows of the user's latest items."""
         return {name: own @ self.counts.tables[name] for name, own in self.walked.items()}
+
+    @cached_property
+    def nearest(self) -> SparseRows:
+        """[B, items]: what goes most with the user's items. A short history needs a second step."""
+        together = self.related["together"]
+        return together.with_values([together.values[:, 1]]).pruned(np.full(len(together), NEAREST))
 
     @cached_property
     def taste_clicks(self) -> SparseRows:

@@ -5,6 +5,7 @@ import numpy as np
 from models.features.profile import RELATED, Columns, Profile
 
 FAINT_SHARE = 1e-6
+SECOND_STEPS = ("now", "lately", "after")
 
 
 def related_features(profile: Profile, items: np.ndarray) -> Columns:
@@ -20,6 +21,11 @@ def related_features(profile: Profile, items: np.ndarray) -> Columns:
             else:
                 found |= share_features(name, scores / total[:, None], usual[items])
                 found[f"{name}_of_best"] = np.sqrt(of_best)
+    total = profile.nearest.totals()[0, :, None] + FAINT_SHARE
+    for table in SECOND_STEPS:
+        shares = (profile.nearest @ profile.counts.tables[table]).at(items)[0] / total
+        usual = profile.counts.arrays[f"{table}.usual"][items]
+        found |= share_features(f"{table}_second", shares, usual)
     return found
 
 

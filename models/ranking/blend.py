@@ -69,7 +69,7 @@ class Blend(Model):
         return lambda histories: BlendQuery(self, histories)
 
     def scorer(self) -> Scorer:
-        return lambda histories, items: BlendQuery(self, histories).scores(items)
+        raise NotImplementedError("A candidate's score depends on the others: use `reader`.")
 
     def activity(self, histories: Histories) -> Tensor:  # -> [B, ACTIVITY]
         assert self.counts
@@ -88,7 +88,7 @@ class BlendQuery(Query):
 
     def __init__(self, blend: Blend, histories: Histories) -> None:
         assert blend.counts, "Give the blend a night's counts with `with_counts`."
-        super().__init__(blend, histories, self._first_pass)
+        super().__init__(blend, histories, lambda items: blend.scorer()(histories, items))
         self.profile = Profile(blend.counts, histories)
 
     def sources(self, eligible: Eligibility, k: int) -> dict[str, np.ndarray]:
@@ -116,12 +116,6 @@ class BlendQuery(Query):
         ranked = blend.rescored(candidates, blend.calibration.log_odds(scores, mask, activity))
         found = top_contributions(blend.ranker, features, columns, of_base, mask)
         return ranked._replace(contributions=found)
-
-    def _first_pass(self, items: Tensor | None) -> Tensor:
-        if items is None:
-            items = torch.arange(len(self.model.items)).repeat(len(self.histories), 1)
-        first_pass = self.model.ranker.first_pass
-        return first_pass(as_features(self.columns(items, True), first_pass.names, items))
 
 
 def as_features(columns: Columns, names: list[str], like: Tensor) -> Tensor:  # -> [B, P, names]

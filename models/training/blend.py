@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from models.base import Model
 from models.counts import counts
@@ -22,9 +23,10 @@ from models.ranking.config import BlendConfig
 from models.ranking.ranker import PRIOR, SHORTLIST
 from models.ranking.stored import Weights
 from models.training.calibration import calibrate
-from models.training.examples import ExampleMaker, Examples, at_start_of, users_in
+from models.training.examples import ExampleMaker, Examples, at_start_of, item_effects, users_in
 from models.training.linear import softmax_weights
 from models.training.mix import HeldOut, base_prior, fit_mix
+from models.training.perceptron import fit_perceptron
 from models.training.trees import grow_trees
 
 USERS_A_PART, HELD_OUT_USERS = 1024, 10_000
@@ -136,9 +138,12 @@ class BlendTrainer:
         ranker, names = self.blend.ranker, self.blend.ranker.first_pass.names
         linear = softmax_weights(self.shortlists, ranker.first_pass.vector, STRENGTH)
         ranker.linear = Weights.of(names, linear)
-        is_wanted = not self.held_out or ranker.mix.by_name()["trees"]
-        if is_wanted and self._users >= MIN_USERS_FOR_TREES:
-            ranker.trees, self._gains = grow_trees(self.shortlists, self.seed)
+        if self._users < MIN_USERS_FOR_TREES:
+            return
+        examples, effects = self.shortlists, item_effects(self.shortlists, ranker.linear)
+        scores = [ranker.linear(e.features) + own for e, own in zip(examples, effects, strict=True)]
+        ranker.perceptron = fit_perceptron(examples, scores, self.seed)
+        ranker.trees, self._gains = grow_trees(examples, effects, self.seed)
 
     def _weigh(
         self, counted: Blend, base: Mapping[str, Model], window: Window, rows: np.ndarray
@@ -171,15 +176,17 @@ class BlendTrainer:
         """Each feature's and base model's share of the scores' spread; the trees' goes by gain."""
         ranker, base = self.blend.ranker, self.blend.base
         spreads = torch.stack([each.scores.spread() for each in self.held_out]).sum(dim=0)
-        linear, trees, _, *of_base = torch.cat([ranker.mix.vector, base.vector]).abs() * spreads
+        own, _, *of_base = torch.cat([ranker.mix.vector, base.vector]).abs() * spreads
         of_features = torch.stack([each.spread() for each in self.shortlists[-16:]]).sum(dim=0)
-        shares = linear * torch.nn.functional.normalize(
-            ranker.linear.vector.abs() * of_features, 1, 0
-        )
+        shares = _shares(ranker.linear.vector.abs() * of_features)
         if ranker.trees.is_grown:
-            shares += trees * torch.nn.functional.normalize(self._gains, 1, 0)
-        shares = torch.nn.functional.normalize(torch.cat([shares, torch.tensor(of_base)]), 1, 0)
+            shares = (shares + _shares(self._gains)) / 2
+        shares = _shares(torch.cat([own * shares, torch.tensor(of_base)]))
         return dict(zip([*ranker.names, *base.names], shares.tolist(), strict=True))
+
+
+def _shares(amounts: Tensor) -> Tensor:
+    return amounts / amounts.sum().clamp(min=1e-9)
 
 
 def _shuffled(window: Window) -> np.ndarray:

@@ -22,10 +22,12 @@ from models.ranking.blend import Blend, BlendQuery, as_features
 from models.ranking.catalogue import Catalogue
 from models.ranking.config import BLEND
 from models.ranking.rules import MAIN, Policy
+from models.ranking.stored import Weights
 from models.ranking.top_k import top_k
 
 # An item is taken to have been in the item file for this share of a horizon before its first event.
 LEAD = 2 / 7
+PRIOR_HITS = 10
 
 
 class Examples(NamedTuple):
@@ -33,6 +35,7 @@ class Examples(NamedTuple):
     mask: Tensor  # [B, P]
     hits: Tensor  # [B, P]
     clicked: Tensor  # [B] how many items each user clicked, among the candidates or not
+    cells: Tensor  # [B, P] equal for the same item in the same window
 
     @property
     def labels(self) -> Tensor:
@@ -52,9 +55,10 @@ class Examples(NamedTuple):
         """Only each user's `count` best candidates, best first."""
         at = top_k(scores.masked_fill(~self.mask, -torch.inf), count)
         rows = torch.arange(len(at))[:, None]
-        return Examples(
-            self.features[rows, at], self.mask[rows, at], self.hits[rows, at], self.clicked
+        features, mask, hits, cells = (
+            each[rows, at] for each in (self.features, self.mask, self.hits, self.cells)
         )
+        return Examples(features, mask, hits, self.clicked, cells)
 
 
 class Described(NamedTuple):
@@ -67,6 +71,26 @@ class Described(NamedTuple):
 
 def users_in(examples: Iterable[Examples]) -> int:
     return sum(len(each.mask) for each in examples)
+
+
+def item_effects(examples: list[Examples], linear: Weights) -> list[Tensor]:
+    """For each batch [B, P]: the log of an item's hits in its window over those that were expected.
+
+    A promoted item brings thousands of hits, but is one observation. With its effect added to the
+    scores, trees and the perceptron have no reason to learn such items by heart.
+    """
+    cells = torch.cat([each.cells.flatten() for each in examples]).unique(return_inverse=True)[1]
+    logits = (linear(each.features).masked_fill(~each.mask, -1e9) for each in examples)
+    expected = [
+        own.softmax(dim=1) * each.labels.sum(dim=1, keepdim=True)
+        for each, own in zip(examples, logits, strict=True)
+    ]
+    found, usual = (
+        cells.bincount(torch.cat([each.flatten() for each in amounts])) + PRIOR_HITS
+        for amounts in ([each.labels for each in examples], expected)
+    )
+    effects = (found / usual).log()[cells].split([each.numel() for each in expected])
+    return [own.view_as(each) for own, each in zip(effects, expected, strict=True)]
 
 
 def at_start_of(window: Window) -> Dataset:
@@ -114,7 +138,13 @@ class ExampleMaker:
             features, mask = as_features(columns, names, candidates.mask), candidates.mask
             scores = [batch.ask(other, BLEND, candidates, Query.scores) for other in self.base]
             yield Described(
-                Examples(features, mask, torch.from_numpy(hits), torch.from_numpy(own.lengths)),
+                Examples(
+                    features,
+                    mask,
+                    torch.from_numpy(hits),
+                    torch.from_numpy(own.lengths),
+                    candidates.items + ((self.window.start_time or 0) << 30),
+                ),
                 names,
                 torch.dstack([torch.zeros(*mask.shape, 0), *scores]),
                 torch.from_numpy(query.profile.activity),

@@ -21,8 +21,6 @@ BASE_PRIOR, OWN_MODEL_PRIOR, RANKER_PRIOR = {"ssept": 0.2, "purs": 0.05}, 0.01, 
 # The pull towards the priors: in users' worth of examples, and as a share of the examples, as one
 # window's users are not independent.
 STRENGTH, STRENGTH_SHARE = 1.0, 0.02
-# The linear score's share and the trees'. The first stays unless another is clearly better.
-CHOICES = torch.tensor([[0.5, 0.5], [1.0, 0.0], [0.0, 1.0]])
 CLEARLY = 1.0  # standard errors
 
 
@@ -38,10 +36,9 @@ def base_prior(names: Iterable[str]) -> dict[str, float]:
 def fit_mix(blend: Blend, base: list[str], held_out: list[HeldOut]) -> None:
     """A base model that does not help gets the weight 0, and is then not asked."""
     scores, kept = [each.scores for each in held_out], list(base)
-    choice = choice_of(scores) if blend.ranker.trees.is_grown else CHOICES[1]
-    weights = _fitted(scores, choice, base, kept)
+    weights = _fitted(scores, base, kept)
     for name in reversed(base):
-        without = _fitted(scores, choice, base, others := [each for each in kept if each != name])
+        without = _fitted(scores, base, others := [each for each in kept if each != name])
         weight = weights[len(PARTS) + base.index(name)]
         if weight <= 0 or _lead(_ndcg(scores, without), _ndcg(scores, weights)) > 0:
             weights, kept = without, others
@@ -49,21 +46,14 @@ def fit_mix(blend: Blend, base: list[str], held_out: list[HeldOut]) -> None:
     blend.base = Weights.of(base, weights[len(PARTS) :])
 
 
-def choice_of(scores: list[Examples]) -> Tensor:
-    padding = torch.zeros(scores[0].features.shape[2] - CHOICES.shape[1])
-    usual, *others = (_ndcg(scores, torch.cat([choice, padding])) for choice in CHOICES)
-    return CHOICES[np.argmax([0, *(_lead(each, usual) for each in others)])]
-
-
-def _fitted(scores: list[Examples], choice: Tensor, base: list[str], kept: list[str]) -> Tensor:
+def _fitted(scores: list[Examples], base: list[str], kept: list[str]) -> Tensor:
     """The weights of all columns, with only the `kept` base models."""
-    alone = torch.eye(len(PARTS) + len(base))
-    own = alone[[len(PARTS) - 1, *(len(PARTS) + base.index(name) for name in kept)]]
-    sums = torch.cat([(choice @ alone[:2])[None], own])
-    mixed = [each._replace(features=each.features @ sums.T) for each in scores]
+    columns = [*range(len(PARTS)), *(len(PARTS) + base.index(name) for name in kept)]
+    chosen = torch.eye(len(PARTS) + len(base))[columns]
+    mixed = [each._replace(features=each.features @ chosen.T) for each in scores]
     prior = torch.tensor([RANKER_PRIOR, 0.0, *base_prior(kept).values()])
     strength = max(STRENGTH, STRENGTH_SHARE * sum(float(each.labels.sum()) for each in mixed))
-    return softmax_weights(mixed, prior, strength) @ sums
+    return softmax_weights(mixed, prior, strength) @ chosen
 
 
 def _ndcg(scores: list[Examples], weights: Tensor) -> np.ndarray:

@@ -9,13 +9,14 @@ from torch import Tensor
 from models.ranking.trees import Trees
 from models.training.examples import Examples, users_in
 
-ROUNDS, LEAVES = 120, 31
+ROUNDS, LEAVES = 250, 31
 ROWS = 700_000  # beyond this many, each user keeps only a sample of their other candidates
 SETTINGS = {
-    "learning_rate": 0.1,
+    "learning_rate": 0.08,
     "num_leaves": LEAVES,
-    "min_data_in_leaf": 100,
-    "feature_fraction": 0.3,
+    "min_data_in_leaf": 50,
+    "feature_fraction": 0.2,
+    "extra_trees": True,  # random thresholds, which learn less of one week's hits by heart
     "lambda_l2": 10,
     "max_bin": 63,
     "use_missing": False,
@@ -27,18 +28,19 @@ SETTINGS = {
 }
 
 
-def grow_trees(examples: list[Examples], seed: int) -> tuple[Trees, Tensor]:
+def grow_trees(examples: list[Examples], effects: list[Tensor], seed: int) -> tuple[Trees, Tensor]:
     """Trees whose scores are log-odds, as the linear ranker's are, and each feature's gain."""
     import lightgbm  # it is slow to import, and only training needs it
 
     generator, each_user = torch.Generator().manual_seed(seed), max(ROWS / users_in(examples), 20)
     rows, labels, offsets, counts = [], [], [], []
-    for each in examples:
+    for each, effect in zip(examples, effects, strict=True):
         chance = min(each_user / each.mask.shape[1], 1)
         kept = each.hits | each.mask & (torch.rand(each.mask.shape, generator=generator) < chance)
         rows.append(each.features[kept].numpy())
         labels.append(each.labels[kept])
-        offsets.append(~each.hits[kept] * -np.log(chance))  # a sampled one stands for several
+        # A sampled candidate stands for several.
+        offsets.append(effect[kept] - ~each.hits[kept] * np.log(chance))
         counts.append(kept.sum(dim=1))
     gains, offset, sizes = (torch.cat(each).numpy() for each in (labels, offsets, counts))
     starts = sizes.cumsum() - sizes

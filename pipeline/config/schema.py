@@ -33,7 +33,7 @@ from pipeline.config.sources import Edges, Events, Items, Users
 
 DEFAULT_MODELS = ("ssept", "purs")
 # Labels that stand beside the models' names, in a backtest, a comparison or the blend's weights.
-RESERVED_NAMES = ("own", "champion", "challenger", "linear", "trees", "trends")
+RESERVED_NAMES = ("own", "champion", "challenger", "ranker", "trends")
 SOURCES = ("events", "items", "users", "item_edges", "user_edges")
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", coerce_numbers_to_str=True)]

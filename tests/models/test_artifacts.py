@@ -1,11 +1,15 @@
 import json
+import os
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
 
-from models.artifacts import load_model, save_model
+from models.artifacts import damaged_file, load_model, save_model
 from models.errors import ModelError
+from models.features.features import features_of
+from models.features.profile import Profile
 from models.ssept.config import SSEPTConfig
 from models.ssept.model import SSEPT
 from pipeline.migration.weights import convert_stage
@@ -23,27 +27,25 @@ def test_a_model_from_a_newer_format_is_refused(tmp_path):
         load_model(tmp_path)
 
 
-def test_a_blend_of_format_1_keeps_its_weights_and_counts(models, tmp_path):
-    blend, counts = models["blend"], models["blend"].counts
-    save_model("blend", blend, tmp_path)
+def test_a_blend_of_format_1_keeps_each_weight_on_its_feature(models, tmp_path):
+    save_model("blend", models["blend"].with_counts(None), tmp_path)
     description = json.loads((tmp_path / "model.json").read_text())
     (tmp_path / "model.json").write_text(json.dumps(description | {"format": 1}))
-    tensors = counts["popularity"].state_dict(prefix="trends.") | {
-        "tastes.lifts": counts["cooccurrence"].lifts,
-        "tastes.places": counts["cooccurrence"].indexes,
-        "tastes.mean_features": counts["content"].mean,
-        "tastes.lengths": counts["content"].norms,
-        "repeats.share": counts["repeats"].share,
-        "weights": torch.arange(19.0),
-        "now": blend.now,
-    }
-    save_file(tensors, tmp_path / "weights.safetensors")
+    save_file({"weights": torch.arange(1.0, 20)}, tmp_path / "weights.safetensors")
     for name in convert_stage(tmp_path, tmp_path / "new"):
         (tmp_path / "new" / name).replace(tmp_path / name)
     loaded = load_model(tmp_path)
-    for kind in ("popularity", "cooccurrence", "content", "repeats"):
-        stored = counts[kind].state_dict()
-        torch.testing.assert_close(loaded.counts[kind].state_dict(), stored, rtol=0, atol=0)
-    names = "ssept", "trend_2", "missed", "together_ever", "feature_taste", "repeat", "repeat_120"
-    assert [loaded.weights.get_buffer(name) for name in names] == [0, 3, 8, 9, 11, 12, 18]
-    assert loaded.weights.vector().sum() == sum(range(19))
+    weights = loaded.ranker.linear.by_name()
+    assert loaded.base_weights == {"ssept": 1, "purs": 2}
+    names = "trend_2", "missed", "together_ever_lift", "repeat", "repeat_120"
+    assert [weights[name] for name in names] == [4, 9, 10, 13, 19]
+    counts, data = models["blend"].counts, rings(5)
+    profile = Profile(counts, data.histories_in(counts.users, counts.items))
+    assert weights.keys() <= features_of(profile, np.zeros((5, 1), int), True).keys()
+
+
+def test_counts_that_are_cut_short_are_damage(models, tmp_path):
+    save_model("blend", models["blend"], tmp_path)
+    assert damaged_file(tmp_path) is None
+    os.truncate(tmp_path / "counts.safetensors", 100)
+    assert damaged_file(tmp_path) == tmp_path / "counts.safetensors"

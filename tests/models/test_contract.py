@@ -34,7 +34,7 @@ def assert_same_weights(one, other):
     torch.testing.assert_close(one.state_dict(), other.state_dict(), rtol=0, atol=0)
 
 
-class ModelContract:
+class ListContract:
     name: str
     settings: dict
     least_recall: float  # a random list has 0.2
@@ -74,26 +74,11 @@ class ModelContract:
         alone = rank(model, data.take(np.array([7])), 5)
         np.testing.assert_allclose(alone.scores[0], rank(model, data, 5).scores[7], atol=1e-4)
 
-    @torch.inference_mode()
-    def test_candidates_score_as_in_the_whole_catalogue(self, stages):
-        model = stages["served"]
-        histories = SPLIT.test.data.histories_in(model.users, model.items)
-        candidates = torch.randint(len(model.items), (len(histories), 4))
-        whole, some = model.scorer()(histories, None), model.scorer()(histories, candidates)
-        torch.testing.assert_close(some, whole.gather(1, candidates), atol=1e-4, rtol=1e-4)
-
     def test_a_new_user_with_unknown_items_is_scored_from_the_rest(self, stages):
         data = dataset({"new": "r0i1 unknown r0i2", "newer": "r0i1 r0i2"})
         with_unknown, without = listed(rank(stages["served"], data, 5))
         assert len(with_unknown.split()) == 5
         assert with_unknown.split()[0] == without.split()[0]
-
-    def test_growing_keeps_what_was_learned(self, stages):
-        model, data = stages["served"], SPLIT.test.data
-        more = model.items.vocabulary.extended(["new"])
-        items = Entities(more, model.items.features.take(np.append(np.arange(len(more) - 1), -1)))
-        grown = rank(model.grown(model.users, items), data, 3, rules=ItemRules(frozenset(["new"])))
-        assert listed(grown) == listed(rank(model, data, 3))
 
     def test_recounting_the_same_events_changes_no_list(self, stages):
         model, data = stages["served"], SPLIT.test.data
@@ -113,6 +98,25 @@ class ModelContract:
         )
         for _ in ("fit", "holdout"):
             assert_same_weights(next(one).model, next(two).model)
+
+
+class ModelContract(ListContract):
+    """For a model that scores an item whatever the other candidates are."""
+
+    @torch.inference_mode()
+    def test_candidates_score_as_in_the_whole_catalogue(self, stages):
+        model = stages["served"]
+        histories = SPLIT.test.data.histories_in(model.users, model.items)
+        candidates = torch.randint(len(model.items), (len(histories), 4))
+        whole, some = model.scorer()(histories, None), model.scorer()(histories, candidates)
+        torch.testing.assert_close(some, whole.gather(1, candidates), atol=1e-4, rtol=1e-4)
+
+    def test_growing_keeps_what_was_learned(self, stages):
+        model, data = stages["served"], SPLIT.test.data
+        more = model.items.vocabulary.extended(["new"])
+        items = Entities(more, model.items.features.take(np.append(np.arange(len(more) - 1), -1)))
+        grown = rank(model.grown(model.users, items), data, 3, rules=ItemRules(frozenset(["new"])))
+        assert listed(grown) == listed(rank(model, data, 3))
 
 
 class Killed(Exception):
@@ -256,7 +260,7 @@ class TestAuralist(ModelContract):
     settings = {"topics": 8}
 
 
-class TestBlendAlone(ModelContract):
+class TestBlendAlone(ListContract):
     name, least_recall = "blend", 0.35
     settings = {"per_source": 60}  # with no `popular`, its own sources must fill a list
 

@@ -16,7 +16,7 @@ from models.data.histories import SECONDS_PER_DAY
 from models.device import CPU, to_device
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import by_time
-from models.ranking.reasons import explain
+from models.ranking.reasons import Reasoner
 from models.ranking.recommender import Recommender
 from models.ranking.rules import MAIN, ItemRules, Policy
 from models.registry import MODELS, model_class
@@ -126,7 +126,9 @@ def test_the_blend_is_fitted_and_serves_with_its_networks_on_the_device(waits, t
     wanted, served = {name: [MAIN, *named] for name in on_device}, []
     for models in ({name: load_model(tmp_path / name) for name in on_device}, on_device):
         found = Recommender(models, Policy(5, True), named).all_lists(data, wanted)
-        reasons = explain("blend", models, data, found["blend"][MAIN], found["popular"][MAIN])
+        reasons = Reasoner("blend", models).explain(
+            data, found["blend"][MAIN], found["popular"][MAIN]
+        )
         rows = [row for lists in found["blend"].values() for row in listed(lists)]
         served.append([*rows, *reasons.kinds[:, 0]])
     assert on_device["ssept"].device.type == on_device["purs"].device.type == "cuda"

@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from models.artifacts import load_model, save_model
 from models.base import CountingModel
 from models.data.features import encode_features
+from models.data.files import ids_of
 from models.erasure import write_without_users
 from models.registry import MODELS, model_class
 from tests.models.examples import dataset, rank, rings
@@ -50,7 +51,8 @@ def test_the_id_and_every_row_of_the_user_go_and_the_others_stay(name, data, tmp
     before = stored(name, data, tmp_path / "model")
     after = without(before, f"u{GONE}")
     assert f"u{GONE}" not in (after / "users.json").read_text()
-    assert not load_file(after / "users.safetensors")["values"][GONE].any()
+    row = ids_of(before, "users").index(f"u{GONE}")
+    assert not load_file(after / "users.safetensors")["values"][row].any()
     old, new = (load_file(each / "weights.safetensors") for each in (before, after))
     for key, tensor in old.items():
         if tensor.is_floating_point() and USERS in tensor.shape:

@@ -127,7 +127,7 @@ def test_the_autoencoder_learns_categories_several_values_and_numbers():
         "price": ["1", "2", "4", "8", "9", "30"],
     }
     embedder = Embedder(
-        Entities(Entities.plain(list("uvwxyz")).vocabulary, encode_features(columns, 6)), 8
+        Entities(Entities.plain(list("uvwxyz")).vocabulary, encode_features(columns, 6)), 8, None
     )
     optimiser, rows = torch.optim.Adam(embedder.parameters(), 0.02), torch.arange(6)
     for _ in range(300):

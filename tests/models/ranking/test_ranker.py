@@ -7,10 +7,11 @@ from models.data.dataset import Entities
 from models.data.histories import SECONDS_PER_DAY
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import by_time, leave_one_out
+from models.ranking.batch import Batch
 from models.ranking.blend import Blend
 from models.ranking.config import BlendConfig
 from models.ranking.recommender import Recommender
-from models.ranking.rules import Policy
+from models.ranking.rules import MAIN, Policy
 from models.ranking.trees import Trees
 from models.registry import MODELS
 from models.training.stages import fit
@@ -72,10 +73,11 @@ def test_a_blend_that_is_stored_without_counts_knows_no_user_or_item(models, tmp
 def test_an_item_of_the_far_tail_is_reached_through_a_related_item():
     hits = {f"fan{n}": " ".join(f"hit{(n + m) % 1200}" for m in range(4)) for n in range(1200)}
     data = dataset(hits | {"ann": "rare", "bob": "rare rarer"})
-    blend = Blend(BlendConfig(trending=1, per_source=2)).recounted(data)
-    assert (
-        "rarer" in blend_lists({"blend": blend}, data.take(np.array([1200])), Policy(30, True))[0]
-    )
+    blend, ann = Blend(BlendConfig()).recounted(data), data.take(np.array([1200]))
+    batch = Batch(Recommender({"blend": blend}, Policy(10, True)).catalogue, ann, {MAIN: 10})
+    (rarer,) = blend.items.vocabulary.indexes(["rarer"])
+    found = {name for name, items in batch.sources("blend", MAIN).items() if rarer in items}
+    assert found >= {"after", "together", "now", "lately"}
 
 
 def test_the_trees_give_lightgbms_scores():

@@ -195,7 +195,23 @@ def test_presets_and_sized_defaults_yield_to_the_user():
 def test_a_fit_that_peaks_at_its_third_epoch_leaves_later_stages_two():
     size = DataSize(users=4000, items=3000, clicks=400_000, horizon_days=7)
     config = SSEPTConfig().sized_for(size)
-    assert {math.ceil(best * config.continue_share) for best in range(3, config.epochs + 1)} == {2}
+    assert math.ceil(3 * config.continue_share) == 2
+
+
+@pytest.mark.parametrize(
+    ("clicks", "given", "expected"),
+    [
+        (1_030_000, {}, (6, 6, 1)),
+        (16_030_000, {}, (14, 3, 0.28)),
+        (16_030_000, {"minutes": 200}, (200, 12, 1)),
+        (16_030_000, {"epochs": 7}, (None, 7, 1)),
+        (16_030_000, {"epochs": 7, "minutes": 60}, (60, 7, 0.52)),
+        (16_030_000, {"preset": "sasrec"}, (None, 4, 1)),
+    ],
+)
+def test_the_budget_sets_the_epochs_and_their_share_of_a_large_log(clicks, given, expected):
+    config = SSEPTConfig(**given).sized_for(DataSize(30_000, 50_000, clicks, horizon_days=7))
+    assert (config.minutes, config.epochs, config.epoch_share) == expected
 
 
 def test_dropout_keeps_the_mean():

@@ -13,8 +13,8 @@ from models.evaluation.most_bought import most_bought
 from models.evaluation.splits import between_times, by_time, leave_one_out
 from models.ranking.blend import Blend
 from models.ranking.config import BlendConfig
-from models.training.examples import ExampleMaker, Examples
-from models.training.mix import choice_of
+from models.ranking.stored import Weights
+from models.training.examples import ExampleMaker, Examples, item_effects
 from models.training.stages import fit, train_stages
 from models.training.trainer import TrainingOptions
 from tests.models.examples import dataset, grocer, listed, rank, rings
@@ -77,7 +77,7 @@ def test_scores_are_chances_for_those_who_come_back_and_those_who_do_not(night):
 
 def test_trees_are_stored_and_recounted_with_the_blend(night, tmp_path):
     (*_, served), week = night
-    assert served.model.ranker.mix.by_name()["trees"] > 0
+    assert served.model.ranker.trees.is_grown
     save_model("blend", served.model, tmp_path)
     loaded = load_model(tmp_path)
     lists = [
@@ -100,17 +100,14 @@ def test_no_feature_has_seen_its_window():
     assert not one.hits.equal(two.hits)
 
 
-@pytest.mark.parametrize(
-    ("noise", "shares"), [((0.1, 9), [1, 0]), ((9, 0.1), [0, 1]), ((1, 1), [0.5, 0.5])]
-)
-def test_validation_picks_the_linear_score_the_trees_or_their_mean(noise, shares):
-    torch.manual_seed(0)
-    hits = torch.eye(20, dtype=torch.bool).repeat(20, 1)
-    scores = hits[..., None] + torch.randn(400, 20, 2) * torch.tensor(noise)
-    assert (
-        choice_of([Examples(scores, torch.ones_like(hits), hits, torch.ones(400))]).tolist()
-        == shares
+def test_an_item_effect_explains_a_promotion_but_not_a_single_hit():
+    cells, hits = torch.arange(50).repeat(400, 1), torch.zeros(400, 50, dtype=torch.bool)
+    cells[0, 1], hits[0, 1], hits[1:, 0] = 99, True, True
+    examples = Examples(
+        torch.zeros(400, 50, 1), torch.ones_like(hits), hits, torch.ones(400), cells
     )
+    (effects,) = item_effects([examples], Weights({"feature": 0}))
+    assert effects[0, :2].tolist() == pytest.approx(np.log([409 / 18, 11 / 10.02]), rel=1e-4)
 
 
 def test_the_columns_of_the_user_file_reach_the_ranker():

@@ -399,7 +399,7 @@ class OnDisk(Machine):
         with self.command("publish") as patch, suppress(GateError):
             patch.setattr(stages, "served_stages", lambda *_: {})
             patch.setattr(publish, "write_lists", write_lists)
-            patch.setattr(similarity, "write_similar_tables", lambda *_: {})
+            patch.setattr(similarity, "write_similar_items", lambda *_: None)
             patch.setattr(related, "write_bought_together", lambda *_: None)
             publish.Publish().run(night)
 
