@@ -25,6 +25,7 @@ BENCHMARKS = (
     "replay",
     "reasons",
     "export",
+    "brunch",
     "big_night",
     "ageing",
     "one_more_day",

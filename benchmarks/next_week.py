@@ -45,7 +45,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
     ratios = ("blend / peer", f"blend / {ALONE}", "purs / ssept")
     yield ["data", "users", "own most bought", *LISTS, ALONE, *ratios]
     found = []
-    for row in rows or [*PEER, "globo"]:
+    for row in rows or [*PEER, "ta-feng", "globo"]:
         users, ndcg = _ndcg(row)
         blend, peer = ndcg["blend"], PEER.get(row, np.nan)
         shares = blend / peer, blend / ndcg[ALONE], ndcg["purs"] / ndcg["ssept"]

@@ -1,6 +1,6 @@
 #!/bin/sh
 # The CUDA tests and benchmark of models/. It needs no set-up: only a Python (PYTHON, or python3)
-# with torch, numpy, scipy, safetensors, pydantic, joblib, tqdm, lightgbm and pytest.
+# with torch, numpy, scipy, safetensors, pydantic, joblib, tqdm, lightgbm, numba and pytest.
 set -eu
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}

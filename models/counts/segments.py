@@ -21,7 +21,7 @@ def count_segments(log: Log, attributes: Attributes) -> Counted:
         shape = len(clicks), attributes.shape[1]
         users = SparseRows.of(np.arange(len(clicks) + 1), clicks.users, [np.ones(len(clicks))], 0)
         own = users @ attributes.table
-        rows, tokens = np.repeat(np.arange(len(clicks)), np.diff(own.offsets)), own.columns
+        rows, tokens = own.rows, own.columns
         mass = np.bincount(tokens, np.bincount(clicks.rows, weights, shape[0])[rows], shape[1])
         members = SparseRows.of_pairs(tokens, rows, 1 / (mass[tokens] + 1), shape[::-1])
         is_large = np.bincount(tokens, clicks.lengths[rows] > 0, shape[1]) >= MIN_USERS

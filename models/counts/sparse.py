@@ -3,6 +3,7 @@
 R: rows, W: values in an entry.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -52,6 +53,11 @@ class SparseRows:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    @property
+    def rows(self) -> np.ndarray:
+        """The row of each entry."""
+        return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+
     def __matmul__(self, table: "SparseRows") -> "SparseRows":
         """For each row, the sum of the rows of `table` that it names, in each of W weightings."""
         return self._summed(table.offsets[self.columns], table.offsets[self.columns + 1], table)
@@ -60,7 +66,7 @@ class SparseRows:
         return replace(self, values=np.stack(values, axis=1, dtype=np.float32))
 
     def totals(self) -> np.ndarray:  # -> [W, R]
-        rows = np.repeat(np.arange(len(self)), np.diff(self.offsets))
+        rows = self.rows
         return np.stack([np.bincount(rows, v, len(self)) for v in self.values.T], dtype=np.float32)
 
     def at(self, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
@@ -87,24 +93,30 @@ class SparseRows:
     def best_of_sums(
         self, starts: np.ndarray, stops: np.ndarray, table: "SparseRows", counts: np.ndarray
     ) -> "SparseRows":
-        """As `(self @ table).pruned(counts)`, but each entry names a range of the table's entries.
-
-        It takes a few rows at a time, so the memory that it needs is bounded.
-        """
-        work = offsets_of(stops - starts)[self.offsets] + np.arange(len(self) + 1) * counts.max()
-        cuts = np.searchsorted(work, np.arange(0, work[-1], ENTRIES_AT_ONCE))
-        cuts, parts = np.unique([0, *cuts, len(self)]), []
-        for first, stop in pairwise(cuts):
-            own = slice(self.offsets[first], self.offsets[stop])
-            offsets = self.offsets[first : stop + 1] - own.start
-            part = SparseRows(offsets, self.columns[own], self.values[own], self.column_count)
-            parts.append(part._summed(starts[own], stops[own], table).pruned(counts[first:stop]))
+        """The `counts` [R] best entries in each row of `sums_in_blocks`."""
+        blocks = self.sums_in_blocks(starts, stops, table, counts.max())
+        parts = [sums.pruned(counts[rows]) for rows, sums in blocks]
         return SparseRows(
             offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
             np.concatenate([part.columns for part in parts]),
             np.concatenate([part.values for part in parts]),
             table.column_count,
         )
+
+    def sums_in_blocks(
+        self, starts: np.ndarray, stops: np.ndarray, table: "SparseRows", row_cost: int
+    ) -> Iterator[tuple[slice, "SparseRows"]]:
+        """As `self @ table`, but each entry names a range of the table's entries.
+
+        It gives a few rows at a time, so memory is bounded. The caller needs `row_cost` for each.
+        """
+        work = offsets_of(stops - starts)[self.offsets] + np.arange(len(self) + 1) * row_cost
+        cuts = np.searchsorted(work, np.arange(0, work[-1], ENTRIES_AT_ONCE))
+        for first, stop in pairwise(np.unique([0, *cuts, len(self)])):
+            own = slice(self.offsets[first], self.offsets[stop])
+            offsets = self.offsets[first : stop + 1] - own.start
+            part = SparseRows(offsets, self.columns[own], self.values[own], self.column_count)
+            yield slice(first, stop), part._summed(starts[own], stops[own], table)
 
     def _summed(self, starts: np.ndarray, stops: np.ndarray, table: "SparseRows") -> "SparseRows":
         ranges = starts.astype(np.int64), stops.astype(np.int64)

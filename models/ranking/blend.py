@@ -94,7 +94,10 @@ class BlendQuery(Query):
     def sources(self, eligible: Eligibility, k: int) -> dict[str, np.ndarray]:
         return count_sources(self.model.config, self.profile, eligible, k)
 
-    def columns(self, items: Tensor, has_repeats: bool) -> Columns:
+    def columns(self, candidates: Candidates, has_repeats: bool) -> Columns:
+        # Some features compare a user's candidates, so the padding repeats one that is real.
+        real = candidates.items.gather(1, candidates.mask.byte().argmax(dim=1, keepdim=True))
+        items = candidates.items.where(candidates.mask, real)
         return features_of(self.profile, items.numpy(), has_repeats)
 
     def ranked(
@@ -102,7 +105,7 @@ class BlendQuery(Query):
     ) -> Candidates:
         """With the log-odds of a click."""
         blend, mask, names = self.model, candidates.mask, self.model.ranker.names
-        columns = self.columns(candidates.items, has_repeats=not eligible.excludes_seen)
+        columns = self.columns(candidates, has_repeats=not eligible.excludes_seen)
         features = as_features(columns, names, mask)
         of_base = torch.zeros(mask.shape)
         for name, scores in base_scores.items():

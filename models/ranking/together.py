@@ -1,18 +1,16 @@
 """Which items share baskets more than their popularity explains. N: items."""
 
 import numpy as np
-import torch
 from scipy import sparse
 
+from models.counts.sparse import SparseRows
 from models.data.histories import SECONDS_PER_DAY, Histories, pair_keys
 from models.data.vocabulary import UNKNOWN
 from models.ranking.rules import DEPTH, ItemFilter, within_cap
-from models.ranking.top_k import top_k
 
 LATEST_CLICKS, LARGEST_BASKET = 10_000_000, 200
 HALF_LIFE_DAYS, OLDEST_WEIGHT = 90, 0.1
 PRIOR_BASKETS = 5
-CELLS_AT_ONCE = 1 << 24
 
 
 def bought_together(
@@ -26,39 +24,26 @@ def bought_together(
     baskets, weights = _baskets(histories.clicks, len(rules.permitted))
     by_item, sizes = baskets.T.multiply(weights).tocsr(), baskets.sum(axis=1)
     counts, others = by_item.sum(axis=1), by_item @ (sizes - 1)
-    columns = np.flatnonzero(rules.permitted & (counts > 0))
-    shares, baskets = (others / max(others.sum(), 1))[columns], baskets[:, columns]
+    shares, depth = others / max(others.sum(), 1), k * (DEPTH if cap else 1)
+    own = SparseRows.of(by_item.indptr, by_item.indices, [by_item.data], len(sizes))
+    table = SparseRows.of(baskets.indptr, baskets.indices, [baskets.data], len(counts))
+    ranges = table.offsets[own.columns], table.offsets[own.columns + 1]
     related = np.full((len(counts), k), UNKNOWN, np.int32)
     scores = np.zeros(related.shape, np.float32)
-    for start in range(0, len(columns), step := CELLS_AT_ONCE // max(len(columns), 1) + 1):
-        items = columns[start : start + step]
-        pairs = (by_item[items] @ baskets).tocoo()
-        own, other = items[pairs.row], pairs.col
-        excess = (pairs.data - others[own] * shares[other]) / (counts[own] + PRIOR_BASKETS)
-        best, found = _best(
-            pairs.row, other, excess * (own != columns[other]), len(items), k * DEPTH
+    for block, pairs in own.sums_in_blocks(*ranges, table, depth):
+        items, other = block.start + pairs.rows, pairs.columns
+        excess = (pairs.values[:, 0] - others[items] * shares[other]) / (
+            counts[items] + PRIOR_BASKETS
         )
-        kept = found > 0
-        if cap:
-            kept = within_cap(rules.category_codes[columns[best]], kept, cap, k)
-        ranks = kept.cumsum(axis=1) - 1
-        rows, places = np.nonzero(kept & (ranks < k))
-        at = items[rows], ranks[rows, places]
-        related[at], scores[at] = columns[best[rows, places]], found[rows, places]
+        pairs = pairs.with_values([excess * (items != other) * rules.permitted[items]])
+        best = np.sort(pairs.best(depth, rules.permitted, [])[0], axis=1)
+        order = np.argsort(-(found := pairs.at(best)[0]), axis=1, kind="stable")
+        best, found = (np.take_along_axis(each, order, axis=1) for each in (best, found))
+        kept = within_cap(rules.category_codes[best], found > 0, cap, k) if cap else found > 0
+        rows, positions = np.nonzero(kept)
+        at = block.start + rows, (kept.cumsum(axis=1) - 1)[rows, positions]
+        related[at], scores[at] = best[kept], found[kept]
     return related, scores
-
-
-def _best(
-    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, count: int, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The columns and values [count, any] of each row's `k` highest cells."""
-    order = np.argsort(pair_keys(rows, columns))
-    places = np.arange(len(rows)) - np.searchsorted(rows[order], rows[order])
-    packed = np.zeros((2, count, places.max(initial=0) + 1))
-    packed[:, rows[order], places] = columns[order], values[order]
-    best = top_k(torch.from_numpy(packed[1]).float(), k).numpy()
-    found = np.take_along_axis(packed, best[None], axis=2)
-    return found[0].astype(int), found[1]
 
 
 def _baskets(clicks: Histories, item_count: int) -> tuple[sparse.csr_array, np.ndarray]:

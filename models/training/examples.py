@@ -133,7 +133,7 @@ class ExampleMaker:
                 hits = own.has(users, in_data(items, past.items.vocabulary))
                 hits = hits & candidates.mask.numpy() if name == "all" else _once(items, hits)
                 recall[name] = (hits.sum(axis=1) / own.lengths).sum()
-            columns = query.columns(candidates.items, has_repeats=not self.window.exclude_seen)
+            columns = query.columns(candidates, has_repeats=not self.window.exclude_seen)
             names = names or list(columns)
             features, mask = as_features(columns, names, candidates.mask), candidates.mask
             scores = [batch.ask(other, BLEND, candidates, Query.scores) for other in self.base]

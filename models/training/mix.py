@@ -21,7 +21,6 @@ BASE_PRIOR, OWN_MODEL_PRIOR, RANKER_PRIOR = {"ssept": 0.2, "purs": 0.05}, 0.01, 
 # The pull towards the priors: in users' worth of examples, and as a share of the examples, as one
 # window's users are not independent.
 STRENGTH, STRENGTH_SHARE = 1.0, 0.02
-CLEARLY = 1.0  # standard errors
 
 
 class HeldOut(NamedTuple):
@@ -34,13 +33,13 @@ def base_prior(names: Iterable[str]) -> dict[str, float]:
 
 
 def fit_mix(blend: Blend, base: list[str], held_out: list[HeldOut]) -> None:
-    """A base model that does not help gets the weight 0, and is then not asked."""
+    """A base model that does not raise NDCG@10 gets the weight 0, and is then not asked."""
     scores, kept = [each.scores for each in held_out], list(base)
     weights = _fitted(scores, base, kept)
     for name in reversed(base):
         without = _fitted(scores, base, others := [each for each in kept if each != name])
         weight = weights[len(PARTS) + base.index(name)]
-        if weight <= 0 or _lead(_ndcg(scores, without), _ndcg(scores, weights)) > 0:
+        if weight <= 0 or _ndcg(scores, without).mean() >= _ndcg(scores, weights).mean():
             weights, kept = without, others
     blend.ranker.mix = Weights.of(PARTS, weights[: len(PARTS)])
     blend.base = Weights.of(base, weights[len(PARTS) :])
@@ -59,8 +58,3 @@ def _fitted(scores: list[Examples], base: list[str], kept: list[str]) -> Tensor:
 def _ndcg(scores: list[Examples], weights: Tensor) -> np.ndarray:
     lists = (each.best(each.features @ weights, 10) for each in scores)
     return np.concatenate([ndcg(each.hits.numpy(), each.clicked.numpy()) for each in lists])
-
-
-def _lead(one: np.ndarray, other: np.ndarray) -> float:
-    """Above 0 if the first is clearly better, user by user."""
-    return float((one - other).mean() - CLEARLY * (one - other).std() / len(one) ** 0.5)

@@ -197,7 +197,8 @@ class Config(Section):
     clicks: Clicks = Clicks()
     models: Models = Field(default={}, validate_default=True)  # type: ignore[valid-type]
     """Each with [its settings](models.md) or `{}`. Naming any replaces `ssept` and `purs`;
-    `popular` and `blend` are always there."""
+    `popular` and `blend` are always there.
+    A name with a `class` is [your own model](models.md#a-model-of-your-own)."""
     training: Training = Training()
     evaluation: Evaluation = Evaluation()
     promotion: Promotion = Promotion()

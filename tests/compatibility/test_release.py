@@ -151,3 +151,6 @@ def test_a_rollback_to_an_old_night_whose_release_then_scores_while_pinned(relea
         (date.fromisoformat(FOURTH), "1")
     }
     assert status(released, capsys)["pinned"]
+    # The converted ranker, on three more days of events.
+    now = table(released, "live").merge(lists, on=["user_id", "item_id"])
+    assert len(now) > 0.5 * len(lists)

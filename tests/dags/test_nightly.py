@@ -118,13 +118,13 @@ def test_policy(tmp_path):
     assert tasks["train_purs"]["place"] == list(settings.values())
     assert (tasks["export"]["after"], tasks["alert"]["after"]) == (
         ["publish", "publish_champion"],
-        ["announce", "export", "report"],
+        ["announce", "neighbours", "report"],
     )
     on_gpu = {name: task["after"] for name, task in tasks.items() if task["pool"] == "gpu"}
-    assert on_gpu == {"train_ssept": ["sequences"], "train_purs": ["sequences"]}
+    assert on_gpu == {name: ["counts", "sequences"] for name in ("train_ssept", "train_purs")}
     assert tasks["train_blend"]["after"] == [
+        "counts",
         "sequences",
-        "train_popular",
         "train_purs",
         "train_ssept",
     ]

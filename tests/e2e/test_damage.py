@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 
 from pipeline.runs.context import Night
-from pipeline.runs.results import PublishResult
+from pipeline.steps.neighbours import Neighbours
 from pipeline.steps.publish import Publish
 from pipeline.tables.declarations import LIVE
 from pipeline.tables.files import Copy
@@ -69,13 +69,16 @@ def test_a_damaged_ledger_stops_every_change_to_production(shop_with, capsys):
         assert capsys.readouterr().err.startswith(f"{path} is damaged")
 
 
-@pytest.mark.parametrize("name", ["default_list", "similar_items", "similar_users"])
-def test_damage_to_any_table_of_publish_outdates_it(shop_with, name):
+@pytest.mark.parametrize(
+    ("step", "name"),
+    [(Publish(), "default_list"), (Publish(), "similar_items"), (Neighbours(), "similar_users")],
+)
+def test_damage_to_any_table_of_a_step_outdates_it(shop_with, step, name):
     project = shop_with()
     night = Night(project, date.fromisoformat(LAST))
-    assert Publish().is_intact(night, night.result(PublishResult))
+    assert step.is_intact(night, night.result(step.result))
     cut(project, f"tables/{name}/date={LAST}/*.parquet")
-    assert not Publish().is_intact(night, night.result(PublishResult))
+    assert not step.is_intact(night, night.result(step.result))
 
 
 def test_lists_that_have_gone_from_served_never_empty_live(shop_with):

@@ -15,7 +15,7 @@ from pipeline.project import Project
 from pipeline.runs.context import CHAMPION, FULL, Night
 from pipeline.runs.step import NightStep
 from pipeline.scoring.executors import recount
-from pipeline.scoring.training_data import sequence_files, snapshots_content
+from pipeline.scoring.training_data import snapshots_content
 from pipeline.steps.graph import plan
 from tests.projects import NEXT_NIGHT, NIGHTS, make_project, nightrec
 
@@ -97,12 +97,12 @@ def test_every_key_that_a_step_reads_outdates_it(shop_with, monkeypatch, tmp_pat
     night = runner.run_night(project, date.fromisoformat(NEXT_NIGHT))
     steps = {step.name: step for step in read}
     with recording(config, read[steps["publish"]]):  # for a champion, an executor does this
-        recount({}, config, sequence_files(night), tmp_path)
+        recount({}, config, night.date, tmp_path)
     assert {"items.encoder", "seed"} <= read[steps["train"]]
 
     missed = []
-    # A model's settings are no section. The report only shows what other steps have recorded.
-    for mode, names in ((FULL, steps.keys() - {"report"}), (CHAMPION, {"publish"})):
+    # A model's settings are no section. `report` and `neighbours` follow what `publish` recorded.
+    for mode, names in ((FULL, steps.keys() - {"report", "neighbours"}), (CHAMPION, {"publish"})):
         for task in (task for task in plan(config, mode) if task.step.name in names):
             before = keys_up_to(replace(night, mode=mode), task)
             for key in read[task.step]:

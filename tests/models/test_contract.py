@@ -71,8 +71,8 @@ class ListContract:
 
     def test_scores_do_not_depend_on_the_rest_of_the_batch(self, stages):
         model, data = stages["served"], SPLIT.test.data
-        alone = rank(model, data.take(np.array([7])), 5)
-        np.testing.assert_allclose(alone.scores[0], rank(model, data, 5).scores[7], atol=1e-4)
+        alone = [rank(model, data.take(np.array([row])), 5).scores[0] for row in range(8)]
+        np.testing.assert_allclose(alone, rank(model, data, 5).scores[:8], atol=1e-4)
 
     def test_a_new_user_with_unknown_items_is_scored_from_the_rest(self, stages):
         data = dataset({"new": "r0i1 unknown r0i2", "newer": "r0i1 r0i2"})
