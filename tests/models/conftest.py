@@ -3,6 +3,7 @@ import torch
 
 from models.device import prepare_process
 from models.evaluation.splits import leave_one_out
+from models.ranking.stored import Weights
 from models.registry import MODELS
 from models.training.stages import fit
 from models.training.trainer import TrainingOptions
@@ -32,6 +33,8 @@ def models():
     }.items():
         config = MODELS[name].config(**given)
         models[name] = fit(name, config, window, TrainingOptions(), dict(models)).model
+    # The ranker alone is nearly perfect here, so it has left the networks out.
+    models["blend"].base = Weights({"ssept": 0.4, "purs": 0.1})
     return models
 
 

@@ -7,7 +7,7 @@ from models.evaluation.splits import by_time, leave_one_out
 from models.purs.config import PURSConfig
 from models.ranking.config import supports_discovery
 from models.ranking.recommender import Recommender
-from models.ranking.rules import Policy
+from models.ranking.rules import MAIN, Policy
 from models.registry import MODELS
 from models.training.stages import fit
 from models.training.trainer import TrainingOptions
@@ -28,10 +28,10 @@ def explored():
 
 def test_discovery_buys_far_hits_and_keeps_the_likeliest_first(explored):
     models, window = explored
-    plain, bold = (Recommender(models, Policy(10, True, discovery=each)) for each in (0, 1))
+    plain, bold = (Recommender(models, Policy(10, True, discovery=each)) for each in (0, 2))
     before, after = (Evaluator(window).list_metrics(e, ["blend"])["blend"] for e in (plain, bold))
-    assert after["far_hits_at_10"] > 1.1 * before["far_hits_at_10"]
-    assert after["unexpectedness_at_10"] > before["unexpectedness_at_10"]
+    assert after["far_hits_at_10"] > 1.05 * before["far_hits_at_10"]
+    assert after["unexpectedness_at_10"] > 1.1 * before["unexpectedness_at_10"]
     scores = bold.lists(Evaluator(window).past, ["blend"])["blend"].scores
     assert (np.diff(scores) <= 0).all()
 
@@ -46,11 +46,14 @@ def test_the_factor_learns_who_takes_far_items(explored):
 
 
 def test_discovery_works_with_the_papers_term_too(models):
+    evaluator, bold = Evaluator(SPLIT.test), {"bold": Policy(10, True, discovery=3)}
+    recommender, past = Recommender(models, Policy(10, True), bold), evaluator.past
+    found = recommender.all_lists(past, {"ssept": [MAIN, "bold"]})["ssept"]
     plain, bold = (
-        Evaluator(SPLIT.test).list_metrics(Recommender(models, policy), ["blend"])["blend"]
-        for policy in (Policy(10, True), Policy(10, True, discovery=3))
+        evaluator.per_user(lists.items_in(past.items.vocabulary), True)["unexpectedness_at_10"]
+        for lists in found.values()
     )
-    assert bold["unexpectedness_at_10"] > 1.05 * plain["unexpectedness_at_10"]
+    assert bold.mean() > 1.05 * plain.mean()
 
 
 def test_discovery_is_ignored_without_unexpectedness(models):

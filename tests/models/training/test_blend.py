@@ -5,6 +5,8 @@ import pytest
 import torch
 
 from models.artifacts import load_model, save_model
+from models.base import Model
+from models.config import ModelConfig
 from models.data.dataset import Dataset
 from models.data.features import encode_features
 from models.data.histories import SECONDS_PER_DAY
@@ -17,24 +19,42 @@ from models.ranking.stored import Weights
 from models.training.examples import ExampleMaker, Examples, item_effects
 from models.training.stages import fit, train_stages
 from models.training.trainer import TrainingOptions
-from tests.models.examples import dataset, grocer, listed, rank, rings
+from tests.models.examples import dataset, explorers, grocer, listed, rank, rings
 
 SPLIT = leave_one_out(rings(), exclude_seen=True)
 
 
-def test_a_base_model_that_misleads_is_left_out(models):
-    wrong = models["ssept"].grown(models["ssept"].users, models["ssept"].items)
-    with torch.no_grad():
-        wrong.transformer.norm.weight.neg_()
-        wrong.transformer.norm.bias.neg_()
-    blend = fit("blend", BlendConfig(), SPLIT.validation, TrainingOptions(), {"ssept": wrong}).model
-    assert (blend.base_weights, blend.retrieval(models, False)) == ({}, {"popular": 50})
-    assert models["blend"].base_weights["ssept"] > 0.2
+class Oracle(Model):
+    """Knows what each user clicks in a window, and gives those items one score."""
+
+    def __init__(self, window, score):
+        super().__init__(ModelConfig(), window.data.users, window.data.items)
+        self.register_buffer("table", torch.zeros(len(self.users), len(self.items)))
+        self.table[window.truth.rows, window.truth.items] = score
+
+    def scorer(self):
+        def score(histories, items):
+            scores = self.table[histories.users]
+            return scores if items is None else scores.gather(1, items)
+
+        return score
 
 
-def test_weights_come_from_the_validation_and_last_through_the_stages(models):
-    for stage in train_stages("blend", BlendConfig(), SPLIT, TrainingOptions(), lambda _: models):
-        assert stage.model.settings() == models["blend"].settings()
+def test_a_base_model_that_helps_is_kept_and_one_that_misleads_or_adds_nothing_is_left_out():
+    window = leave_one_out(explorers(100), True).validation
+    scores = {"helps": 1, "misleads": -1, "silent": 0}
+    for name, score in scores.items():
+        base = {name: Oracle(window, score)}
+        blend = fit("blend", BlendConfig(), window, TrainingOptions(), base).model
+        assert (
+            list(blend.base_weights) == list(blend.retrieval(base, False)) == [name] * (score > 0)
+        )
+
+
+def test_without_a_calendar_the_validations_weights_last_through_the_stages(models):
+    stages = train_stages("blend", BlendConfig(), SPLIT, TrainingOptions(), lambda _: models)
+    first, *later = (stage.model.settings() for stage in stages)
+    assert later == [first, first]
 
 
 def week_after(day, data):
