@@ -24,9 +24,9 @@ FEWEST_USERS, MOST_USERS = 32, 256
 
 def batches_of(catalogue: Catalogue, data: Dataset) -> Iterator[np.ndarray]:
     """The rows of each batch. Its histories are of like length, so that little is padding."""
-    sizes = (SCORES_AT_ONCE[m.device.type] // (len(m.items) + 1) for m in catalogue.models.values())
-    is_indexed = any(search.indexes for search in catalogue.searches.values())
-    size = MOST_USERS if is_indexed else min(max(min(sizes), FEWEST_USERS), MOST_USERS)
+    dense = (each for name, each in catalogue.models.items() if catalogue.scores_every_item(name))
+    sizes = (SCORES_AT_ONCE[each.device.type] // (len(each.items) + 1) for each in dense)
+    size = max(min([MOST_USERS, *sizes]), FEWEST_USERS)
     rows = np.argsort(data.histories.lengths, kind="stable")
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
@@ -61,11 +61,8 @@ class Batch:
         return query
 
     def eligible(self, name: str, key: str) -> Eligibility:
-        model, policy, own = (
-            self.models[name],
-            self.catalogue.policies[key],
-            self.query(name).histories,
-        )
+        model, policy = self.models[name], self.catalogue.policies[key]
+        own = self.query(name).histories
         excluded = [own] * policy.exclude_seen
         if key in self.data.resting:
             resting = self.data.with_histories(self.data.resting[key])
@@ -90,9 +87,8 @@ class Batch:
             return {"given": self.data.items.vocabulary.translate(given, vocabulary)}
         counts = self.catalogue.retrieval(name, key, self.depths[key])
         found = {other: self._best_for(name, other, key, count) for other, count in counts.items()}
-        return found | self.query(name).sources(
-            self.eligible(name, key), self.catalogue.policies[key].k
-        )
+        k = self.catalogue.policies[key].k
+        return found | self.query(name).sources(self.eligible(name, key), k)
 
     def candidates(self, name: str, key: str, sources: Mapping[str, np.ndarray]) -> Candidates:
         """The sources' distinct items, with a score of 0 where they are eligible."""
@@ -118,15 +114,10 @@ class Batch:
 
         An item or a user that the other cannot score gets 0, the mean of the user's candidates.
         """
-        (rows, query), size = (
-            self.read(other),
-            (len(self.data.histories), candidates.items.shape[1]),
-        )
-        answers, items = torch.zeros(size), np.full(size, UNKNOWN)
-        vocabularies = (self.models[each].items.vocabulary for each in (name, other))
-        items[candidates.rows] = next(vocabularies).translate(
-            candidates.items.numpy(), *vocabularies
-        )
+        rows, query = self.read(other)
+        items = np.full((len(self.data.histories), candidates.items.shape[1]), UNKNOWN)
+        items[candidates.rows] = self._translated(candidates.items.numpy(), name, other)
+        answers = torch.zeros(items.shape)
         if query:
             asked = torch.from_numpy(items[rows].clip(min=0)).to(query.model.device)
             answers[rows] = what(query, asked).cpu()
@@ -163,8 +154,11 @@ class Batch:
             best = self._best(other, key, self.ranked(other, key), count)
             items = items.repeat(best.items.shape[1], axis=1)
             items[best.rows] = best.items.where(best.mask, UNKNOWN).numpy()
-        vocabulary = self.models[name].items.vocabulary
-        return self.models[other].items.vocabulary.translate(items[self.read(name)[0]], vocabulary)
+        return self._translated(items[self.read(name)[0]], other, name)
+
+    def _translated(self, items: np.ndarray, source: str, target: str) -> np.ndarray:
+        vocabulary = self.models[target].items.vocabulary
+        return self.models[source].items.vocabulary.translate(items, vocabulary)
 
     def _best(self, name: str, key: str, candidates: Candidates, count: int) -> Candidates:
         """The best `count`, of each category if the list is by category; each item once."""

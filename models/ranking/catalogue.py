@@ -8,7 +8,8 @@ import torch
 
 from models.base import Model, Reader
 from models.data.dataset import Dataset
-from models.ranking.rules import ItemFilter, Policy
+from models.popular.config import FALLBACK
+from models.ranking.rules import MAIN, ItemFilter, Policy
 from models.ranking.search import RECALL_USERS, Search
 
 
@@ -42,6 +43,17 @@ class Catalogue:
         """How many of a model's best items its own list or any other model's asks for."""
         asked = (self.retrieval(other, key, depth).get(name, 0) for other in self.models)
         return max(depth, self.models[name].rerank_depth, *asked)
+
+    def scores_every_item(self, name: str) -> bool:
+        """Whether a model may have to score the whole catalogue for each user."""
+        if name == FALLBACK or self.models[name].counts or self.retrieval(name, MAIN, 1):
+            return False
+        indexes = self.searches[name].indexes
+        return any(
+            policy.per_category
+            or not (policy.only_seen or self.filter(name, key).digest in indexes)
+            for key, policy in self.policies.items()
+        )
 
     @torch.inference_mode()
     def build_indexes(self, data: Dataset) -> None:

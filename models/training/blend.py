@@ -89,11 +89,10 @@ class BlendTrainer:
         """One window after another, back from the validation, until there are enough users."""
         backs = range(1, self.config.windows + 1 if validation.start_time is not None else 0)
         for back in with_progress(backs, len(backs), "Blend"):
+            if self._users >= self.config.training_users:
+                return
             window = validation.earlier(back * self.config.horizon_days)
-            if (
-                self._users >= self.config.training_users
-                or not window.before.histories.clicked.any()
-            ):
+            if not window.before.histories.clicked.any():
                 return
             if len(window.rows):
                 yield window

@@ -70,7 +70,9 @@ def _log_course(night: Night, trained: TrainResult, registry: Registry, run_id: 
     if shares := fitted.get("importance"):
         mlflow.log_metrics({f"source_recall.{name}": v for name, v in fitted["recall"].items()})
         names = sorted(shares, key=shares.get, reverse=True)
-        mlflow.log_table({"feature": names, "worth": [shares[n] for n in names]}, "features.json")
+        mlflow.log_table(
+            {"feature": names, "importance": [shares[n] for n in names]}, "features.json"
+        )
 
 
 def log_comparison(

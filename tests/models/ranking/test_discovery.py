@@ -46,11 +46,11 @@ def test_the_factor_learns_who_takes_far_items(explored):
 
 
 def test_discovery_works_with_the_papers_term_too(models):
-    evaluator, bold = Evaluator(SPLIT.test), {"bold": Policy(10, True, discovery=3)}
-    recommender, past = Recommender(models, Policy(10, True), bold), evaluator.past
+    evaluator, bold = Evaluator(SPLIT.test), {"bold": Policy(3, True, discovery=10)}
+    recommender, past = Recommender(models, Policy(3, True), bold), evaluator.past
     found = recommender.all_lists(past, {"ssept": [MAIN, "bold"]})["ssept"]
     plain, bold = (
-        evaluator.per_user(lists.items_in(past.items.vocabulary), True)["unexpectedness_at_10"]
+        evaluator.per_user(lists.items_in(past.items.vocabulary), True)["unexpectedness_at_3"]
         for lists in found.values()
     )
     assert bold.mean() > 1.05 * plain.mean()
