@@ -15,7 +15,10 @@ from models.counts.related import count_recent, count_together, count_transition
 from models.counts.segments import count_segments
 from models.counts.sparse import SparseRows
 from models.data.dataset import NONE, Dataset, Entities
+from models.memory import return_freed_pages
 from models.parallel import in_threads
+
+SIDE_BY_SIDE_EVENTS = 3_000_000  # each counter needs several times the memory of the log
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,14 @@ def count_data(data: Dataset, horizon_days: int) -> Counts:
         partial(count_item_values, attributes=blank.item_attributes),
         partial(count_segments, attributes=blank.user_attributes),
     ]
-    found = [e for each in in_threads(lambda counter: counter(log), counters) for e in each.items()]
+    at_once = len(counters) if len(log.histories.items) < SIDE_BY_SIDE_EVENTS else 1
+    found: Counted = {}
+    for start in range(0, len(counters), at_once):
+        for each in in_threads(lambda counter: counter(log), counters[start : start + at_once]):
+            found |= each
+        return_freed_pages()
     return replace(
         blank,
-        arrays={name: each for name, each in found if isinstance(each, np.ndarray)},
-        tables={name: each for name, each in found if isinstance(each, SparseRows)},
+        arrays={name: each for name, each in found.items() if isinstance(each, np.ndarray)},
+        tables={name: each for name, each in found.items() if isinstance(each, SparseRows)},
     )

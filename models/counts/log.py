@@ -36,12 +36,12 @@ class Log:
     @cached_property
     def daily(self) -> Histories:
         """Each user's last click on each item and day."""
-        return self.histories.clicks.once_a_day
+        return self.histories.uncached().clicks.once_a_day
 
     @cached_property
     def latest(self) -> Histories:
         """Each user's last click on each item."""
-        return self.histories.clicks.latest
+        return self.daily.latest
 
     @cached_property
     def item_ages(self) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from models.counts.log import Counted, Log, ages_of, decayed
 from models.counts.sparse import SparseRows
-from models.data.histories import Histories
+from models.data.histories import Histories, offsets_of
 
 WIDTH, WIDTH_PER_USER = 60, 10  # few users say little about an item, so its list is shorter
 HISTORY = 300  # a user's latest items, which are the ones that count
@@ -21,7 +21,8 @@ PRIOR_USERS = 2
 def count_transitions(log: Log) -> Counted:
     """`after`: what was clicked soon after the item."""
     clicks = log.daily.tail(2 * HISTORY)
-    starts, ends = np.arange(len(clicks.items)) + 1, clicks.offsets[1:][clicks.rows]
+    starts = np.arange(1, len(clicks.items) + 1, dtype=np.int32)
+    ends = clicks.offsets[1:].astype(np.int32)[clicks.rows]
     weights = decayed(log.ages(clicks), 21) + 0.01
     gaps = ages_of(clicks.times, np.roll(clicks.times, -1), log.horizon_days)
     soon = (1 + gaps / 7) ** -0.5
@@ -45,11 +46,10 @@ def count_together(log: Log) -> Counted:
 
 def count_recent(log: Log) -> Counted:
     """`now` and `lately`: what the item's users have clicked in the last days."""
-    counted: Counted = {}
+    counted, seen = Counted(), log.histories.uncached().latest
     for name, half_life in RECENT_HALF_LIVES.items():
         clicks = log.latest.where(log.ages(log.latest) < 6 * half_life).tail(RECENT_CLICKS)
-        own = log.histories.latest
-        own = own.where(clicks.lengths[own.rows] > 0).tail(HISTORY)
+        own = seen.where(clicks.lengths[seen.rows] > 0).tail(HISTORY)
         since = ages_of(own.times, own.last_times[own.rows], log.horizon_days)
         taste = decayed(since, 12 * half_life) + 0.01
         taste /= np.sqrt(np.bincount(own.rows, taste) + 3)[own.rows]
@@ -72,19 +72,18 @@ def _table(
 
     A range is a start, a stop and a weight for each of those events.
     """
-    count = log.item_count
+    count, users = log.item_count, log.by_item(sources)
+    so_far = np.append(0, weights.cumsum(dtype=float))
+    mass = sum(log.by_item(sources, share * (so_far[b] - so_far[a])) for a, b, share in ranges)
+    prior = PRIOR_USERS * np.sum(mass) / max(users.sum(), 1) + 1e-12
     order = np.argsort(sources.items, kind="stable")
     starts, stops, shares = (
-        np.stack([each[order] for each in part], axis=1).ravel()
-        for part in zip(*ranges, strict=True)
+        np.stack([each.astype(kind, copy=False)[order] for each in part], axis=1)
+        for part, kind in zip(zip(*ranges, strict=True), ("i4", "i4", "f4"), strict=True)
     )
-    users = log.by_item(sources)
-    offsets = np.append(0, users.cumsum()) * len(ranges)
-    by_item = SparseRows.of(offsets, starts, [shares], count)
-    so_far = np.append(0, weights.cumsum(dtype=float))
-    mass = by_item.with_values([shares * (so_far[stops] - so_far[starts])]).totals()[0]
-    prior = PRIOR_USERS * mass.sum() / max(users.sum(), 1) + 1e-12
-    by_item = by_item.with_values([shares / np.repeat(mass + prior, np.diff(offsets))])
+    shares /= (mass + prior).repeat(users)[:, None]
+    offsets, starts, stops = offsets_of(users * len(ranges)), starts.ravel(), stops.ravel()
+    by_item = SparseRows(offsets, starts, shares.reshape(-1, 1), count)
     widths = np.minimum(WIDTH_PER_USER * (users + 1), WIDTH)
     table = by_item.best_of_sums(
         starts, stops, SparseRows.of_events(targets, [weights], count), widths

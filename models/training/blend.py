@@ -114,6 +114,7 @@ class BlendTrainer:
             (self.shortlists if self.shortlists else self.waiting).extend(found)
             if users_in(self.waiting) >= FIRST_PASS_USERS:
                 self._fit_first_pass()
+            return_freed_pages()  # what is kept of each batch pins the pages around it
             if self._users >= enough:
                 return
 
@@ -141,8 +142,10 @@ class BlendTrainer:
             return
         examples, effects = self.shortlists, item_effects(self.shortlists, ranker.linear)
         scores = [ranker.linear(e.features) + own for e, own in zip(examples, effects, strict=True)]
+        return_freed_pages()
         ranker.perceptron = fit_perceptron(examples, scores, self.seed)
         ranker.trees, self._gains = grow_trees(examples, effects, self.seed)
+        return_freed_pages()
 
     def _weigh(
         self, counted: Blend, base: Mapping[str, Model], window: Window, rows: np.ndarray
@@ -158,6 +161,7 @@ class BlendTrainer:
                 self.shortlists += kept
                 recall.update(found)
         self.recall = {name: float(total / len(rows)) for name, total in recall.items()}
+        return_freed_pages()
         fit_mix(self.blend, list(base), self.held_out)
         self.importance = self._importance()
 

@@ -66,8 +66,10 @@ def train_stages(
     settled_epochs, events = stage.epochs, split.validation.first.sum()
     yield stage
     if trainer := stage.blend_trainer:
+        del stage  # each stage's counts are large
         yield Stage("holdout", holdout := trainer.recounted(split.test.before), [], 0)
         trainer.catch_up(holdout, base("holdout"), split.test)
+        del holdout
         yield Stage("served", trainer.recounted(split.test.data), [], 0, trainer)
         return
     for stage_name, data in (("holdout", split.test.before), ("served", split.test.data)):
