@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import torch
@@ -28,13 +29,19 @@ def in_threads(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Re
     if workers < 2:
         return [work(part) for part in with_progress(parts, total=len(parts))]
     return_freed_pages()  # a thread cannot use the pages that another has freed
-    pool = ThreadPoolExecutor(workers, "part", torch.set_num_threads, (threads // workers,))
+    start = partial(_start_thread, threads // workers, torch.is_grad_enabled())
+    pool = ThreadPoolExecutor(workers, "part", start)
     try:
         return list(with_progress(pool.map(work, parts), total=len(parts)))
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
         return_freed_pages()
+
+
+def _start_thread(threads: int, has_gradients: bool) -> None:
+    torch.set_num_threads(threads)
+    torch.set_grad_enabled(has_gradients)  # or a network's every score would keep its graph
 
 
 def with_progress(parts: Any, total: int, label: str = "Parts") -> Any:

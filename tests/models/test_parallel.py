@@ -22,3 +22,12 @@ def test_parts_share_the_threads_and_give_the_lists_of_the_whole(models, monkeyp
     finally:
         prepare_process(1)
     np.testing.assert_equal(parts, whole)
+
+
+def test_the_threads_record_no_gradients_where_the_caller_does_not():
+    torch.set_num_threads(2)
+    try:
+        with torch.no_grad():
+            assert in_threads(lambda _: torch.is_grad_enabled(), [1, 2]) == [False, False]
+    finally:
+        torch.set_num_threads(1)
