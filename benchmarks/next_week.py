@@ -27,6 +27,7 @@ PEER = {
     "beauty@2014-07-01": 0.1035,
     "beauty@2014-06-10": 0.1132,
 }
+ROWS = (*PEER, "ta-feng", "globo")
 ALONE = "blend without networks"
 
 
@@ -41,11 +42,24 @@ def _ndcg(row: str) -> tuple[int, dict[str, float]]:
     return len(evaluator.truth), {n: each["ndcg_at_10"].mean() for n, each in per_user.items()}
 
 
+def _without_networks(rows: list[str]) -> Iterator[list[object]]:
+    yield ["data", "users", ALONE, "over peer"]
+    for row in rows or ROWS:
+        models, week = trained_night(row, WITHOUT_NETWORKS)
+        evaluator, recommender = Evaluator(week), Recommender(models, Policy(10, week.exclude_seen))
+        ndcg = evaluator.list_metrics(recommender, ["blend"], False)["blend"]["ndcg_at_10"]
+        yield [row, len(evaluator.truth), f"{ndcg:.4f}", f"{ndcg / PEER.get(row, np.nan):.3f}"]
+
+
 def table(rows: list[str]) -> Iterator[list[object]]:
+    """With `alone` before the rows, no network is trained."""
+    if rows[:1] == ["alone"]:
+        yield from _without_networks(rows[1:])
+        return
     ratios = ("blend / peer", f"blend / {ALONE}", "purs / ssept")
     yield ["data", "users", "own most bought", *LISTS, ALONE, *ratios]
     found = []
-    for row in rows or [*PEER, "ta-feng", "globo"]:
+    for row in rows or ROWS:
         users, ndcg = _ndcg(row)
         blend, peer = ndcg["blend"], PEER.get(row, np.nan)
         shares = blend / peer, blend / ndcg[ALONE], ndcg["purs"] / ndcg["ssept"]

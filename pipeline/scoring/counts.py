@@ -23,7 +23,7 @@ def counted_with(night: Night) -> str:
     """Changes with all that decides a night's counts, beside its sequences."""
     config, project = night.config, night.project
     unavailable = sorted(unavailable_items(project))
-    split = config.evaluation.model_dump(exclude={"k", "max_users"})
+    split = config.evaluation.model_dump(exclude={"k", "max_users"}), config.publish.exclude_seen
     return fingerprint(VERSION, snapshots_content(project), unavailable, config.training, split)
 
 

@@ -63,6 +63,7 @@ def train_and_spoil(project, model, spoil):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_burst_and_a_crawler_change_no_list_no_window_and_no_verdict(shop_with):
     plain, strange = shop_with(name="plain"), shop_with(BURST + CRAWL)
     for project in (plain, strange):
