@@ -9,6 +9,7 @@ from models.features.profile import Profile
 from models.features.repeats import REPEATS
 from models.ranking.config import BlendConfig
 
+FEW_ITEMS = 1000  # a list that permits fewer items with events may need new ones to fill it
 OWN_ORDERS = [REPEATS.index(name) for name in ("repeat_count", "visit_share_8")]
 
 
@@ -27,19 +28,22 @@ def count_sources(
         found["repeats"] = best(own, max(config.repeats, k if eligible.only is not None else 0))
     if eligible.only is not None:
         return found
-    found["trending"] = best(_in_order(profile, TRENDING[0]), max(config.trending, k))
+    trends = {name: profile.counts.arrays[f"trending.{name}"] for name in TRENDING}
+    found["trending"] = best(_in_order(profile, trends.pop(TRENDING[0])), max(config.trending, k))
+    new = profile.counts.new_items[eligible.permitted[profile.counts.new_items]]
+    if len(new) and eligible.permitted.sum() - len(new) < FEW_ITEMS:
+        found["new"] = best(_in_order(profile, new[:FEW_ITEMS]), k)
     if not config.per_source:
         return found
     sources = profile.related | profile.by_values
-    sources |= {name: _in_order(profile, name) for name in TRENDING[1:]}
+    sources |= {name: _in_order(profile, items) for name, items in trends.items()}
     sources |= {} if profile.segments is None else {"segments": profile.segments}
     sources |= {} if profile.own_texts is None else _by_text(profile)
     # A table of related items is read in two weightings, and each gives half.
     return found | {name: best(each, -(-config.per_source // 2)) for name, each in sources.items()}
 
 
-def _in_order(profile: Profile, trend: str) -> SparseRows:
-    items = profile.counts.arrays[f"trending.{trend}"]
+def _in_order(profile: Profile, items: np.ndarray) -> SparseRows:
     scores = np.tile(np.arange(len(items), 0, -1, dtype=np.float32), (len(profile.histories), 1))
     return SparseRows.of_dense(items, scores, len(profile.counts.items))
 
