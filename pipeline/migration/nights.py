@@ -12,6 +12,7 @@ from models.registry import BLEND
 from pipeline.migration.lineage import first_meaning, restated
 from pipeline.migration.weights import convert_stage
 from pipeline.project import Project
+from pipeline.releases.registration import MOVED_TO
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import files_fingerprint
 from pipeline.runs.results import FORMAT, EvaluateResult
@@ -29,7 +30,8 @@ def migrate(project: Project) -> bool:
             model = name.removeprefix("train-").removesuffix(".json")
             changes["lineage"] = restated(project, model, record["lineage"])
             is_old = record["format"] == 1 or model == BLEND
-            if is_old and storage.find(f"{night}/models/{model}/served/*"):
+            is_moved = storage.find(f"{night}/models/{model}/{MOVED_TO}")
+            if is_old and not is_moved and storage.find(f"{night}/models/{model}/served/*"):
                 day = date.fromisoformat(night.removeprefix("nights/"))
                 changes["weights"] = _convert_weights(Night(project, day), model)
         if "fingerprint" in record and record["format"] == 1:

@@ -110,10 +110,10 @@ def _drop_registered_weights(project: Project, registry: Registry) -> None:
             Night(project, date.fromisoformat(version.tags["date"])),
             version.tags["model"],
         )
-        if not project.storage.find(key := night.key("models", model, "fit")):
+        if not project.storage.find(key := night.key("models", model, "served")):
             continue
         with project.storage.scratch() as scratch:
             bundle = StoredBundle(registry.location(model, str(version.version)), scratch).folder
-            folders = bundle / model / "fit", fetched(project.storage.path(key), scratch)
+            folders = bundle / model / "served", fetched(project.storage.path(key), scratch)
             if len({files_fingerprint(folder.glob("*")) for folder in folders}) == 1:
                 mark_moved(night, model, version.tags["identity"])
