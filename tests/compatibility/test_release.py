@@ -13,10 +13,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from models.artifacts import load_model
 from pipeline.cli import cli
 from pipeline.releases.arms import in_control
+from pipeline.releases.registry import Registry
+from pipeline.runs.context import Night
 from pipeline.scheduling.embedded import EmbeddedAirflow
+from pipeline.scoring.training_data import load_data, sequence_files
 from tests.compatibility.make_project import ERASED
+from tests.models.examples import listed, rank
 from tests.projects import LIST, client, nightrec, record, rows, status, table
 
 pytestmark = pytest.mark.slow
@@ -95,6 +100,20 @@ def test_an_old_version_predicts_the_same_rows(release, released, model):
         pd.testing.assert_frame_equal(one, other, atol=1e-4)
 
 
+def test_an_old_blend_keeps_a_part_of_its_list_on_todays_features(released, tmp_path):
+    night, registry = Night(released, date.fromisoformat(FIRST)), Registry(released)
+    data = load_data(released, sequence_files(night))
+    models = {
+        name: load_model(registry.fetch(name, "1", tmp_path) / name / "served")
+        for name in ("ssept", "purs", "popular", "blend")
+    }
+    lists = rank(models.pop("blend").recounted(data), data, 10, **models)
+    now = dict(zip(data.users.vocabulary.ids, listed(lists), strict=True))
+    before = pd.read_parquet(released.config.resolve("predicted-blend.parquet"))
+    kept = [row.item_id in now[row.user_id].split() for row in before.itertuples()]
+    assert np.mean(kept) > 0.3  # chance gives 0.05
+
+
 def test_copies_of_the_released_dag_files_still_import(release, released):
     if release == "c7531cd":
         pytest.skip("CHANGELOG.md says to copy these files again")
@@ -151,6 +170,3 @@ def test_a_rollback_to_an_old_night_whose_release_then_scores_while_pinned(relea
         (date.fromisoformat(FOURTH), "1")
     }
     assert status(released, capsys)["pinned"]
-    # The converted ranker, on three more days of events.
-    now = table(released, "live").merge(lists, on=["user_id", "item_id"])
-    assert len(now) > 0.5 * len(lists)
