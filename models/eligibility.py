@@ -22,6 +22,10 @@ class Eligibility(NamedTuple):
             found &= ~events.has(rows, items)
         return found if self.only is None else found & self.only.has(rows, items)
 
+    def take(self, rows: np.ndarray) -> "Eligibility":
+        only = None if self.only is None else self.only.take(rows)
+        return self._replace(excluded=[events.take(rows) for events in self.excluded], only=only)
+
     def masked(self, scores: Tensor) -> Tensor:
         """A copy of `scores` [B, items], with -inf for the items that are not eligible."""
         if self.only is None:

@@ -1,5 +1,7 @@
 """Where a model's best items of the whole catalogue lie, without scoring them all. B: users."""
 
+from collections.abc import Callable
+from functools import partial
 from math import isqrt
 from pathlib import Path
 
@@ -31,21 +33,14 @@ class Search:
         if eligible.only is not None:
             own = eligible.only.latest
             return own.favourites(max(own.lengths.max(), 1))
-        spare = sum(int(events.lengths.max()) for events in eligible.excluded)
+        rows = np.arange(len(query.histories))
         if query.shared_scores is not None:
             orders = self._in_order(query.shared_scores.numpy(), rules, policy)
-            items = np.unique(np.concatenate([[UNKNOWN], *(e[: count + spare] for e in orders)]))
-            return np.tile(items.astype(np.int32), (len(query.histories), 1))
+            return np.hstack([_first(partial(_shared, e), rows, eligible, count) for e in orders])
         if policy.per_category or query.vectors is None or rules.digest not in self.indexes:
             return None
-        index, vectors = self.indexes[rules.digest], query.vectors.numpy()
-        found, _ = index.search(vectors, depth := min(count + spare, len(index.vectors)))
-        if (short := (found == UNKNOWN).any(axis=1)).any():  # their cells hold too few
-            found[short] = Index(index.vectors).search(vectors[short], depth)[0]
-        items = np.flatnonzero(rules.permitted).astype(np.int32)[found]
-        items[~eligible.of(items)] = UNKNOWN
-        first = np.argsort(items == UNKNOWN, axis=1, kind="stable")[:, :count]
-        return np.take_along_axis(items, first, 1)
+        index, items = self.indexes[rules.digest], np.flatnonzero(rules.permitted)
+        return _first(partial(_indexed, index, items, query.vectors.numpy()), rows, eligible, count)
 
     def _in_order(self, scores: np.ndarray, rules: ItemFilter, policy: Policy) -> list[np.ndarray]:
         """The permitted items of each section, best first."""
@@ -66,7 +61,7 @@ class Search:
     def build_index(self, rules: ItemFilter, sample: Query, count: int) -> None:
         """Index the permitted items, so as to find the `count` best of users like the sample."""
         assert sample.vectors is not None
-        vectors, depth = self._keys(rules), count + int(np.median(sample.histories.lengths))
+        vectors, depth = self._keys(rules), 2 * count
         index = Index.built(vectors, isqrt(len(vectors)) // 4)
         if (tuned := index.tuned(sample.vectors.numpy(), depth, WANTED_RECALL)).cells:
             self.indexes[rules.digest] = tuned
@@ -82,3 +77,36 @@ class Search:
     def _keys(self, rules: ItemFilter) -> np.ndarray:
         assert isinstance(self.model, InnerProduct)
         return self.model.keys().detach().numpy()[rules.permitted]
+
+
+def _first(
+    best: Callable[[np.ndarray, int], np.ndarray],
+    rows: np.ndarray,
+    eligible: Eligibility,
+    count: int,
+    deeper: int = 2,
+) -> np.ndarray:
+    """[rows, count]: the first eligible items of `best(rows, depth)`, padded with UNKNOWN.
+
+    Few users have seen many of their best items, and only for those does it look deeper.
+    """
+    items, found = best(rows, count * deeper), np.full((len(rows), count), UNKNOWN, np.int32)
+    items = np.where(eligible.of(items), items, UNKNOWN)
+    first = np.argsort(items == UNKNOWN, axis=1, kind="stable")[:, :count]
+    found[:, : first.shape[1]] = np.take_along_axis(items, first, 1)
+    if items.shape[1] == count * deeper and len(short := np.flatnonzero(found[:, -1] == UNKNOWN)):
+        found[short] = _first(best, rows[short], eligible.take(short), count, 4 * deeper)
+    return found
+
+
+def _shared(order: np.ndarray, rows: np.ndarray, depth: int) -> np.ndarray:
+    return np.tile(order[:depth], (len(rows), 1))
+
+
+def _indexed(
+    index: Index, items: np.ndarray, vectors: np.ndarray, rows: np.ndarray, depth: int
+) -> np.ndarray:
+    found, _ = index.search(vectors[rows], depth := min(depth, len(items)))
+    if (short := (found == UNKNOWN).any(axis=1)).any():  # their cells hold too few
+        found[short] = Index(index.vectors).search(vectors[rows[short]], depth)[0]
+    return items[found]

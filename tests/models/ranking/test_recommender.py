@@ -28,6 +28,12 @@ def test_seen_and_unavailable_items_go_before_the_cut():
     assert listed(rank(model, data, 9, rules=ItemRules(frozenset("bez")))) == ["d", ""]
 
 
+def test_a_user_who_has_seen_most_of_the_best_items_still_gets_the_next():
+    model = fixed(**{f"i{n}": -n for n in range(100)})
+    data = dataset({"ann": " ".join(f"i{n}" for n in range(90)), "bob": "i0"})
+    assert listed(rank(model, data, 2)) == ["i90 i91", "i1 i2"]
+
+
 def test_seen_means_the_whole_history_not_the_models_window():
     data = dataset({"ann": "a b c d e"}, items="a b c d e f")
     model = SSEPT(SSEPTConfig(max_length=2), data.users, data.items)
