@@ -47,13 +47,13 @@ def table(rows: list[str]) -> Iterator[list[object]]:
         (catalogue, new), evaluator = _catalogue(week), Evaluator(week)
         models = {name: with_cold_start_items(m, catalogue, len(new)) for name, m in known.items()}
         split, new_items = plan_of(row)[0], week.data.items.take(new)
-        windows = (
+        validation, test = (
             replace(w, data=replace(w.data, new_items=new_items))
             for w in (split.validation, split.test)
         )
         options = TrainingOptions(exclude_seen=week.exclude_seen)
         base = partial(stage_of, night_folders(row, BASE_MODELS))
-        *_, served = train_stages("blend", BlendConfig(), Split(*windows), options, base)
+        *_, served = train_stages("blend", BlendConfig(), Split(validation, test), options, base)
         models["blend"] = served.model
         policy, truth = Policy(K, week.exclude_seen), evaluator.truth
         only_new = ItemRules(allowed=frozenset(week.data.items.vocabulary.lookup(new)))
