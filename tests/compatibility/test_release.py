@@ -15,6 +15,7 @@ import pytest
 
 from models.artifacts import load_model
 from pipeline.cli import cli
+from pipeline.migration import migrate
 from pipeline.releases.arms import in_control
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
@@ -101,6 +102,7 @@ def test_an_old_version_predicts_the_same_rows(release, released, model):
 
 
 def test_an_old_blend_keeps_a_part_of_its_list_on_todays_features(released, tmp_path):
+    migrate(released)
     night, registry = Night(released, date.fromisoformat(FIRST)), Registry(released)
     data = load_data(released, sequence_files(night))
     models = {
