@@ -113,17 +113,17 @@ def training_of(mlflow, run):
     return mlflow.search_runs([run.info.experiment_id], query)[0]
 
 
-def test_the_blend_shows_each_sources_recall_and_each_features_worth(project):
+def test_the_blend_shows_each_sources_recall_and_each_features_importance(project):
     mlflow = client(project)
     run = mlflow.get_run(mlflow.get_model_version_by_alias("demo-blend", "champion").run_id)
     run = training_of(mlflow, run)
     recall = {k: v for k, v in run.data.metrics.items() if k.startswith("source_recall.")}
     assert 0 < recall["source_recall.ssept"] <= recall["source_recall.all"] == max(recall.values())
-    worth = pd.read_json(
+    importance = pd.read_json(
         mlflow.download_artifacts(run.info.run_id, "features.json"), orient="split"
     )
-    assert worth.worth.sum() == pytest.approx(1, abs=0.01)
-    assert "ssept" in set(worth.feature)
+    assert importance.importance.sum() == pytest.approx(1, abs=0.01)
+    assert "ssept" in set(importance.feature)
 
 
 @pytest.mark.parametrize("flags", [[], pytest.param(["--force"], marks=pytest.mark.long)])
