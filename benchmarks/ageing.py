@@ -19,10 +19,10 @@ import yaml
 
 from benchmarks.copied_nights import copy_nights
 from pipeline.config import load_config
+from pipeline.histories.clicks import update_clicks
 from pipeline.maintenance.prune import prune
 from pipeline.night import run_night, run_undated_steps
 from pipeline.project import Project
-from pipeline.sources.clicks import update_clicks
 from pipeline.tables.declarations import EVENTS
 
 START, HISTORY_DAYS = date(2022, 1, 1), 28

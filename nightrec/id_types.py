@@ -30,8 +30,9 @@ def with_given_id_types(rows: Frame, config: Config) -> Any:
 def _given_type(config: Config, role: str) -> pa.DataType | None:
     """The numeric type of the role's ids in the frames; None unless they are numbers in all."""
     kinds = []
-    for name in ("events", f"{role}s"):
-        if (source := getattr(config, name)) is None:
+    snapshot = f"{role}s", getattr(config, f"{role}s")
+    for name, source in (*(("events", each) for each in config.events), snapshot):
+        if source is None:
             continue
         if config.resolve(source.path) != (file := frame_file(config.file, name)):
             return None

@@ -52,7 +52,8 @@ def recommend(
             _save(frame, name, paths[name])
         if settings is not None or not file.exists():
             sources = {name: str(path) for name, path in paths.items()}
-            for warning in init(file, sources, dict(settings or {})).warnings:
+            # Ids must come back as they were given, so none is normalised unasked.
+            for warning in init(file, sources, dict(settings or {}), keeps_ids=True).warnings:
                 log.warning("Please check: %s", warning)
         project = Project(load_config(file))
         run_night(project, day)
@@ -108,7 +109,8 @@ def _restore(session: SparkSession, settings: dict[str, str]) -> None:
 def _require_own(file: Path, paths: dict[str, Path], must_read_all: bool) -> None:
     config = load_config(file)
     for name in paths if must_read_all else ["events"]:
-        if not (source := getattr(config, name)) or config.resolve(source.path) != paths[name]:
+        source = config.events[0] if name == "events" else getattr(config, name)
+        if not source or config.resolve(source.path) != paths[name]:
             raise InputError(
                 f"{file} does not read {paths[name].name}, where the frame {name} would go.\n"
                 "Name another folder, or for a new frame give settings, if only {}."

@@ -77,7 +77,7 @@ class Project:
         if not days:
             raise InputError(
                 f"No event before today ({today}) has been ingested from "
-                f"{self.config.events.label}.\n"
+                f"{', '.join(source.label for source in self.config.events)}.\n"
                 "Run `nightrec ingest` on files that hold some, or name today with --date."
             )
         return max(days)

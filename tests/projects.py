@@ -30,7 +30,8 @@ def make_project(folder, files=None, **config):
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    config["events"] = {"path": "events", "columns": COLUMNS} | config.get("events", {})
+    if not isinstance(config.get("events"), list):
+        config["events"] = {"path": "events", "columns": COLUMNS} | config.get("events", {})
     (folder / "nightrec.yaml").write_text(
         yaml.safe_dump({"threads": 1, "spark": SMALL_DATA_SPARK} | config)
     )

@@ -15,7 +15,18 @@ from pipeline.config.loading import CONFIG_VARIABLE, DEFAULT_FILE
 from pipeline.config.sources import DATE_ORDERS, FORMATS
 from pipeline.errors import InputError
 
-ROLES = ("user", "item", "time", "clock", "rating", "type", "id", "order", "basket")
+ROLES: tuple[str, ...] = (
+    "user",
+    "item",
+    "time",
+    "clock",
+    "rating",
+    "type",
+    "id",
+    "order",
+    "basket",
+)
+ROLES += ("visitor", "title", "category")
 # Each flag's key, and what click needs to know of it.
 FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     **{role: (f"events.columns.{role}", {"metavar": "NAME|POSITION"}) for role in ROLES},
@@ -27,6 +38,7 @@ FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "date-order": ("events.date_order", {"type": click.Choice(get_args(DATE_ORDERS))}),
     "where": ("events.where", {"metavar": "SQL", "multiple": True}),
     "undo": ("events.undo", {"metavar": "SQL"}),
+    "value": ("events.value", {"metavar": "SQL"}),
     "items-where": ("items.where", {"metavar": "SQL", "multiple": True}),
     "members": ("events.members", {"metavar": "GLOB"}),
     "table": ("events.database.table", {}),
@@ -65,8 +77,10 @@ def init(
     force: bool,
     **flags: Any,
 ) -> None:
-    """Look at SOURCE (a file, folder, glob or jdbc: URL of events), and write a config that runs.
+    """Look at SOURCE, and write a config that runs.
 
+    SOURCE is a file, glob or jdbc: URL of events, or a folder, which may hold several of a shop's
+    tables and sources.
     `--rating none`, and likewise --type and --id, leaves a column unmapped.
     --where may be given several times.
     """

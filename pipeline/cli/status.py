@@ -7,13 +7,13 @@ from typing import Any
 
 from pipeline.errors import DamageError
 from pipeline.export.followers import CHANGED, behind, store_troubles
+from pipeline.histories.days import Days
 from pipeline.project import Project
 from pipeline.releases import decisions
 from pipeline.releases.ledger import read_ledger
 from pipeline.runs import failures
 from pipeline.runs.context import Night
 from pipeline.runs.results import PublishResult, SequencesResult
-from pipeline.sources.days import Days
 from pipeline.tables.declarations import LIVE, RECOMMENDATIONS
 
 

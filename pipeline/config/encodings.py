@@ -1,20 +1,26 @@
 """The encoding of a text file."""
 
-import json
-from collections.abc import Iterable
+import codecs
+import re
 
-from bs4.dammit import UnicodeDammit
+import chardet
 
-UNMARKED = ["utf-8", "cp1252", "iso8859-1"]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+WESTERN = "cp1252"
+# Windows' code pages, in which programs that predate Unicode save.
+LEGACY = [*(f"cp{n}" for n in (874, 932, 949, *range(1250, 1257))), "gb18030", "big5hkscs"]
 
 
-def encoding_of(head: bytes, chunks: Iterable[bytes]) -> str:
-    """That of the byte order mark, else the first in which every chunk is valid."""
-    if (marked := json.detect_encoding(head)) != "utf-8":
-        return marked
-    found = (UnicodeDammit(chunk, UNMARKED).original_encoding or "utf-8" for chunk in chunks)
-    return max(found, key=UNMARKED.index)
+def telling_part(raw: bytes) -> bytes:
+    """The cells that are not ASCII, which ids and dates would drown. UTF-16 stays whole."""
+    cells = (cell for cell in re.split(rb"[,;\t\r\n]", raw) if not cell.isascii())
+    return raw if b"\0" in raw else b" ".join(dict.fromkeys(cells))
+
+
+def encoding_of(raw: bytes, legacy: list[str]) -> str:
+    found = chardet.detect(telling_part(raw), include_encodings=UNICODE + legacy)["encoding"]
+    return codecs.lookup(found or WESTERN).name
 
 
 def decoded(raw: bytes) -> str:
-    return raw.decode(encoding_of(raw, [raw]), "replace")
+    return raw.decode(encoding_of(raw, [WESTERN]), "replace")

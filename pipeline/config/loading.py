@@ -77,13 +77,13 @@ def config_from(content: Any, file: Path) -> Config:
     try:
         config = Config.model_validate(content)
     except ValidationError as error:
-        problems = dict.fromkeys(f"{file}: {_explain(each)}" for each in error.errors())
+        problems = dict.fromkeys(f"{file}: {_explain(each, content)}" for each in error.errors())
         raise InputError("\n".join(problems)) from None
     config._file = file.absolute()
     return config
 
 
-def _explain(error: ErrorDetails) -> str:
+def _explain(error: ErrorDetails, content: Any) -> str:
     section: type[BaseModel] | None = Config
     keys: list[str] = []
     known: list[str] = []
@@ -95,6 +95,9 @@ def _explain(error: ErrorDetails) -> str:
             keys.append(str(part))
             continue
         if isinstance(part, int):
+            if keys == ["events"] and isinstance(content["events"], list):
+                source = content["events"][part]
+                keys[0] += f"[{source.get('name', part) if isinstance(source, dict) else part}]"
             continue
         keys.append(str(part))
         known = list(section.model_fields)
@@ -115,8 +118,8 @@ def _explain(error: ErrorDetails) -> str:
         return f"{key} is required."
     if error["type"] == "model_type":
         return f"{key or 'the file'} must hold keys with values."
-    if key == "name":
-        return "name must be letters from a to z, digits, dots, dashes and underscores."
+    if keys[-1:] == ["name"] and error["type"] == "string_pattern_mismatch":
+        return f"{key} must be letters from a to z, digits, dots, dashes and underscores."
     if error["type"] == "value_error":
         return f"{key}: {error['ctx']['error']}.".removeprefix(": ")
     private = {"mlflow", "conf", "alerts", "serving", "database", "locks"} & set(keys)

@@ -29,14 +29,12 @@ from pipeline.config.lists import Experiment, ListName, NamedList
 from pipeline.config.pods import written_secrets
 from pipeline.config.sections import Id, Section, is_url, without_login
 from pipeline.config.services import Airflow, Alerts, MLflow, ServingStore, Spark
-from pipeline.config.sources import Edges, Events, Items, Users
+from pipeline.config.sources import Edges, Events, Items, Name, Source, Users
 
 DEFAULT_MODELS = ("ssept", "purs")
 # Labels that stand beside the models' names, in a backtest, a comparison or the blend's weights.
 RESERVED_NAMES = ("own", "champion", "challenger", "ranker", "trends")
 SOURCES = ("events", "items", "users", "item_edges", "user_edges")
-
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", coerce_numbers_to_str=True)]
 
 
 class Clicks(Section):
@@ -129,6 +127,8 @@ class Retention(Section):
     """Model versions with no alias. Runs stay."""
     replaced_days: NonNegativeInt = 7
     """Old table versions."""
+    visitor_days: PositiveInt = 30
+    """A visitor who never logged in leaves the nights after so many idle days."""
     rollbacks: PositiveInt = 3
     """Releases before the champion, with their last lists."""
 
@@ -189,7 +189,7 @@ class Config(Section):
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
     threads: PositiveInt | Literal["auto"] = "auto"
     """PyTorch's. `auto` is the cores that affinity and cgroups allow, shared between networks."""
-    events: Events
+    events: Annotated[list[Events], Field(min_length=1)]
     items: Items | None = None
     users: Users | None = None
     item_edges: Edges | None = None
@@ -222,6 +222,18 @@ class Config(Section):
         if zone != "UTC" and zone not in available_timezones():
             raise ValueError(f'no time zone is called "{zone}"; use a name like Europe/London')
         return zone
+
+    @field_validator("events", mode="before")
+    @classmethod
+    def _one_source_is_a_list(cls, given: Any) -> Any:
+        return given if isinstance(given, list) else [given]
+
+    @field_validator("events")
+    @classmethod
+    def _sources_have_names(cls, sources: list[Events]) -> list[Events]:
+        if len({each.name for each in sources}) < len(sources):
+            raise ValueError("each source in the list needs a name of its own")
+        return sources
 
     @field_validator("models", mode="before")
     @classmethod
@@ -266,7 +278,7 @@ class Config(Section):
                 raise ValueError(
                     f"lists.{name}.discovery needs purs under models, with unexpectedness on"
                 )
-            if each.per and (self.items and self.items.columns.category) is None:
+            if each.per and not self.has_categories:
                 raise ValueError(f"lists.{name}.per needs items.columns.category")
             if (each.where or each.boost) and self.items is None:
                 key = "where" if each.where else "boost"
@@ -298,17 +310,37 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _settings_have_their_columns(self) -> Self:
-        if (self.events.columns.type is None) != (not self.clicks.types):
+        has_column = any(each.columns.type is not None for each in self.events)
+        typed = {each.section: each.type.strip().lower() for each in self.events if each.type}
+        if has_column != bool(self.clicks.types) and (has_column or not typed):
             raise ValueError("events.columns.type and clicks.types go together; give both")
+        for section, name in typed.items() if self.clicks.types else ():
+            if name not in self.clicks.types_of("click", "non_click"):
+                raise ValueError(f'{section}.type "{name}" must be listed under clicks.types')
         if (
             (items := self.items)
             and items.encoder
             and (items.columns.title, items.columns.description) == (None, None)
         ):
             raise ValueError("items.encoder needs items.columns.title or description")
-        if self.publish.max_per_category and (self.items and self.items.columns.category) is None:
+        if self.publish.max_per_category and not self.has_categories:
             raise ValueError("publish.max_per_category needs items.columns.category")
         return self
+
+    @property
+    def has_categories(self) -> bool:
+        """Whether the item file, or else the event lines, give the items any."""
+        sources = [self.items] if self.items else self.events
+        return any(each.columns.category is not None for each in sources)
+
+    def source_called(self, name: str | None) -> Events:
+        """Stored rows under a name that the config no longer has count as the first source's."""
+        return next((each for each in self.events if each.name == name), self.events[0])
+
+    def all_sources(self) -> list[Source]:
+        joined = (each for source in self.events for each in source.lookups().values())
+        snapshots = (getattr(self, name) for name in SOURCES[1:])
+        return [*self.events, *joined, *filter(None, snapshots)]
 
     @property
     def model_settings(self) -> dict[str, ModelConfig]:
@@ -350,7 +382,9 @@ class Config(Section):
         """The keys that the user has set, without those that could hold a secret."""
         private: Any = dict.fromkeys(("mlflow", "airflow", "alerts", "serving", "locks"), True)
         private["spark"] = {"conf"}
-        for name in SOURCES:
+        login = {"path", "database"}
+        private["events"] = {n: login for n, each in enumerate(self.events) if each.database}
+        for name in SOURCES[1:]:
             if getattr(getattr(self, name), "database", None):
-                private[name] = {"path", "database"}
+                private[name] = login
         return self.model_dump(mode="json", exclude_unset=True, exclude=private)

@@ -24,6 +24,9 @@ from models.training.trainer import TrainingOptions
 from pipeline.config.own_models import own_model_digest
 from pipeline.errors import InputError
 from pipeline.experiments.setup import stored_model
+from pipeline.histories.days import Days
+from pipeline.histories.sequences import sequences_of
+from pipeline.histories.settled import newest_versions
 from pipeline.night import run_undated_steps
 from pipeline.project import Project
 from pipeline.runs.context import Night
@@ -41,12 +44,9 @@ from pipeline.scoring.training_data import (
     split_of,
     with_catalogue,
 )
-from pipeline.sources.clicks import update_clicks
-from pipeline.sources.days import Days
-from pipeline.sources.sequences import sequences_of
 from pipeline.steps.sequences import Sequences
 from pipeline.steps.train import Train
-from pipeline.tables.declarations import EVENTS, SEQUENCES
+from pipeline.tables.declarations import SEQUENCES
 
 log = logging.getLogger(__name__)
 
@@ -103,8 +103,8 @@ def _dates(project: Project, last: date | None, weeks: int, horizon: timedelta) 
 
 def _events_up_to(project: Project, day: date) -> tuple[Dataset, Days]:
     with project.locks.hold("ingest"):
-        clicks, days = update_clicks(project, project.tables.version(EVENTS)), Days.of(project)
-    with project.tables.staged(SEQUENCES, sequences_of(project, clicks, day)) as sequences:
+        versions, days = newest_versions(project), Days.of(project)
+    with project.tables.staged(SEQUENCES, sequences_of(project, versions, day)) as sequences:
         data = read_sequences(sequences, project.config.zone)
     return products_of(project).pooled(data).continuing(), days
 
@@ -141,7 +141,7 @@ def _filled(items: np.ndarray, others: np.ndarray) -> np.ndarray:
 def _trained(night: Night, past: Dataset, content: str) -> dict[str, Model]:
     """The `served` stages of a cold night. What is stored for the same inputs is not trained."""
     project, config, storage = night.project, night.config, night.project.storage
-    split = split_of(night, for_training(project, past))
+    split = split_of(night, for_training(project, past, night.date))
     keys: dict[str, str] = {}
     data = content, Sequences.version, config.clicks, config.timezone, snapshots_content(project)
     for step in Train.instances(config):

@@ -1,10 +1,11 @@
 """Compare an experiment's arms, on the events that followed the lists that were served."""
 
-from datetime import date, timedelta
+from datetime import UTC, date, timedelta
 from itertools import takewhile
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -12,6 +13,7 @@ from models.ranking.rules import MAIN
 from pipeline.config.lists import Experiment
 from pipeline.errors import InputError
 from pipeline.experiments.lift_statistics import check_split, compare_arms
+from pipeline.histories.settled import newest_versions, settled_clicks
 from pipeline.night import run_undated_steps
 from pipeline.project import Project
 from pipeline.releases.arms import CONTROL, TREATMENT
@@ -19,10 +21,10 @@ from pipeline.releases.entries import Ledger, Serving
 from pipeline.releases.ledger import read_ledger
 from pipeline.runtime.locks import IN_USE
 from pipeline.scoring.products import products_of
-from pipeline.sources.clicks import update_clicks
-from pipeline.tables.declarations import CLICKS, EVENTS, SERVED
+from pipeline.tables.declarations import INSTANT, SERVED, TEXT, Table
 
 DAY, DAYS_BEFORE = timedelta(days=1), 28
+COUNTED = Table("scratch", "Clicks.", {"user_id": TEXT, "item_id": TEXT, "event_time": INSTANT})
 METRICS = ("listed_clicks", "all_clicks")
 
 
@@ -84,15 +86,24 @@ def _first_day_apart(ledger: Ledger, experiment: Experiment) -> date:
 
 def _users(project: Project, days: dict[date, Serving], start: date) -> pa.Table:
     """A row for each user who was served: their arm, their clicks before `start`, and on `days`."""
-    spark, tables = project.spark, project.tables
     with project.locks.hold("ingest"):
-        clicks = tables.files(CLICKS, update_clicks(project, tables.version(EVENTS))).frame(spark)
-    clicks = clicks.where("clicked").select(
-        "user_id", "item_id", F.to_date("event_time").alias("day")
+        versions = newest_versions(project)
+    first, last = start - DAYS_BEFORE * DAY, max(days)
+    wanted = pc.field("clicked") & (
+        pc.field("event_time") >= project.start_of(first).astimezone(UTC)
     )
-    clicks = _on_products(
-        project, clicks.where(F.col("day").between(start - DAYS_BEFORE * DAY, max(days)))
-    )
+    rows = settled_clicks(project, versions, last, (last - first).days + 1)
+    rows = rows.map(lambda each: each.filter(wanted).select(list(COUNTED.columns)))
+    with project.tables.staged(COUNTED, rows) as clicks:
+        return _counts(project, clicks.frame(project.spark), days, start)
+
+
+def _counts(
+    project: Project, clicks: DataFrame, days: dict[date, Serving], start: date
+) -> pa.Table:
+    spark, tables = project.spark, project.tables
+    clicks = clicks.select("user_id", "item_id", F.to_date("event_time").alias("day"))
+    clicks = _on_products(project, clicks)
     calendar = spark.createDataFrame(
         pa.table({"day": list(days), "serving": [e.id for e in days.values()]})
     )

@@ -1,5 +1,6 @@
 """The input gate: are the events up to the night's end fit to learn from?"""
 
+from dataclasses import replace
 from datetime import timedelta
 from functools import reduce
 from typing import Any
@@ -11,11 +12,13 @@ from great_expectations.expectations import (
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from pipeline.config.sources import Events
+from pipeline.gates.outliers import SourceDays
 from pipeline.gates.runner import Check, Figure, Result, check_figures, own_checks, run_checks
+from pipeline.histories.days import Days
+from pipeline.ingestion.entries import last_time, reject_share
 from pipeline.releases.ledger import read_ledger
 from pipeline.runs.context import Night
-from pipeline.sources.days import Days
-from pipeline.sources.entries import last_time, reject_share
 from pipeline.tables.declarations import EVENTS, ITEMS, SOURCE_FILES
 
 REQUIRED = ("user_id", "item_id", "event_time")
@@ -28,9 +31,9 @@ QUIET = "If the day really was quiet, run again with --allow-quiet."
 
 
 def check_events(
-    night: Night, events: DataFrame, days: Days, ordinary: Days, files: list[dict[str, Any]]
+    night: Night, events: DataFrame, days: Days, sources: list[SourceDays]
 ) -> list[Result]:
-    """`ordinary` is `days` without the outliers, so that none hides a fault or passes for one."""
+    """The sources' days are without outliers, so that none hides a fault or passes for one."""
     config, gates, so_far = night.config, night.config.gates, days.up_to(night.date)
     recent = events.where(F.col("event_time") >= night.project.start_of(night.date - timedelta(6)))
     figures = [
@@ -38,7 +41,7 @@ def check_events(
             "events",
             gates.actions.events,
             sum(days.events[day] for day in so_far),
-            f"{_empty_files(night)}Check --date, events.path and events.where.",
+            f"{_empty_files(night, None)}Check --date, events.path and events.where.",
             at_least=gates.min_events,
         ),
         Figure(
@@ -48,11 +51,8 @@ def check_events(
             f"Set clicks.threshold (now {config.clicks.threshold}) or clicks.types.",
             at_least=1,
         ),
-        *_reject_shares(night, files),
-        _freshness(night, ordinary, files),
-        _volume(night, ordinary, files),
-        _click_rate(night, ordinary),
-        _outliers(night, days, ordinary),
+        *(figure for each in sources for figure in _of_source(night, each)),
+        _outliers(night, days, sources),
         _catalogue(night, recent),
         Figure(
             "events from the future",
@@ -64,6 +64,17 @@ def check_events(
     ]
     own = list(own_checks(gates, "events"))
     return check_figures(figures) + _schema(night, events, bool(so_far)) + run_checks(events, own)
+
+
+def _of_source(night: Night, own: SourceDays) -> list[Figure]:
+    """Each source is checked alone, so that one that stops is noticed while the others go on."""
+    source, days, files = own
+    figures = _reject_shares(night, files)
+    if not source.ended:
+        figures += _freshness(night, own), _volume(night, days, files), _click_rate(night, days)
+    if len(night.config.events) == 1:
+        return figures
+    return [replace(each, name=f"{each.name}, {source.name}") for each in figures]
 
 
 def _schema(night: Night, events: DataFrame, any_rows: bool) -> list[Result]:
@@ -95,8 +106,9 @@ def _reject_shares(night: Night, files: list[dict[str, Any]]) -> list[Figure]:
     return figures
 
 
-def _freshness(night: Night, days: Days, files: list[dict[str, Any]]) -> Figure:
+def _freshness(night: Night, own: SourceDays) -> Figure:
     """Count the days since the last event on which there usually are events."""
+    source, days, files = own
     gates, so_far, missed, advice = night.config.gates, days.up_to(night.date), None, ""
     if so_far:
         silent = [so_far[-1] + timedelta(n + 1) for n in range((night.date - so_far[-1]).days)]
@@ -105,8 +117,11 @@ def _freshness(night: Night, days: Days, files: list[dict[str, Any]]) -> Figure:
         if None in usual and not missed:  # whatever its habits, a shop opens once a week
             missed = len(silent) // (WEEK + 1) or None
         newest = max(files, key=last_time, default={"source_file": "no file"})
-        cause = _empty_files(night) or f"No file for {night.date} has arrived in events.path. "
+        cause = _empty_files(night, source)
+        cause = cause or f"No file for {night.date} has arrived in {source.section}.path. "
         advice = f"{cause}The last event is of {so_far[-1]}, in {newest['source_file']}. {QUIET}"
+        if night.config.events[1:]:
+            advice += f" If the source gets no more rows, set {source.section}.ended to true."
     action = _unless_overridden(night, gates.actions.freshness)
     return Figure("days missed", action, missed, advice, at_most=gates.max_missed_days)
 
@@ -141,9 +156,9 @@ def _click_rate(night: Night, days: Days) -> Figure:
     return Figure("click rate drift", action, drift, advice, at_most=gates.max_click_rate_drift)
 
 
-def _outliers(night: Night, days: Days, ordinary: Days) -> Figure:
+def _outliers(night: Night, days: Days, sources: list[SourceDays]) -> Figure:
     count = days.events[night.date]
-    left_out = count - ordinary.events[night.date]
+    left_out = count - sum(each.days.events[night.date] for each in sources)
     advice = (
         f"{left_out:,} of the day's {count:,} events are a crawler's or a burst of new accounts'. "
         "They are stored, but the models and the other checks leave them out."
@@ -177,9 +192,10 @@ def _of_day(night: Night, files: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [file for file in files if last_time(file) >= night.project.start_of(night.date)]
 
 
-def _empty_files(night: Night) -> str:
+def _empty_files(night: Night, source: Events | None) -> str:
     """Name a file with no event that is called after the night or came with the newest events."""
     files = night.project.tables.files(SOURCE_FILES).rows()
+    files = [e for e in files if source in (None, night.config.source_called(e["source"]))]
     newest = max((file for file in files if file["kept"]), key=_arrival, default=None)
     spellings = str(night.date), f"{night.date:%Y%m%d}"
     for file in sorted(files, key=_arrival, reverse=True):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pipeline.config import load_config
 from pipeline.errors import NightrecError, exit_status
+from pipeline.histories.days import Days
 from pipeline.night import run_dated_steps
 from pipeline.project import Project
 from pipeline.releases.production import newest_release
@@ -19,7 +20,6 @@ from pipeline.runs.context import DATA, FULL, SCORE, Night
 from pipeline.runs.failures import in_words
 from pipeline.runs.results import PublishResult, SequencesResult
 from pipeline.runtime.logs import log_to_stderr
-from pipeline.sources.days import Days
 
 log = logging.getLogger(__name__)
 

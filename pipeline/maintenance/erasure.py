@@ -25,7 +25,7 @@ from pipeline.runs.context import Night
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.places import Url
 from pipeline.runtime.storage import STAGING
-from pipeline.tables.declarations import TABLES, Table
+from pipeline.tables.declarations import LOGINS, TABLES, Table
 from pipeline.tables.delta import Tables
 from pipeline.tables.erased import FIELD_ENDS, MALFORMED_ROW, add_erased
 from pipeline.tables.erasure_key import hash_of
@@ -38,16 +38,23 @@ LEFTOVERS = ("**/.*.partial", f"mlflow/**/{HALF_UPLOADED}", "nights/*/user-metri
 
 
 def erase(project: Project, user_ids: list[str]) -> Iterator[str]:
-    """Erase users, and yield what was done. Safe to run again."""
-    hashes = {hash_of(id_) for id_ in user_ids}
+    """Erase users with their visitors, and yield what was done. Safe to run again."""
     with project.locks.hold(IN_USE):
         catch_up(project)
+        visitors = _visitors_of(project.tables, user_ids)
+        user_ids = [*user_ids, *visitors]
+        hashes = {hash_of(id_) for id_ in user_ids}
         add_erased(project.tables, user_ids, project.today())
+        if visitors:
+            yield f"visitors: {len(visitors):,}"
         yield from _erase_from_tables(project.tables, user_ids)
         project.locks.require_held()
         _erase_files(project, hashes)
         if lines := blank_log_lines(project.config.home_path, user_ids):
             yield f"logs: {lines:,} lines"
+        # The logins go late: an erasure that was cut short finds the visitors by them.
+        if count := _erase_table(project.tables, LOGINS, user_ids):
+            yield f"{LOGINS.name}: {count:,} rows"
         # A service that is down must not keep them in the others.
         with ExitStack() as afterwards:
             afterwards.callback(abort_uploads, project.storage.path(""))
@@ -57,17 +64,28 @@ def erase(project: Project, user_ids: list[str]) -> Iterator[str]:
             yield f"model versions: {versions:,}"
 
 
+def _visitors_of(tables: Tables, user_ids: list[str]) -> list[str]:
+    """Shared devices too, whose browsing may be theirs."""
+    logins = tables.files(LOGINS).dataset().to_table(["visitor_id"], _rows_of(LOGINS, user_ids))
+    return sorted(set(logins["visitor_id"].to_pylist()))
+
+
 def _erase_from_tables(tables: Tables, user_ids: list[str]) -> Iterator[str]:
     total = 0
-    for table in (table for table in TABLES.values() if table.user_columns):
-        count = _erase_rows(tables, table, _rows_of(table, user_ids))
-        tables.vacuum(table, days=0)
-        remove_statistics(tables.path(table))
+    for table in (each for each in TABLES.values() if each.user_columns and each is not LOGINS):
+        count = _erase_table(tables, table, user_ids)
         total += count
         if count:
             yield f"{table.name}: {count:,} rows"
     if not total:
         yield "No table holds them. Ids are matched byte for byte; these now stay out."
+
+
+def _erase_table(tables: Tables, table: Table, user_ids: list[str]) -> int:
+    count = _erase_rows(tables, table, _rows_of(table, user_ids))
+    tables.vacuum(table, days=0)
+    remove_statistics(tables.path(table))
+    return count
 
 
 def _rows_of(table: Table, user_ids: list[str]) -> pc.Expression:

@@ -7,15 +7,17 @@ from pathlib import Path
 
 from pipeline.errors import InputError
 from pipeline.export.followers import catch_up
+from pipeline.ingestion.copies import take_out
+from pipeline.ingestion.entries import EARLIER, Entry
+from pipeline.ingestion.forgotten import FORGOTTEN
+from pipeline.ingestion.load import Load
+from pipeline.ingestion.stamps import stamp_files
+from pipeline.ingestion.stored import Stored
+from pipeline.maintenance.compaction import update_views
 from pipeline.project import Project
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.places import place_of
-from pipeline.sources.compaction import update_views
-from pipeline.sources.discovery import find_files, stamp_files
-from pipeline.sources.entries import EARLIER, Entry
-from pipeline.sources.forgotten import FORGOTTEN
-from pipeline.sources.load import Load
-from pipeline.sources.stored import Stored
+from pipeline.sources.discovery import find_files
 
 
 def forget(project: Project, given: list[str]) -> Iterator[str]:
@@ -34,7 +36,7 @@ def forget(project: Project, given: list[str]) -> Iterator[str]:
             records = [_record(project, stored.entries[name]) for name in new]
             storage.write_json(FORGOTTEN, {"files": stored.forgotten + records})
         if leaving := stored.to_forget + new:
-            Load(stored, leaving, scratch).remove()
+            take_out(Load(stored, leaving, scratch))
             stored.save({n: e for n, e in stored.entries.items() if n not in leaving}, stored.note)
         update_views(project)
     for name in names:
@@ -63,9 +65,9 @@ def _record(project: Project, entry: Entry) -> Entry:
     """What keeps a file out: its content now, which may have changed since it was read."""
     name, stamp = entry["source_file"], entry["stamp"]
     if place_of(config := project.config, name).is_file():
-        alone = config.events.model_copy(update={"path": name})
-        for file in find_files(config, alone, "the file"):
+        source = config.source_called(entry["source"])
+        for file in find_files(config, source.model_copy(update={"path": name}), source.section):
             if file.table:
                 raise InputError(f"{name} is of a Delta table.\nDelete its rows there instead.")
-            stamp = str(stamp_files(config, [file], {name: entry})[name])
+            stamp = str(stamp_files(config, source, [file], {name: entry})[name])
     return {"source_file": name, "load": entry["load"], "stamp": stamp}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from pipeline.export.followers import catch_up
+from pipeline.maintenance.compaction import compact_loads
 from pipeline.project import Project
 from pipeline.releases import decisions
 from pipeline.releases.entries import Serving
@@ -16,7 +17,6 @@ from pipeline.runs.context import Night
 from pipeline.runs.results import PublishResult, SequencesResult
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.storage import STAGING
-from pipeline.sources.compaction import compact_loads
 from pipeline.tables.declarations import RELEASES, SERVED, TABLES
 
 # A killed run may have left any one of these alone.

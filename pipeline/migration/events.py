@@ -10,11 +10,12 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.ingestion.copies import take_out
+from pipeline.ingestion.entries import Entry
+from pipeline.ingestion.load import Load, count_by
+from pipeline.ingestion.stored import Stored
 from pipeline.project import Project
-from pipeline.sources.entries import Entry
-from pipeline.sources.load import Load, count_by
 from pipeline.sources.missing_ids import no_id_words
-from pipeline.sources.stored import Stored
 from pipeline.tables.declarations import COPIES, EVENTS, TEXT
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ def migrate(project: Project) -> bool:
         return False
     if not stored.entries:
         return True
-    words = pa.array(no_id_words(project.config.events), TEXT)
+    words = pa.array(no_id_words(project.config.events[0]), TEXT)
     is_anonymous, lacks_basket = (
         pc.utf8_trim(pc.field(name), " ").isin(words) for name in ("user_id", "basket_id")
     )
@@ -45,7 +46,7 @@ def migrate(project: Project) -> bool:
     stored = Stored(project)
     if stored.files(COPIES).dataset().count_rows(pc.field("basket_id").is_valid()):
         with project.storage.scratch() as scratch:
-            Load(stored, [], scratch).remove()  # it replaces no file, but compares the copies anew
+            take_out(Load(stored, [], scratch))  # it replaces no file, but compares the copies anew
     return True
 
 

@@ -1,12 +1,12 @@
 """Restate what an old training has recorded, so that the next night may still start warm."""
 
 from pipeline.config import Config
+from pipeline.ingestion import meaning
 from pipeline.migration import erased
 from pipeline.project import Project
 from pipeline.releases import warm_start
 from pipeline.releases.erased_users import erasures_digest
 from pipeline.runs.fingerprints import fingerprint
-from pipeline.sources import meaning
 
 
 def restated(project: Project, model: str, lineage: warm_start.Lineage) -> warm_start.Lineage:

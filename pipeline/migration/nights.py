@@ -9,6 +9,7 @@ from typing import Any
 from models.artifacts import FILES, damaged_file, load_model, save_model
 from models.counts.files import COUNTS
 from models.registry import BLEND
+from pipeline.ingestion.meaning import MEANING
 from pipeline.migration.lineage import first_meaning, restated
 from pipeline.migration.weights import convert_stage
 from pipeline.project import Project
@@ -18,7 +19,6 @@ from pipeline.runs.fingerprints import files_fingerprint
 from pipeline.runs.results import FORMAT, EvaluateResult
 from pipeline.runtime.places import fetched, replacing
 from pipeline.scoring.training_data import load_data, sequence_files
-from pipeline.sources.meaning import MEANING
 
 
 def migrate(project: Project) -> bool:

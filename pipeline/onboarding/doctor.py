@@ -13,6 +13,7 @@ from pipeline.config import Config, load_config
 from pipeline.config.loading import CONFIG_VARIABLE, DEFAULT_FILE
 from pipeline.config.secrets import without_secrets
 from pipeline.config.sections import is_url
+from pipeline.config.sources import Events, Source
 from pipeline.errors import InputError, NightrecError
 from pipeline.migration import migrate
 from pipeline.project import Project
@@ -24,7 +25,7 @@ from pipeline.scoring.policy import todays_policy
 from pipeline.sources.database import files_of
 from pipeline.sources.formats.sniffing import group_by_schema
 from pipeline.steps.graph import plan
-from pipeline.tables.declarations import EVENTS, ITEMS, SNAPSHOTS
+from pipeline.tables.declarations import ITEMS, SNAPSHOTS
 
 PACKAGES = ("apache-airflow", "pyspark", "deltalake", "great-expectations", "mlflow", "torch")
 
@@ -56,9 +57,11 @@ def examine(config_path: str | None, deep: bool = False) -> Iterator[Finding]:
         return
     yield "config", True, str(config.file)
     yield _finding("device", partial(_device, config.device))
-    for table in (EVENTS, *SNAPSHOTS):
-        if getattr(config, table.name):
-            yield _finding(table.name, partial(_source, config, table.name))
+    sources: dict[str, Source | None] = {each.section: each for each in config.events}
+    sources |= {table.name: getattr(config, table.name) for table in SNAPSHOTS}
+    for section, source in sources.items():
+        if source:
+            yield _finding(section, partial(_source, config, source, section))
     yield _finding("home", partial(_home, config))
     if config.airflow.kubernetes:
         yield _finding("pods", partial(_pods, config))
@@ -105,8 +108,7 @@ def _device(name: str) -> str:
     return f"{device}, {precision}, {cpu_count()} cores"
 
 
-def _source(config: Config, section: str) -> str:
-    source = getattr(config, section)
+def _source(config: Config, source: Source, section: str) -> str:
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
         files = files_of(Project(config), source, section, scratch, lambda rows: rows.limit(1))
@@ -149,14 +151,14 @@ def _rules(config: Config) -> str:
 
 def _lists(config: Config) -> str:
     """Try the lists on the source files, which may never have been ingested."""
+    from pipeline.ingestion.snapshots import read_snapshot
     from pipeline.scoring.named_lists import in_event_table, named_policies, require_known_pins
     from pipeline.sources.reading import blaming_settings, read_source
-    from pipeline.sources.snapshots import read_snapshot
 
-    def in_event_files(ids: set[str]) -> list[str]:
-        files = files_of(project, config.events, "events", scratch)
-        with blaming_settings(config.events, "events"):
-            text = read_source(project, files, config.events, "events", scratch)
+    def in_event_files(source: Events, ids: set[str]) -> list[str]:
+        files = files_of(project, source, source.section, scratch)
+        with blaming_settings(source, source.section):
+            text = read_source(project, files, source, source.section, scratch)
             named = text.where(text["item"].isin(*ids)).select("item").distinct()
             return [row[0] for row in named.collect()]
 
@@ -169,9 +171,8 @@ def _lists(config: Config) -> str:
                 items = read_snapshot(project, files, ITEMS, scratch).localCheckpoint()
             ids.update(id_ for row in items.select("item_id", "parent_id").collect() for id_ in row)
         named_policies(project, todays_policy(project), items)
-        require_known_pins(
-            config, ids.intersection, partial(in_event_table, project), in_event_files
-        )
+        in_files = (partial(in_event_files, each) for each in config.events)
+        require_known_pins(config, ids.intersection, partial(in_event_table, project), *in_files)
     return f"{', '.join(config.lists)} can be made"
 
 

@@ -13,11 +13,11 @@ import mlflow
 from mlflow.entities import Metric
 
 from models.registry import config_class, dependencies
+from pipeline.histories.days import Days
 from pipeline.releases.comparison import METRICS
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
 from pipeline.runs.results import ClicksResult, SequencesResult, TrainResult, ValidateResult
-from pipeline.sources.days import Days
 
 
 def log_training(night: Night, model: str, registry: Registry, identity: str) -> None:

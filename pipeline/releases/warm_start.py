@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from models.data.local_time import cutoff_time
 from pipeline.config import Config
+from pipeline.ingestion.meaning import MEANING
 from pipeline.releases.entries import Release
 from pipeline.releases.erased_users import erasures_digest
 from pipeline.releases.ledger import is_live, read_ledger
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import fingerprint
-from pipeline.sources.meaning import MEANING
 
 if TYPE_CHECKING:
     from models.evaluation.splits import Split

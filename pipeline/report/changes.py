@@ -46,6 +46,6 @@ def changes(night: Night, model: str) -> Changes | None:
         [i for i in order[::-1][:MOVERS] if gains[i] > 0],
         [i for i in order[:MOVERS] if gains[i] < 0],
     )
-    titles = titles_of(tables, {*ends[0], *ends[1]})
+    titles = titles_of(tables, {*ends[0], *ends[1]}, night.date)
     movers = ([Mover(titles.get(i) or i, before.get(i, 0), now.get(i, 0)) for i in e] for e in ends)
     return Changes(earlier[-1], *movers)

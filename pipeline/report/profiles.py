@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.histories.labels import labels_as_of
 from pipeline.tables.declarations import ITEMS, SEQUENCES
 from pipeline.tables.delta import Tables
 from pipeline.tables.erasure_key import hash_of
@@ -73,12 +74,17 @@ def profiles(tables: Tables, day: date, user_ids: list[str], *lists: Files) -> l
             group.setdefault(key, []).append(row)
             ids |= {row["item_id"], *(row["reason_item_ids"] or ())}
         events = len(own.get("item_ids", []))
-        found.append(Profile(user_id, events, history, by_model, named, titles_of(tables, ids)))
+        found.append(
+            Profile(user_id, events, history, by_model, named, titles_of(tables, ids, day))
+        )
     return found
 
 
-def titles_of(tables: Tables, item_ids: set[str]) -> dict[str, str]:
+def titles_of(tables: Tables, item_ids: set[str], day: date) -> dict[str, str]:
+    """The item file's titles, and else those that the event lines had given by that day."""
     wanted = pc.field("item_id").isin(pa.array(item_ids, pa.string()))
-    rows = tables.files(ITEMS).dataset().to_table(["item_id", "title"], wanted)
-    ids, titles = rows.to_pydict().values()
-    return dict(zip(ids, titles, strict=True))
+    in_file = (
+        tables.files(ITEMS).dataset().to_table(filter=wanted & pc.field("features").is_valid())
+    )
+    rows = labels_as_of(tables, day).filter(wanted).to_pylist() + in_file.to_pylist()
+    return {row["item_id"]: row["title"] for row in rows if row["title"]}

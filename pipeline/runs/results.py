@@ -33,6 +33,7 @@ class ValidateResult(Result):
     content: str  # a digest of the events up to the night's end
     checks: list[dict[str, Any]]
     rows: dict[str, int]
+    sources: dict[str, dict[str, int]] = {}  # each one's `rows`, where there are several
     events: int
     clicks: int
 

@@ -14,7 +14,7 @@ from models.ranking.rules import Policy
 from pipeline.config import Config
 from pipeline.errors import InputError
 from pipeline.project import Project
-from pipeline.sources.expressions import ItemColumns
+from pipeline.scoring.item_columns import ItemColumns
 from pipeline.tables.declarations import EVENTS, ITEMS
 
 log = logging.getLogger(__name__)

@@ -1,7 +1,7 @@
 """A night's tables as a data set and its split."""
 
 from dataclasses import replace
-from datetime import tzinfo
+from datetime import date, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from models.data.text import encode_texts
 from models.data.vocabulary import UNKNOWN, Vocabulary
 from models.evaluation import splits
 from pipeline.config.sources import Items
+from pipeline.histories.labels import labels_as_of
 from pipeline.project import Project
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import files_fingerprint, fingerprint
@@ -68,7 +69,8 @@ def split_of(night: Night, data: Dataset) -> splits.Split:
 
 
 def load_data(project: Project, sequences: Files) -> Dataset:
-    return for_training(project, read_sequences(sequences, project.config.zone))
+    day = max(map(date.fromisoformat, sequences.values("date")), default=date.min)
+    return for_training(project, read_sequences(sequences, project.config.zone), day)
 
 
 def read_sequences(sequences: Files, zone: tzinfo) -> Dataset:
@@ -76,7 +78,7 @@ def read_sequences(sequences: Files, zone: tzinfo) -> Dataset:
     return to_dataset(batches, zone)
 
 
-def for_training(project: Project, data: Dataset) -> Dataset:
+def for_training(project: Project, data: Dataset, day: date) -> Dataset:
     """The log as counts, training and evaluation read it: on products, and without outliers.
 
     The histories are in a fixed order, and users and items have their features and edges.
@@ -90,9 +92,9 @@ def for_training(project: Project, data: Dataset) -> Dataset:
     if lengths.max(initial=0) > most:  # one user must not set the time that training takes
         data = data.with_histories(data.histories.tail(most)).continuing()
     users = _described(project, data.users, load_catalogue(project, USERS), USERS, USER_EDGES)
-    items = _described(
-        project, data.items, catalogue := load_catalogue(project, ITEMS), ITEMS, ITEM_EDGES
-    )
+    catalogue = load_catalogue(project, ITEMS)
+    described = catalogue if project.config.items else _labelled_items(project, day)
+    items = _described(project, data.items, described, ITEMS, ITEM_EDGES)
     if catalogue is None:
         return Dataset(users, items, data.histories)
     most = project.config.training.max_new_items
@@ -124,6 +126,17 @@ def load_catalogue(project: Project, table: Table) -> Entities | None:
             features, text=encode_texts(joined.to_pylist(), _encoder(project, source))
         )
     return Entities(Vocabulary(first_rows), features)
+
+
+def _labelled_items(project: Project, day: date) -> Entities | None:
+    """The items as the event lines had described them by that day."""
+    ids, titles, categories = labels_as_of(project.tables, day).to_pydict().values()
+    if not ids:
+        return None
+    features = encode_features({"category": categories} if any(categories) else {}, len(ids))
+    if any(titles):
+        features = replace(features, text=encode_texts([each or "" for each in titles], None))
+    return Entities(Vocabulary(ids), features)
 
 
 def _products_in(project: Project, table: Table) -> Products:

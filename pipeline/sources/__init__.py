@@ -1,1 +1,1 @@
-"""Reading source files and databases: formats, parsing and deduplication."""
+"""Read the files and databases that the config describes, as rows. Nothing here is stored."""

@@ -63,7 +63,7 @@ class Relation:
         self.name = database.table or f"({database.query}) nightrec_query"  # for after FROM
         self.schema = self._load(self.name).schema
 
-    def rows(self, condition: str | None = None) -> DataFrame:
+    def rows(self, condition: str = "") -> DataFrame:
         """Read all rows, or those that meet a condition in the database's own SQL.
 
         Drivers hand times over in the JVM's zone, and Spark undoes that only for PostgreSQL. So a

@@ -7,6 +7,7 @@ after the project's, and is never further off. Days are numbered from 1970.
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import accumulate, groupby
 
 from pyspark.sql import types as T
 
@@ -14,13 +15,14 @@ from pipeline.config.sources import Events
 from pipeline.errors import NightrecError
 from pipeline.sources.database import Relation
 from pipeline.sources.formats.schema import position_of
-from pipeline.sources.parsing import DAY_SECONDS
+from pipeline.sources.times import DAY_SECONDS
 
 log = logging.getLogger(__name__)
 
 # The counts from 1970 that are taken for seconds to nanoseconds: the years 1979 to 2191. Digits
 # that spell a date, such as 20240309, lie outside.
 FIRST_SECOND, LAST_SECOND, UNITS = 3 * 10**8, 7 * 10**9, (1, 10**3, 10**6, 10**9)
+ROWS_A_CONNECTION = 250_000
 ANY_DAY = -(10**9)  # the day of such other numbers
 
 
@@ -37,10 +39,19 @@ class DayDigests:
         """The digests that cover every row of one of the project's days."""
         return [self.by_day.get(each) for each in sorted(around([day]))]
 
-    def covering(self, days: set[int]) -> str:
-        """A condition in the database's SQL for all rows of these days, and those of no day."""
-        wanted = ", ".join(map(str, sorted(around(days) & self.by_day.keys())))
-        return f"({self.day_sql}) IS NULL" + f" OR ({self.day_sql}) IN ({wanted})" * bool(wanted)
+    def covering(self, days: set[int] | None, most: int) -> list[str]:
+        """Conditions in the database's SQL that share out the rows of these days, and of no day.
+
+        Each costs the database a scan, so there are at most so many, and none for only a few rows.
+        """
+        wanted = sorted(self.by_day.keys() if days is None else around(days) & self.by_day.keys())
+        ends = list(accumulate(int(self.by_day[day].split()[0]) for day in wanted))
+        total = ends[-1] if ends else 0
+        count = max(1, min(most, total // ROWS_A_CONNECTION))
+        parts = groupby(zip(wanted, ends, strict=True), lambda each: (each[1] - 1) * count // total)
+        listed = [", ".join(str(day) for day, _ in part) for _, part in parts]
+        conditions = [f"({self.day_sql}) IN ({each})" for each in listed] or ["1 = 0"]
+        return [f"{conditions[0]} OR ({self.day_sql}) IS NULL", *conditions[1:]]
 
 
 def day_digests(relation: Relation, events: Events) -> DayDigests | None:
@@ -66,9 +77,13 @@ def day_digests(relation: Relation, events: Events) -> DayDigests | None:
 def _day_sql(relation: Relation, events: Events) -> str | None:
     """SQL for a row's day; None where only ingest's own parsing can tell it."""
     given, names = events.columns.time, tuple(relation.schema.names)
-    if events.fill_within is not None or events.time_format != "auto" or "." in str(given):
+    is_filled = events.fill_within is not None or events.fill_down
+    is_own_form = events.time_format in ("auto", "iso", "unix")
+    if is_filled or not is_own_form or isinstance(given, list) or "." in str(given):
         return None
-    time = relation.schema[position_of(given, names, events.label, "events.columns.time")]
+    time = relation.schema[
+        position_of(given, names, events.label, f"{events.section}.columns.time")
+    ]
     column = relation.dialect.quoted(time.name)
     if isinstance(time.dataType, T.DateType | T.TimestampType | T.TimestampNTZType):
         return relation.dialect.day_number.format(column)

@@ -1,22 +1,19 @@
-"""Find a section's source files, and tell whether one has changed."""
+"""Find a source's files."""
 
 import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pipeline.config import Config
-from pipeline.config.schema import SOURCES
 from pipeline.config.sections import is_url
-from pipeline.config.sources import Source
+from pipeline.config.sources import Events, Source
 from pipeline.errors import InputError
-from pipeline.runs.fingerprints import fingerprint
 from pipeline.runtime.places import Listed, Url, fits, listing, place_of, store_error
 from pipeline.sources.delta import live_files
-from pipeline.sources.entries import Entries, Stamp
-from pipeline.sources.source_file import READER_VERSION, SourceFile
+from pipeline.sources.source_file import SourceFile
 
 # Hidden files, Hadoop's _SUCCESS, Office's locks, notes, and copies that are still under way.
 NO_DATA = re.compile(
@@ -28,28 +25,6 @@ NO_DATA = re.compile(
 Matches = tuple[dict[str, Listed | None], list[str]]
 
 
-def stamp_files(config: Config, files: list[SourceFile], known: Entries) -> dict[str, Stamp]:
-    """Stamp event files. Only those whose size or times have changed are opened."""
-    settings, stamps = event_settings(config), {}
-    read_with = fingerprint(READER_VERSION, settings)
-    for file in files:
-        state, old = file.stamp(settings), Stamp.of(known.get(file.name))
-        is_same = old.state == state and old.content
-        stamps[file.name] = old if is_same else Stamp(state, file.content(), read_with)
-    return stamps
-
-
-def event_settings(config: Config) -> Any:
-    """All that decides which rows an event file gives, beside the file."""
-    clicks, orders = config.clicks, config.events.orders
-    types = clicks.types_of("click", "non_click"), clicks.types_of("ignored")
-    joined = orders and [  # in a bucket, the content would cost a download each night
-        file.content() if isinstance(file.place, Path) else file.stamp()
-        for file in find_files(config, orders, "events.orders")
-    ]
-    return config.events.reading(), clicks.scale, types, config.timezone, joined
-
-
 def find_files(config: Config, source: Source, section: str) -> list[SourceFile]:
     return find_files_and_tables(config, source, section)[0]
 
@@ -59,10 +34,11 @@ def find_files_and_tables(
 ) -> tuple[list[SourceFile], list[str]]:
     """The files, and the names of the Delta tables that any lie in, also deleted ones."""
     paths, roots = _matches(config, source.path)
-    if section == "events":  # the other sections' files may lie in the same folder
-        for other in (config.events.orders, *(getattr(config, name) for name in SOURCES[1:])):
-            if other and other.path != source.path:
-                theirs, their_roots = _matches(config, other.path)
+    # The files of other sources may lie in the folder of these events.
+    for other in config.all_sources() if isinstance(source, Events) else ():
+        if other.path != source.path and not other.database:
+            theirs, their_roots = _matches(config, other.path)
+            if not isinstance(other, Events) or theirs.keys() < paths.keys():
                 paths = {path: each for path, each in paths.items() if path not in theirs}
                 roots = [root for root in roots if root not in their_roots]
     if not paths:
@@ -83,6 +59,9 @@ def find_files_and_tables(
         files += [file for file in live if str(file.place) in paths]
         paths = {path: each for path, each in paths.items() if not path.startswith(f"{root}/")}
     files += [SourceFile(place_of(config, p), name_of(p), listed=each) for p, each in paths.items()]
+    sharing = [each for each in config.events if each.path == source.path]
+    if isinstance(source, Events) and source in sharing[1:]:  # each reading needs its own name
+        files = [replace(file, name=f"{file.name} ({source.name})") for file in files]
     return sorted(files, key=lambda file: str(file.place)), list(map(name_of, roots))
 
 

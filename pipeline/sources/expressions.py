@@ -1,90 +1,123 @@
-"""A user's Spark SQL expression on the item file's columns."""
+"""Evaluate `where`, `undo` and `value` on a file's columns: text, unless used as numbers."""
 
-from typing import Any, NamedTuple
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
 
-from pyspark.errors import PySparkException
+from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
-from pipeline.config.sources import Items
 from pipeline.errors import InputError
-from pipeline.sources.formats.frames import is_blank, keys_of
-from pipeline.sources.formats.schema import folded, spellings_in
-from pipeline.sources.numbers import Survey, as_number, survey
+from pipeline.sources.formats.frames import field
+from pipeline.sources.formats.schema import WORDS, FileSchema, folded, spellings_in
 
-ID = "_item_id"
-WHOLE = r"^\s*[-+]?\d{1,18}\s*$"
-CODE = r"^\s*[-+]?(0\d|\d{19})"  # such as 007, which is no number
-
-
-class Shape(NamedTuple):
-    """What a column's cells look like. Both are None if it is blank."""
-
-    is_whole: bool | None
-    has_codes: bool | None
+NUMBER = r"[-+]?\.?\d"
+ZERO = r"0(?:\.0*)?"
+OPERATOR = r"(?:[-+*/%]|\bdiv\b)"
+COMPARISON = r"(?:[<>=!]+|(?:not\s+)?(?:between\b|in\s*\())"
+NUMERIC_TYPE = r"(?:double|float|real|dec|numeric|long|short|(?:big|small|tiny)?int)"
+NUMERIC_FUNCTION = r"\b(?:abs|round|floor|ceil|ceiling|sign|sqrt|ln|log|pow|mod|double|float|int)"
+NULL_FUNCTION = r"\b(?:nvl|ifnull|nullif|coalesce|greatest|least)"
+REPLACES_NULL = rf"{NULL_FUNCTION}\s*\(|\b(?:if|nvl2)\s*\(|\bcase\b|<=>"
+STARTS, ENDS = r"(?:^|\(|\b(?:and|or|not))\s*", r"\s*(?:$|\)|(?:and|or)\b)"
 
 
-class ItemColumns:
-    """The item file's own columns. One that holds only numbers is numeric, and a blank is null."""
+class Role(Enum):
+    SIGN = auto()  # compared with 0, so that the decimal mark does not matter
+    NUMBER = auto()
+    ORDERED = auto()  # compared with another column, which may hold numbers or dates
 
-    def __init__(self, items: DataFrame, expressions: list[str], source: Items | None) -> None:
-        row = keys_of(F.col("attributes"))
-        cells = items.select(F.col("item_id").alias(ID), F.explode(row).alias("name", "text"))
-        cells = cells.withColumn("text", F.when(~is_blank("text"), F.col("text")))
-        text = F.col("text")
-        shapes = cells.groupBy("name").agg(
-            F.bool_and(text.rlike(WHOLE)), F.bool_or(text.rlike(CODE))
-        )
-        self.shapes = {name: Shape(*flags) for name, *flags in sorted(shapes.collect())}
-        words = {word for each in expressions for word in (folded(each), *spellings_in(each))}
-        self.used = sorted(words & set(map(folded, self.shapes)))
-        # Files may spell one column in several ways.
-        self.names = [[name for name in self.shapes if folded(name) == word] for word in self.used]
-        texts = (
-            F.max(F.when(F.col("name").isin(names), text)).alias(f"_{n}")
-            for n, names in enumerate(self.names)
-        )
-        file = F.lit(source.label if source else "").alias("source_file")
-        frame = cells.groupBy(ID).agg(file, *texts)
-        surveys = survey(frame, {n: F.col(f"_{n}") for n in range(len(self.used))})
-        mark = source.decimal_mark if source else None
-        self.frame = frame.select(ID, *(self._typed(n, each, mark) for n, each in surveys.items()))
 
-    def _typed(self, n: int, seen: Survey, mark: str | None) -> Column:
-        text, shapes = F.col(f"_{n}"), [self.shapes[name] for name in self.names[n]]
-        if seen.texts or not seen.numbers or any(shape.has_codes for shape in shapes):
-            return text
-        number = as_number(text, seen.prefers_comma(self.names[n][0], "items", mark))
-        is_whole = all(shape.is_whole is not False for shape in shapes)
-        return number.cast("bigint" if is_whole else "double").alias(f"_{n}")
+# The text before and after a column's name that gives it each role. The first that fits counts.
+CONTEXTS = (
+    (f"{STARTS}$", rf"\s*[<>=!]+\s*{ZERO}{ENDS}", Role.SIGN),
+    (rf"{STARTS}{ZERO}\s*[<>=!]+\s*$", ENDS, Role.SIGN),
+    ("", rf"\s*{COMPARISON}[\s(]*{NUMBER}", Role.NUMBER),
+    (r"(?<![\w.])[\d.]+\s*[<>=!]+\s*$", "", Role.NUMBER),
+    ("", rf"\s*{OPERATOR}(?!\s*interval\b)", Role.NUMBER),
+    (rf"{OPERATOR}[\s(]*$", "", Role.NUMBER),
+    (rf"{NUMERIC_FUNCTION}\s*\(\s*$", "", Role.NUMBER),
+    (rf"{NULL_FUNCTION}\s*\(\s*$", rf"\s*,\s*{NUMBER}", Role.NUMBER),
+    ("", rf"\s*(?:as\s|::)\s*{NUMERIC_TYPE}", Role.NUMBER),
+    ("", r"\s*(?:<|>)=?\s*[`\w]", Role.ORDERED),
+    (r"[`\w]\s*(?:<|>)=?\s*$", "", Role.ORDERED),
+)
 
-    def truths(self, expression: str, key: str) -> dict[str, bool]:
-        """By item, where a condition is not null."""
-        return self._evaluate(expression, key, "boolean", T.BooleanType)
 
-    def numbers(self, expression: str, key: str) -> dict[str, float]:
-        """By item, where the expression has a value."""
-        return self._evaluate(expression, key, "double", T.NumericType)
+class Use(NamedTuple):
+    """A place in a condition where a column may be meant as a number."""
 
-    def _evaluate(self, expression: str, key: str, cast: str, kind: type) -> dict[str, Any]:
-        spellings, is_name = spellings_in(expression), expression.strip() in self.shapes
-        named = (
-            F.col(f"_{n}").alias("value" if is_name else spellings[word])
-            for n, word in enumerate(self.used)
-            if (word == folded(expression) if is_name else word in spellings)
-        )
-        try:
-            value = F.expr("value" if is_name else expression).alias("value")
-            found = self.frame.select(ID, *named).select(ID, value)
-            if not isinstance(found.schema["value"].dataType, kind | T.StringType):
-                wanted = "true or false" if cast == "boolean" else "a number"
-                raise InputError(f'{key} "{expression}" cannot be used: it must give {wanted}.')
-            rows = found.select(ID, F.col("value").cast(cast)).dropna().toArrow()
-        except PySparkException as error:
-            problem = str(error).strip().splitlines()[0].partition(" Did you mean")[0]
-            raise InputError(
-                f'{key} "{expression}" cannot be used: {problem}\n'
-                f"The item file's columns are {', '.join(self.shapes)[:500]}."
-            ) from None
-        return dict(zip(*rows.to_pydict().values(), strict=True))
+    position: int  # of the column in its file
+    role: Role
+    start: int
+    end: int
+
+
+def spelled_out(expression: str, schema: FileSchema) -> str:
+    """An expression that is just a column's name needs no backticks."""
+    is_name = folded(expression) in map(folded, schema.columns)
+    return f"`{expression}`" if is_name else expression
+
+
+def numeric_uses(condition: str, schema: FileSchema, is_amount: bool) -> Iterator[Use]:
+    """In an expression that `is_amount`, any column that holds numbers is meant as one."""
+    contexts = (
+        [("^$", "$", Role.NUMBER), *CONTEXTS, ("", "", Role.ORDERED)] if is_amount else CONTEXTS
+    )
+    positions = {folded(name): position for name, position in schema.unambiguous.items()}
+    for word in re.finditer(WORDS, condition):
+        if not (name := word[1] or word[2]) or word[0].isdigit():  # a literal
+            continue
+        position = positions.get(folded(name))
+        before, after = condition[: word.start()], condition[word.end() :]
+        # A function, a typed literal or a field may have a column's name.
+        if position is None or re.match(r"\s*[('.\[]", after) or before.endswith("."):
+            continue
+        for left, right, role in contexts:
+            if re.search(left, before, re.I) and re.match(right, after, re.I):
+                yield Use(position, role, *word.span())
+                break
+
+
+def is_in_doubt(truth: Column, condition: str) -> Column:
+    """Whether a row may have failed a condition only because a number was missing."""
+    if re.search(REPLACES_NULL, condition, re.I):
+        return ~truth.eqNullSafe(True)
+    return truth.isNull()
+
+
+def with_result(
+    frame: DataFrame,
+    schema: FileSchema,
+    key: str,
+    condition: str,
+    numbers: dict[Use, Column],
+    blamed: str,
+) -> DataFrame:
+    """Add the column `_key`: the row's value, or whether it meets a condition; null if unknown.
+
+    Each of the `numbers` takes its column's place in the condition.
+    """
+    spellings, text = spellings_in(condition), condition
+    named = [
+        F.col(field(position)).alias(spellings.get(folded(name), name))
+        for position, name in enumerate(schema.columns)
+    ]
+    for use in sorted(numbers, key=lambda use: -use.start):
+        text = f"{text[: use.start]}_number{use.start}{text[use.end :]}"
+        named.append(numbers[use].try_cast("decimal(38,12)").alias(f"_number{use.start}"))
+    unknown = F.lit(None).cast("boolean")  # beside it, text is cast and a number is refused
+    result = (
+        F.expr(text).try_cast("double") if key == "value" else F.coalesce(F.expr(text), unknown)
+    )
+    try:
+        rows = frame.select(F.struct("*").alias("_row"), *named)
+        return rows.select("_row.*", result.alias(f"_{key}"))
+    except AnalysisException as error:
+        raise InputError(
+            f'{blamed} "{condition}" cannot be used on its columns '
+            f"({', '.join(schema.columns)}): {error.getCondition()}.\n"
+            "A name with a dot or a space goes in backticks."
+        ) from None

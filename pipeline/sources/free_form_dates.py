@@ -41,8 +41,6 @@ _CLOCK = re.compile(
     re.VERBOSE,
 )
 _FILLERS = {"st", "nd", "rd", "th", "of", "at", "de", "er", "年", "月", "日"}
-# Spreadsheets count days from 1900. Those of 1954 to 2119 lie between these.
-DAY_NUMBERS = 20_000, 80_000
 ALL_IN_TWO_DIGITS = r"^\s*(\d\d)[./]\d\d?[./](\d\d)(?!\d)"
 LONGEST = 80
 CENTURY_TURNS_AT = 70  # 69 is 2069, and 70 is 1970
@@ -71,6 +69,7 @@ def readings(text: str | None, own_zone: str = "UTC") -> Readings:
     if not text or len(text) > LONGEST:
         return Readings(None, None)
     text = _WEEKDAY.sub("", " ".join(text.casefold().split()).lstrip("'"))
+    text = re.sub(r"^(\d{4}-\d\d-\d\d[ t]\d\d)$", r"\1:00", text)  # a time to the hour
     clock = _CLOCK.search(text)
     orders = _orders(text[: clock.start()] + " " + text[clock.end() :] if clock else text)
     return Readings(*(_iso(*order, clock, own_zone) if order else None for order in orders))

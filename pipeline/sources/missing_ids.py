@@ -10,7 +10,7 @@ NO_ID = [
     *("NULL", "null", "Null", "\\N", "<null>", "(null)", "[NULL]", "None", "none", "nil"),
     *("nan", "NaN", "NAN", "<NA>", "N/A", "#N/A", "undefined", "(not set)"),
 ]
-ROLES = {"user", "basket", "id", "parent"}  # an item may be called anything
+ROLES = {"user", "visitor", "person", "basket", "id", "parent"}  # an item may be called anything
 
 
 def no_id_words(source: Source) -> list[str]:

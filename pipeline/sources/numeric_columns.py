@@ -5,7 +5,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from pipeline.config.sources import Source
-from pipeline.sources.conditions import Role, Use, numeric_uses
+from pipeline.sources.expressions import Role, Use, numeric_uses, spelled_out
 from pipeline.sources.formats.frames import MALFORMED, RAW, as_text, field
 from pipeline.sources.formats.schema import JSON_LINES, FileSchema
 from pipeline.sources.numbers import as_number, is_unreadable, survey
@@ -35,7 +35,11 @@ class NumericColumns:
             if key in ALWAYS_NUMBERS
             or (key.startswith("features") and n != at.get("columns.category"))
         }
-        self.uses = {key: list(numeric_uses(e, schema)) for key, e in source.conditions().items()}
+        self.expressions = {key: spelled_out(e, schema) for key, e in source.expressions().items()}
+        self.uses = {
+            key: list(numeric_uses(each, schema, key == "value"))
+            for key, each in self.expressions.items()
+        }
         wanted = {*self.mapped.values(), *(u.position for e in self.uses.values() for u in e)}
         texts = {n: self.text(n) for n in wanted if self._type(n) == T.StringType()}
         # In a row with too many fields, a cell may belong to another column.
@@ -67,8 +71,8 @@ class NumericColumns:
                 found[key] = self._number(n)
         return found
 
-    def of_condition(self, key: str) -> dict[Use, Column]:
-        """The numbers for each place where a condition uses a text column as one."""
+    def of_expression(self, key: str) -> dict[Use, Column]:
+        """The numbers for each place where an expression uses a text column as one."""
         found = {}
         for use in (each for each in self.uses[key] if each.position in self.surveys):
             seen = self.surveys[use.position]

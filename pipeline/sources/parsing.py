@@ -10,85 +10,57 @@ from pipeline.config.sources import Events
 from pipeline.sources.formats.frames import is_blank
 from pipeline.sources.reading import UNREADABLE
 from pipeline.sources.reshaping import DROPPED_ORDER, EMPTY_LIST, NO_ORDER
-from pipeline.tables.declarations import UNDO
+from pipeline.sources.times import DAY_SECONDS, parse_time
+from pipeline.tables.declarations import UNDO, WITHDRAWN
 from pipeline.tables.erased import FIELD_ENDS, MALFORMED_ROW, Erased
 
 UNREADABLE_TIME, ZERO_TIME = "unreadable time", "time of zero"
+OF_ERASED_USER = "of an erased user"
 LIST_OR_RECORD = r"""^(\[\s*(["'{\]]|\d+\s*,).*|\{\s*["'].*\})$"""
-# In a spreadsheet's 1.71035E+09, the last digits are lost.
-COUNT = r"^(\d+(\.\d*)?|\d\.\d+[eE]\d+|\d\.\d{6,}[eE]\+\d+)$"
 ROUNDED_ID = r"^\d([.,]\d+)?E\+\d\d$"
-FIRST_YEAR, LAST_YEAR, DAY_SECONDS = 1900, 2200, 86_400
-# Digits that spell a date, not a count from 1970.
-PACKED_DATES = {
-    r"^(19|20)\d{6}$": "yyyyMMdd",
-    r"^(19|20)\d{10}$": "yyyyMMddHHmm",
-    r"^(19|20)\d{12}$": "yyyyMMddHHmmss",
+FIRST_YEAR, LAST_YEAR = 1900, 2200
+# By role, the columns of `classify` that are empty without it.
+OPTIONAL = {"rating": "rating", "order": "event_order", "id": "event_id", "basket": "basket_id"}
+OPTIONAL |= {
+    "visitor": "visitor_id",
+    "title": "title",
+    "category": "category",
+    "version": "version",
 }
-# Below each bound a count from 1970 is in this unit, given in microseconds.
-EPOCH_UNITS = {10**11: "1000000", 10**14: "1000", 10**17: "1", 10**20: "0.001"}
 
 
-def parse_time(text: Column, time_format: str) -> Column:
-    """Parse a time, or give null. A time with no offset is in the project's time zone."""
-    text = F.trim(text)
-    if time_format != "auto":
-        return F.try_to_timestamp(text, F.lit(time_format))
-    number = text.try_cast("decimal(26,6)")
-    micros = F.coalesce(
-        *(
-            F.when(number < F.lit(str(bound)).cast("decimal(26,0)"), number * F.expr(unit))
-            for bound, unit in EPOCH_UNITS.items()
-        )
-    )
-    # The two commonest forms come first, and need no regular expression.
-    seconds = F.when(F.octet_length(text).isin(9, 10) & (text >= "1"), text.try_cast("long"))
-    is_iso = (F.substring(text, 5, 1) == "-") & (F.substring(text, 8, 1) == "-")
-    cast = F.when(~text.endswith("BST"), text.try_cast("timestamp"))  # Java's is in Bangladesh
-    return F.coalesce(
-        F.timestamp_seconds(seconds),
-        F.when(is_iso, cast),
-        *(
-            F.when(text.rlike(digits), F.try_to_timestamp(text, F.lit(pattern)))
-            for digits, pattern in PACKED_DATES.items()
-        ),
-        F.when(text.rlike(COUNT), F.timestamp_micros(micros.try_cast("long"))),
-        # The pattern keeps out what Spark would complete from the clock, such as 12:30.
-        F.when(text.rlike(r"^\d{4}-\d\d?-\d\d?"), cast),
-    )
-
-
-def classify(
-    rows: DataFrame, events: Events, clicks: Clicks, erased: Erased, counts_steps: bool = False
-) -> DataFrame:
-    """Parse each row and give it a status: filtered, anonymous, rejected or accepted.
-
-    A time near zero stands for none, unless the log `counts_steps` from there.
-    """
+def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: Erased) -> DataFrame:
+    """Parse each row and give it a status: filtered, anonymous, rejected or accepted."""
     absent = {name for name, _ in events.columns} - set(rows.columns)
     rows = rows.withColumns({name: F.lit(None).cast("string") for name in absent})
+    own_type = F.coalesce(_filled("type"), F.lit(events.type).cast("string"))
+    version = F.unix_micros(parse_time(F.col("version"), "auto"))
     rows = rows.withColumns(
         {
+            "user": F.coalesce(_filled("user"), _filled("visitor")),
             "event_time": parse_time(F.col("time"), events.time_format),
             "stars": F.col("rating").try_cast("double"),
-            "event_type": F.when(F.col("undo"), UNDO).otherwise(F.lower(F.trim("type"))),
+            "event_type": F.when(F.col("undo"), UNDO).otherwise(F.lower(F.trim(own_type))),
+            "version": F.coalesce(F.col("version").try_cast("double"), version),
         }
     )
-    ignored = F.coalesce(F.col("event_type").isin(clicks.types_of("ignored")), F.lit(False))
-    has_no_item = F.col(EMPTY_LIST) & is_blank("item")
+    is_erased = _mentions_user(erased) if erased else F.lit(False)
+    is_unwanted = ~F.col("where") | F.col(DROPPED_ORDER) | _is_another_kind(absent, clicks)
     status = (
+        F.when(is_erased, "filtered")
         # In a malformed row, neither the filter nor the user column can be trusted.
-        F.when(F.col("malformed"), "rejected")
-        .when(~F.col("where") | F.col(DROPPED_ORDER) | ignored | has_no_item, "filtered")
-        .when(is_blank("user") & ~F.col(NO_ORDER), "anonymous")
+        .when(F.col("malformed"), "rejected")
+        .when(is_unwanted, "filtered")
+        .when(F.isnull("user") & ~F.col(NO_ORDER), "anonymous")
         .when(F.col("reason").isNotNull(), "rejected")
         .otherwise("accepted")
     )
-    if erased:
-        status = F.when(_mentions_user(erased), "filtered").otherwise(status)
-    rows = rows.withColumn("reason", _reason(absent, clicks, counts_steps)).withColumn(
-        "status", status
-    )
+    reason = F.when(is_erased, OF_ERASED_USER).otherwise(_reason(absent, events, clicks))
+    rows = rows.withColumn("reason", reason).withColumn("status", status)
+    # A change record that gives no event takes its row's earlier versions back.
+    withdraws = F.col("status").isin("filtered", "anonymous") & F.col("version").isNotNull()
+    withdraws &= ~is_blank("id") & ~is_erased
+    value = F.when(F.abs("value") < float("inf"), F.col("value"))
     return rows.select(
         "source_file",
         "status",
@@ -99,19 +71,40 @@ def classify(
         # A row that is left out still shows which times its file covers.
         F.when(_is_possible() & ~F.col("malformed"), F.col("event_time")).alias("event_time"),
         F.when(~F.col("undo"), F.col("stars")).alias("rating"),
-        "event_type",
+        F.when(withdraws, WITHDRAWN).otherwise(F.col("event_type")).alias("event_type"),
         F.col("order").alias("event_order"),
         F.col("id").alias("event_id"),
-        F.when(~is_blank("basket"), F.col("basket")).alias("basket_id"),
+        _filled("basket").alias("basket_id"),
         F.col("quantity").try_cast("decimal(38,12)").cast("double").alias("quantity"),
+        F.lit(events.name).alias("source"),
+        F.when(F.col("where") & ~F.col("malformed"), _filled("visitor")).alias("visitor_id"),
+        F.when(F.col("undo"), -F.abs(value)).otherwise(value).alias("value"),
+        *(F.trim(_filled(name)).alias(name) for name in ("title", "category")),
+        "version",
     )
 
 
 def empty_columns(events: Events) -> list[str]:
     """Those of `classify` that can hold no value."""
-    roles = {"rating": "rating", "order": "event_order", "id": "event_id", "basket": "basket_id"}
-    roles |= {} if events.undo else {"type": "event_type"}
-    return [name for role, name in roles.items() if getattr(events.columns, role) is None]
+    empty = [name for role, name in OPTIONAL.items() if getattr(events.columns, role) is None]
+    typing = events.undo, events.type, events.columns.type, events.columns.version
+    return empty + ["event_type"] * (set(typing) == {None}) + ["value"] * (not events.value)
+
+
+def _filled(name: str) -> Column:
+    return F.when(~is_blank(name), F.col(name))
+
+
+def _has_type(clicks: Clicks, *meanings: str) -> Column:
+    return F.coalesce(F.col("event_type").isin(clicks.types_of(*meanings)), F.lit(False))
+
+
+def _is_another_kind(absent: set[str], clicks: Clicks) -> Column:
+    """Whether a row is no event on an item, such as a login, a page view or a total."""
+    needs_no_item = F.col(EMPTY_LIST) | is_blank("time") | F.lit("visitor" not in absent)
+    if "type" not in absent:
+        needs_no_item |= ~_has_type(clicks, "click", "non_click")
+    return _has_type(clicks, "ignored") | (is_blank("item") & needs_no_item)
 
 
 def _start_of(year: int) -> Column:
@@ -123,7 +116,7 @@ def _is_possible() -> Column:
     return (time >= _start_of(FIRST_YEAR)) & (time < _start_of(LAST_YEAR + 1))
 
 
-def _reason(absent: set[str], clicks: Clicks, counts_steps: bool) -> Column:
+def _reason(absent: set[str], events: Events, clicks: Clicks) -> Column:
     rounded = (
         F.col(name).contains("E+") & F.col(name).rlike(ROUNDED_ID) for name in ("user", "item")
     )
@@ -142,14 +135,16 @@ def _reason(absent: set[str], clicks: Clicks, counts_steps: bool) -> Column:
         .when(is_blank("time"), "missing time")
         .when(F.col("event_time").isNull(), UNREADABLE_TIME)
         .when(~_is_possible(), "impossible time")
-        .when(is_zero & F.lit(not counts_steps), ZERO_TIME)
+        .when(is_zero & F.lit(events.time_format != "steps"), ZERO_TIME)
     )
     if "id" not in absent:
         reason = reason.when(is_blank("id"), "missing event id")
+    if "version" not in absent:
+        reason = reason.when(F.isnull("version"), "unreadable version")
     reason = reason.when(F.col("undo"), None)
     if "type" not in absent:
-        known = F.col("event_type").isin(clicks.types_of("click", "non_click"))
-        reason = reason.when(~F.coalesce(known, F.lit(False)), "event type not under clicks.types")
+        is_known = _has_type(clicks, "click", "non_click")
+        reason = reason.when(~is_known, "event type not under clicks.types")
     if "rating" not in absent:
         stars = F.col("stars")
         # In a log with types, most events have no rating.

@@ -1,5 +1,6 @@
 """Read source files into one Spark frame of text columns, named by their config keys."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -10,12 +11,12 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pipeline.config.sources import Events, Items, Orders, Source
+from pipeline.config.sources import TIME_FORMS, Events, Items, Orders, Source
 from pipeline.errors import InputError
 from pipeline.project import Project
-from pipeline.sources.conditions import is_in_doubt, with_truth
 from pipeline.sources.discovery import find_files
-from pipeline.sources.formats.frames import MALFORMED, RAW, as_text, field, read_files
+from pipeline.sources.expressions import is_in_doubt, with_result
+from pipeline.sources.formats.frames import MALFORMED, RAW, as_text, field, is_blank, read_files
 from pipeline.sources.formats.schema import CSV, FileSchema
 from pipeline.sources.formats.sniffing import group_by_schema
 from pipeline.sources.missing_ids import without_missing_ids
@@ -46,17 +47,15 @@ def read_source(
     groups = own_columns(project, files, source, section, scratch)
     frames = [_mapped(group, source, section) for group in groups]
     if not frames:
-        texts = (
-            "source_file",
-            "raw",
-            "attributes",
-            UNREADABLE,
-            *map(alias_of, source.wanted_columns()),
-        )
+        roles = map(alias_of, source.wanted_columns())
+        texts = "source_file", "raw", "attributes", UNREADABLE, "user", "time", "id", *roles
         flags = dict.fromkeys(("malformed", "short", "where", "undo", *FLAGS), F.lit(False))
         blanks = dict.fromkeys((*texts, "written_user"), F.lit("")) | flags
+        blanks["value"] = F.lit(0.0)
         return project.spark.range(0).select(*map(Column.alias, blanks.values(), blanks))
     text = reduce(DataFrame.unionByName, frames)
+    if customers := getattr(source, "customers", None):
+        text = _of_persons(text, _looked_up(project, customers, f"{section}.customers", scratch))
     if source.where and not isinstance(source, Events):
         _refuse_unreadable(text, section)
     return text
@@ -67,11 +66,26 @@ def own_columns(
 ) -> Iterator[Group]:
     groups, joined = group_by_schema(project.config, files, source, section, scratch), None
     if orders := getattr(source, "orders", None):
-        found = find_files(project.config, orders, "events.orders")
-        joined = read_source(project, found, orders, "events.orders", scratch)
+        joined = _looked_up(project, orders, f"{section}.orders", scratch)
     for schema, group in groups.items():
         frame = read_files(project.spark, schema, group, project.storage.shared(scratch))
         yield Group(schema, group, reshaped(frame, schema, source, joined, group[0].name))
+
+
+def _looked_up(project: Project, source: Source, section: str, scratch: Path) -> DataFrame:
+    files = find_files(project.config, source, section)
+    return read_source(project, files, source, section, scratch)
+
+
+def _of_persons(text: DataFrame, customers: DataFrame) -> DataFrame:
+    """Replace each user by their person. One whom the file lacks keeps their id."""
+    usable = customers.where(F.col("where") & ~F.col("malformed") & ~is_blank("person"))
+    persons = usable.groupBy(F.col("user").alias("written_user")).agg(
+        F.max("person").alias("person")
+    )
+    return text.join(persons, "written_user", "left").withColumn(
+        "user", F.coalesce("person", "user")
+    )
 
 
 def alias_of(key: str) -> str:
@@ -86,10 +100,10 @@ def blaming_settings(source: Source, section: str) -> Iterator[None]:
         yield
     except PySparkException as error:
         condition = error.getCondition() or ""
-        if source.time_format != "auto" and "PATTERN" in condition:
+        if source.time_format not in TIME_FORMS and "PATTERN" in condition:
             keys = {"time_format": source.time_format}
-        elif not (keys := source.conditions()) or not (
-            isinstance(error, AnalysisException) or "CAST" in condition
+        elif not (keys := source.expressions()) or not (
+            isinstance(error, AnalysisException) or re.search("CAST|DIVIDE|OVERFLOW", condition)
         ):
             raise
         named = " or ".join(f'{section}.{key} "{text}"' for key, text in keys.items())
@@ -97,22 +111,24 @@ def blaming_settings(source: Source, section: str) -> Iterator[None]:
 
 
 def _mapped(group: Group, source: Source, section: str) -> DataFrame:
-    schema, numeric = (
-        group.schema,
-        NumericColumns(group.rows, group.schema, group.files, source, section),
-    )
-    frame = _with_conditions(group, numeric, source, section)
+    schema = group.schema
+    numeric = NumericColumns(group.rows, schema, group.files, source, section)
+    frame = _with_expressions(group, numeric, section)
     mapped = {alias_of(key): as_text(frame, field(n)) for key, n in schema.positions}
     mapped |= {alias_of(key): number for key, number in numeric.of_mapped().items()}
-    if "other_item" in mapped:
-        mapped["item"] = F.coalesce(F.nullif(mapped["item"], F.lit("")), mapped["other_item"])
+    if parts := [F.trim(mapped.pop(key)) for key in list(mapped) if key.startswith("time_")]:
+        mapped["time"] = _time_from(parts)
+    if parts := [mapped.pop(key) for key in list(mapped) if key.startswith("id_")]:
+        mapped["id"] = F.concat_ws("|", *parts)
+    for role in (each for each in ("item", "id") if f"other_{each}" in mapped):
+        mapped[role] = F.coalesce(F.nullif(mapped[role], F.lit("")), mapped[f"other_{role}"])
     if "clock" in mapped:
         day = F.regexp_replace(mapped["time"], r"[ T]00:00(:00[.0]*)?$", "")  # a spreadsheet's
         mapped["time"] = F.concat_ws(" ", day, mapped["clock"])
     mapped = without_missing_ids(mapped, source)
     if "id" in mapped and ELEMENT in frame.columns:  # the elements of a row are not copies
         mapped["id"] = F.concat(mapped["id"], F.col(ELEMENT))
-    mapped["written_user"] = mapped.get("user", F.lit(""))
+    mapped["written_user"] = mapped.setdefault("user", F.lit(None).cast("string"))
     for role in mapped:
         steps = source.normalise.get("item" if role == "parent" else role, [])
         mapped[role] = reduce(_normalised, steps, mapped[role])
@@ -124,9 +140,17 @@ def _mapped(group: Group, source: Source, section: str) -> DataFrame:
         F.coalesce(MALFORMED, RAW).alias("raw"),
         F.col(MALFORMED).isNotNull().alias("malformed"),
         (F.isnull(field(len(schema.names) - 1)) & F.lit(schema.format == CSV)).alias("short"),
-        *("where", "undo", UNREADABLE, *FLAGS),
+        *("where", "undo", "value", UNREADABLE, *FLAGS),
         *map(Column.alias, mapped.values(), mapped),
     )
+
+
+def _time_from(parts: list[Column]) -> Column:
+    """Year, month, day and so on as one text, which is null if a part is missing."""
+    year, month, day, *clock = parts
+    hour, minute, second = (F.format_string("%2s", e) for e in [*clock, *[F.lit("0")] * 3][:3])
+    clock_text = F.translate(F.concat_ws(":", hour, minute, second), " ", "0")
+    return F.concat(year, F.lit("-"), month, F.lit("-"), day, F.lit(" "), clock_text)
 
 
 def _normalised(text: Column, step: str) -> Column:
@@ -135,28 +159,30 @@ def _normalised(text: Column, step: str) -> Column:
     return F.lower(text) if step == "lower" else F.upper(text)
 
 
-def _with_conditions(
-    group: Group, numeric: NumericColumns, source: Source, section: str
-) -> DataFrame:
-    """Add `where` and `undo`, and as UNREADABLE the column whose cell is wrongly no number.
+def _with_expressions(group: Group, numeric: NumericColumns, section: str) -> DataFrame:
+    """Add `where`, `undo` and `value`, and as UNREADABLE a column whose cell is wrongly no number.
 
     Such a cell counts only if the row's fate hangs on it. That row then passes `where`, so that it
     is rejected or refused, and not filtered.
     """
     frame, schema = group.rows, group.schema
     quantity = [n for key, n in schema.positions if key == "columns.quantity"]
-    truths, unreadable = {"where": F.lit(True), "undo": F.lit(False)}, []
-    for key, condition in source.conditions().items():
-        numbers, blamed = numeric.of_condition(key), f"{group.files[0].name}: {section}.{key}"
-        frame = with_truth(frame, schema, f"_{key}", condition, numbers, blamed)
+    results = {"where": F.lit(True), "undo": F.lit(False), "value": F.lit(None).cast("double")}
+    unreadable = []
+    for key, expression in numeric.expressions.items():
+        numbers, blamed = numeric.of_expression(key), f"{group.files[0].name}: {section}.{key}"
+        frame = with_result(frame, schema, key, expression, numbers, blamed)
         column = numeric.first_unreadable([use.position for use in numbers])
-        column = F.when(is_in_doubt(F.col(f"_{key}"), condition), column)
+        if key == "value":
+            results[key] = F.col("_value")
+        else:
+            column = F.when(is_in_doubt(F.col(f"_{key}"), expression), column)
+            results[key] = F.coalesce(f"_{key}", F.lit(False))
         unreadable.append(column)
-        truths[key] = F.coalesce(f"_{key}", F.lit(False))
         if key == "where":
-            truths[key] |= column.isNotNull()
+            results[key] |= column.isNotNull()
     return frame.withColumns(
-        truths | {UNREADABLE: F.coalesce(*unreadable, numeric.first_unreadable(quantity))}
+        results | {UNREADABLE: F.coalesce(*unreadable, numeric.first_unreadable(quantity))}
     )
 
 

@@ -17,12 +17,15 @@ NO_ORDER, DROPPED_ORDER, EMPTY_LIST = FLAGS = "no_order", "dropped_order", "empt
 NEVER_FILLED = {
     f"columns.{r}" for r in ("item", "other_item", "rating", "id", "order", "available")
 }
+FOOTER = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|```):?\s*$"  # below a table
 
 
 def reshaped(
     frame: DataFrame, schema: FileSchema, source: Source, orders: DataFrame | None, name: str
 ) -> DataFrame:
     frame, at = frame.withColumns(dict.fromkeys(FLAGS, F.lit(False))), dict(schema.positions)
+    if heads := [field(n) for key, n in at.items() if key.startswith("fill_down")]:
+        frame = _filled_down(frame, heads, field(at.get("columns.item", 0)))
     if orders is not None:
         frame = _joined(frame, schema, orders, at["columns.basket"])
     frame = _unnested(frame, schema, name)
@@ -44,6 +47,16 @@ def reshaped(
         }
         frame = frame.withColumns(filled)
     return frame
+
+
+def _filled_down(frame: DataFrame, heads: list[str], item: str) -> DataFrame:
+    """Let an item's line on which all these columns are blank take them from the line above."""
+    frame = frame.withColumn("_line", F.monotonically_increasing_id())  # a file is read in order
+    is_head = F.concat_ws("", *(as_text(frame, each) for each in heads)).rlike(r"\S")
+    is_head |= ~F.coalesce(~as_text(frame, item).rlike(rf"{FOOTER}|^\s*$"), F.lit(False))
+    above = Window.partitionBy(URI).orderBy("_line")
+    head = F.last(F.when(is_head, F.struct(*heads)), ignorenulls=True).over(above)
+    return frame.withColumn("_head", head).withColumns({e: F.col(f"_head.{e}") for e in heads})
 
 
 def _joined(lines: DataFrame, schema: FileSchema, orders: DataFrame, key: int) -> DataFrame:
@@ -92,6 +105,7 @@ def _unnested(frame: DataFrame, schema: FileSchema, name: str) -> DataFrame:
         frame, listed = frame.withColumns({ELEMENT: suffix, EMPTY_LIST: is_blank("_held")}), found
     # A misspelt name would otherwise be a blank in every row.
     needed = ("user", "time", "type") if "columns.other_item" in at else ("user", "time", "item")
+    needed = ("visitor", *needed[1:]) if "columns.visitor" in at else needed
     for n in paths.keys() & {at.get(f"columns.{role}") for role in needed}:
         if not example(paths[n]) and (seen := example(paths[n][:1])):
             raise InputError(f'{name}: no row has "{schema.columns[n]}" (found: {seen[:300]}).')

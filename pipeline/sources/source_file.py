@@ -13,7 +13,7 @@ from pipeline.runs.fingerprints import fingerprint
 from pipeline.runtime.places import CHUNK_BYTES, Listed, Place, listing
 
 # Raise this when a change makes the same file give other rows, so that files are read again.
-READER_VERSION = 3
+READER_VERSION = 4
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from pipeline.histories.clicks import VERSION, update_clicks
 from pipeline.runs.context import Night
 from pipeline.runs.results import ClicksResult, ValidateResult
 from pipeline.runs.step import NightStep
-from pipeline.sources.clicks import VERSION, update_clicks
 from pipeline.tables.declarations import CLICKS, EVENTS
 
 

@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from pipeline.histories.days import update_days
 from pipeline.project import Project
 from pipeline.runs.step import UndatedStep
 from pipeline.runtime.locks import IN_USE
 from pipeline.scoring.policy import todays_policy
-from pipeline.sources.days import update_days
 from pipeline.tables.declarations import EVENTS
 
 SMALL_BYTES = 64 << 20
@@ -19,8 +19,9 @@ class Ingest(UndatedStep):
     name, spark = "ingest", True
 
     def run(self, project: Project, force: bool = False, allow_shrink: bool = False) -> None:
-        from pipeline.sources.events import ingest_events
-        from pipeline.sources.snapshots import changed_snapshots
+        from pipeline.ingestion.events import ingest_events
+        from pipeline.ingestion.labels import update_labels
+        from pipeline.ingestion.snapshots import changed_snapshots
 
         locks, storage = project.locks, project.storage
         with locks.hold(IN_USE, shared=True), locks.hold("ingest"), storage.scratch() as scratch:
@@ -29,6 +30,7 @@ class Ingest(UndatedStep):
             # The snapshots are committed last, so that a refusal of any file changes no table.
             with changed_snapshots(project, force, scratch):
                 ingest_events(project, scratch, force, allow_shrink)
+            update_labels(project)
             update_days(project)
             if project.config.lists:
                 _check_lists(project)
@@ -39,9 +41,11 @@ def _has_small_source(project: Project) -> bool:
     from pipeline.sources.discovery import find_files
 
     config = project.config
-    if config.events.database or project.storage.find(f"tables/{EVENTS.name}"):
+    if any(each.database for each in config.events) or project.storage.find(
+        f"tables/{EVENTS.name}"
+    ):
         return False
-    files = find_files(config, config.events, "events")
+    files = (file for each in config.events for file in find_files(config, each, each.section))
     sizes = (file.state[0] * (1 if file.name.endswith(PLAIN) else PACKING) for file in files)
     return sum(sizes) <= SMALL_BYTES
 

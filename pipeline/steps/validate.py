@@ -3,12 +3,12 @@
 from typing import Any
 
 from pipeline.errors import InputError
+from pipeline.histories.days import Days, update_days
+from pipeline.ingestion.meaning import MEANING, stored_meaning
 from pipeline.runs.context import Night
 from pipeline.runs.results import ValidateResult
 from pipeline.runs.step import NightStep
-from pipeline.sources.days import Days, update_days
-from pipeline.sources.meaning import MEANING, stored_meaning
-from pipeline.tables.declarations import EVENTS, ITEMS, ROW_STATUSES, SOURCE_FILES
+from pipeline.tables.declarations import EVENTS, ITEMS, LOGINS, ROW_STATUSES, SOURCE_FILES
 
 
 class Validate(NightStep[ValidateResult]):
@@ -17,7 +17,8 @@ class Validate(NightStep[ValidateResult]):
     name, result, spark, version = "validate", ValidateResult, True, 2
 
     def inputs(self, night: Night) -> Any:
-        return night.config.gates, night.config.clicks
+        config = night.config
+        return config.gates, config.clicks, *(each.name for each in config.events if each.ended)
 
     def rerun_key(self, night: Night) -> Any:
         counts = sorted((f["source_file"], f["read"], f["rejected"]) for f in _source_files(night))
@@ -27,26 +28,33 @@ class Validate(NightStep[ValidateResult]):
 
     def run(self, night: Night) -> ValidateResult:
         from pipeline.gates.events import ALLOW_QUIET, check_events
-        from pipeline.gates.outliers import without_outliers
+        from pipeline.gates.outliers import SourceDays, without_outliers
         from pipeline.gates.runner import enforce
 
         project = night.project
         with project.locks.hold("ingest"):
             (version, days), files = _newest_days(night), _source_files(night)
+            logins = project.tables.version(LOGINS)
+            by_source = [SourceDays.of(project, each, files) for each in project.config.events]
             project.storage.write_json(night.key(MEANING), {"events": stored_meaning(project)})
         if night.allow_quiet:
             project.storage.write_json(night.key(ALLOW_QUIET), {"on": str(project.today())})
         stored = project.tables.files(EVENTS, version)
-        events, ordinary = stored.frame(project.spark), without_outliers(night, stored, days)
+        events, by_source = stored.frame(project.spark), without_outliers(night, stored, by_source)
         events = events.where(events.event_time < project.end_of(night.date))
         return ValidateResult(
-            checks=enforce(night, "events", check_events(night, events, days, ordinary, files)),
+            checks=enforce(night, "events", check_events(night, events, days, by_source)),
             content=days.content(night.date),
-            rows={count: sum(file[count] for file in files) for count in ("read", *ROW_STATUSES)},
+            rows=_counts(files),
+            sources={each.source.name: _counts(each.files) for each in by_source if by_source[1:]},
             events=sum(days.events[day] for day in days.up_to(night.date)),
             clicks=sum(days.clicks[day] for day in days.up_to(night.date)),
-            tables={EVENTS.name: version},
+            tables={EVENTS.name: version} | ({LOGINS.name: logins} if logins >= 0 else {}),
         )
+
+
+def _counts(files: list[dict[str, Any]]) -> dict[str, int]:
+    return {count: sum(file[count] for file in files) for count in ("read", *ROW_STATUSES)}
 
 
 def _source_files(night: Night) -> list[dict[str, Any]]:

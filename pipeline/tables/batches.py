@@ -40,6 +40,9 @@ IN_DICTIONARIES = [
     "event_type",
     "source_file",
     "occurrence",
+    "source",
+    "title",
+    "category",
 ]
 
 

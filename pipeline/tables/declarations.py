@@ -44,8 +44,15 @@ _EVENT = {
     "load": INT,
     "basket_id": TEXT,
     "quantity": DOUBLE,
+    "source": TEXT,
+    "visitor_id": TEXT,
+    "value": DOUBLE,
+    "title": TEXT,
+    "category": TEXT,
+    "version": DOUBLE,
 }
 UNDO = "(undo)"  # the `event_type` of a row that `events.undo` is true of
+WITHDRAWN = "(withdrawn)"  # in `copies`, that of a change record which is filtered
 # What happened, apart from where it was read.
 EVENT_VALUES = ("user_id", "item_id", "event_time", "rating", "event_type", "event_order")
 _LIST = {
@@ -68,7 +75,8 @@ ROW_STATUSES = ("filtered", "anonymous", "rejected", "duplicates", "kept")
 
 EVENTS = Table(
     "events",
-    "Every event, once. Times are UTC, and `load` numbers the ingests.",
+    "Each source's events, once. Times are UTC, and `load` numbers the ingests. Where a row names "
+    "only a visitor, `user_id` is the visitor's id too.",
     _EVENT,
     key=(*EVENT_VALUES, "event_id", "occurrence", "source_file"),
     partition=("load",),
@@ -88,31 +96,48 @@ COPIES = Table(
 REJECTS = Table(
     "rejects",
     "Source rows that could not be used, with the reason.",
-    {"source_file": TEXT, "reason": TEXT, "raw": TEXT, "user_id": TEXT, "load": INT},
+    {"source_file": TEXT, "reason": TEXT, "raw": TEXT, "user_id": TEXT, "load": INT}
+    | {"source": TEXT},
     partition=("load",),
     user_columns=("user_id", "raw"),
     rebuild=FROM_SOURCES,
+)
+LOGINS = Table(
+    "logins",
+    "The first time in each file at which a row names both a visitor and a user.",
+    {"visitor_id": TEXT, "user_id": TEXT, "event_time": INSTANT, "source_file": TEXT, "load": INT},
+    partition=("load",),
+    user_columns=("user_id",),
+    rebuild=FROM_SOURCES,
+)
+ITEM_LABELS = Table(
+    "item_labels",
+    "The title and category that the event lines give an item, from each day on which they change.",
+    {"item_id": TEXT, "since": DATE, "title": TEXT, "category": TEXT},
+    key=("item_id", "since"),
+    rebuild=BY_ITSELF,
 )
 SOURCE_FILES = Table(
     "source_files",
     "Each event file, and what became of its rows when it was read.",
     {"source_file": TEXT, "stamp": TEXT, "load": INT, "read": LONG}
     | dict.fromkeys(ROW_STATUSES, LONG)
-    | {"first_time": INSTANT, "last_time": INSTANT, "date_order": TEXT},
+    | {"first_time": INSTANT, "last_time": INSTANT, "date_order": TEXT, "source": TEXT},
     key=("source_file",),
     rebuild=FROM_SOURCES,
 )
 DAYS = Table(
     "days",
-    "How many events and clicks each load holds of each day, and a digest of them.",
-    {"date": DATE, "events": LONG, "clicks": LONG, "digest": LONG, "load": INT},
-    key=("date", "load"),
+    "How many events and clicks each load holds of each day and source, and a digest of them.",
+    {"date": DATE, "events": LONG, "clicks": LONG, "digest": LONG, "load": INT, "source": TEXT},
+    key=("date", "load", "source"),
     partition=("load",),
     rebuild=BY_ITSELF,
 )
 ITEMS = Table(
     "items",
-    "Today's item file. `features` follows `items.features`; `attributes` is the row as JSON.",
+    "Today's item file, or else the latest `item_labels`. `features` follows `items.features`; "
+    "`attributes` is the row as JSON.",
     {"item_id": TEXT, "title": TEXT, "available": FLAG, "categories": pa.list_(TEXT)}
     | _FEATURES
     | {"description": TEXT, "parent_id": TEXT, "attributes": TEXT},
@@ -157,6 +182,10 @@ CLICKS = Table(
         "basket_id": TEXT,
         "undoes": FLAG,
         "quantity": DOUBLE,
+        "source": TEXT,
+        "visitor_id": TEXT,
+        "value": DOUBLE,
+        "event_type": TEXT,
     },
     format=3,
     partition=("load",),
@@ -166,7 +195,8 @@ CLICKS = Table(
 SEQUENCES = Table(
     "sequences",
     "Each user's events up to the end of `date`, old to new, as lists of one length. "
-    "A purchase that was sent back is a non-click with a return time.",
+    "A purchase that was sent back is a non-click with a return time, and values are net of "
+    "returns.",
     {
         "date": DATE,
         "user_id": TEXT,
@@ -176,6 +206,7 @@ SEQUENCES = Table(
         "weights": pa.list_(DOUBLE),
         "basket_ids": pa.list_(TEXT),
         "return_times": pa.list_(INSTANT),
+        "values": pa.list_(DOUBLE),
     },
     format=3,
     key=("date", "user_id"),

@@ -9,28 +9,32 @@ from typing import Any
 from pipeline.config.loading import config_from
 from pipeline.config.sections import is_url
 from pipeline.errors import InputError
-from pipeline.onboarding.init.doubts import describe_filling, doubt_events
+from pipeline.onboarding.init.dialect import describe_files, with_encodings
 from pipeline.onboarding.init.draft import Draft
-from pipeline.onboarding.init.events import Roles, find_orders, find_roles
+from pipeline.onboarding.init.events import describe_events
+from pipeline.onboarding.init.folder import tables_in
+from pipeline.onboarding.init.ids import describe_persons
 from pipeline.onboarding.init.layout import Layout, files_in_folder, load_layouts
-from pipeline.onboarding.init.sample import Sample, take_sample
-from pipeline.onboarding.init.shop import describe_shop, describe_stock
+from pipeline.onboarding.init.plan import Keys, plan_of
+from pipeline.onboarding.init.sample import Column, Sample, take_sample
+from pipeline.onboarding.init.shop import (
+    describe_charges,
+    describe_shop,
+    describe_stock,
+    doubt_giants,
+)
 from pipeline.onboarding.init.snapshots import describe_items, describe_users
 from pipeline.onboarding.init.trial import try_out
-from pipeline.onboarding.init.values import (
-    describe_numbers,
-    describe_scale,
-    describe_types,
-    describe_zone,
-)
 from pipeline.project import Project
 
 REQUIRED = {"events": ("user", "item", "time"), "items": ("item",), "users": ("user",)}
 
 
-def init(file: Path, paths: dict[str, str], given: dict[str, Any]) -> Draft:
+def init(
+    file: Path, paths: dict[str, str], given: dict[str, Any], keeps_ids: bool = False
+) -> Draft:
     """Write a config for each section's source in `paths`. `given` holds the flags, by key."""
-    layouts, draft = load_layouts(file), Draft(given)
+    layouts, draft = load_layouts(file), Draft(given, keeps_ids)
     paths = (
         paths
         | files_in_folder(layouts, paths["events"])
@@ -41,6 +45,9 @@ def init(file: Path, paths: dict[str, str], given: dict[str, Any]) -> Draft:
     draft.set("timezone", "UTC", "where a day ends, and the zone of times that have no offset")
     for section, path in paths.items():
         draft.set(f"{section}.path", _config_path(file, path))
+    if draft.get("items.path") == draft.get("events.path") and not _has_keys(given, "items."):
+        del draft.lines["items.path"]
+        draft.found.append("The item file is the log itself, so its lines describe the items.")
     with TemporaryDirectory() as folder:
         try:
             _describe(draft, file, layouts, Path(folder))
@@ -55,67 +62,85 @@ def init(file: Path, paths: dict[str, str], given: dict[str, Any]) -> Draft:
 
 
 def _describe(draft: Draft, file: Path, layouts: list[Layout], scratch: Path) -> None:
-    def sample_of(section: str) -> Sample:
-        project = Project(config_from(_unmapped(draft.content()), file), home=scratch / "home")
-        return take_sample(project, section, layouts, scratch)
+    def sample_of(own: Draft, section: str) -> Sample:
+        def take() -> Sample:
+            project = Project(config_from(_unmapped(own.content()), file), home=scratch / "home")
+            return take_sample(project, section, layouts, scratch)
 
-    sample = sample_of("events")
-    if "events.orders.path" not in draft.given and find_orders(draft, sample):
-        sample = sample_of("events")
-    roles = _describe_events(draft, _opened(draft, sample, "events"))
-    for section, describe in (("items", describe_items), ("users", describe_users)):
-        if draft.get(f"{section}.path") and not draft.errors:
-            ids = set(roles[section.removesuffix("s")].values)
-            describe(draft, _opened(draft, sample_of(section), section), ids)
-    if not draft.errors:
-        clicks, items = try_out(draft, file, scratch)
-    if not draft.errors:
-        describe_shop(draft, clicks, roles["user"], bool(sample.named("quantity")))
-        if draft.get("items.path"):
-            describe_stock(draft, clicks, items)
+        return with_encodings(own, take)
 
-
-def _opened(draft: Draft, sample: Sample, section: str) -> Sample:
-    """Add the settings that any section's file may need."""
-    draft.found.append(sample.describe())
-    for key, value in sample.layout.settings.items():
-        draft.set(key, value, f"from the layout {sample.layout.name}")
-        if key == f"{section}.where" and key in draft.given:
-            draft.require(value, section)
-    describe_numbers(draft, sample, section)
-    if not sample.has_header:
-        draft.set(f"{section}.header", False)
-    files = [file for group in sample.groups for file in group.files]
-    sheets = [file.sheet for file in files if file.sheet and file.name == files[0].name]
-    if len(sheets) > 1 and f"{section}.sheet" not in draft.given:
-        draft.set(f"{section}.sheet", sheets, "they have the same columns")
-        draft.warnings.append(f"All of these sheets are read: {sheets}. Choose with --sheet.")
-    if sample.nulls and f"{section}.nulls" not in draft.given:
-        nulls = sorted({*sample.nulls, *draft.get(f"{section}.nulls", [])})
-        draft.set(f"{section}.nulls", nulls, "these count as blank")
-        draft.warnings.append(
-            f"{' and '.join(sorted(sample.nulls))} in {sample.nulls.total():,} cells of "
-            f"{sample.label} count as blank. If they are values: --set '{section}.nulls=[]'."
-        )
-    return sample
-
-
-def _describe_events(draft: Draft, sample: Sample) -> Roles:
-    roles, types = find_roles(draft, sample), {}
+    parts = _sources(draft, file, layouts, scratch)
+    sections = [name for name in ("items", "users") if draft.get(f"{name}.path")]
+    snapshots = {name: sample_of(parts[0], name) for name in sections}
+    ids = {"items": set[str](), "users": set[str]()}
+    users, has_quantities = list[Column](), False
+    for part in parts:
+        sample = describe_files(part, sample_of(part, "events"), "events")
+        roles = describe_events(part, sample)
+        if part.errors:
+            break
+        ids["items"] |= roles["item"].values.keys()
+        ids["users"] |= describe_persons(part, sample, roles, snapshots.get("users"))
+        users.append(roles["user"])
+        has_quantities |= bool(sample.named("quantity"))
+    for part in (each for each in parts if each is not draft):
+        draft.adopt(part)
+    for name in () if draft.errors else sections:
+        describe = describe_items if name == "items" else describe_users
+        describe(draft, describe_files(draft, snapshots[name], name), ids[name])
     if draft.errors:
-        return roles
-    describe_zone(draft, sample, roles["time"])
-    if "basket" in roles:
-        describe_filling(draft, sample, roles["basket"], roles)
-    if "type" in roles:
-        items = [roles[role] for role in ("item", "other_item") if role in roles]
-        types = describe_types(draft, sample, roles["type"], items)
-    if "rating" in roles:
-        describe_scale(draft, roles["rating"], sample.is_whole)
-    elif "type" not in roles:
-        draft.found.append("  no rating and no event type: every event is a click")
-    doubt_events(draft, sample, roles, types)
-    return roles
+        return
+    clicks, items = try_out(draft, file, scratch)
+    if draft.errors:
+        return
+    describe_shop(draft, clicks, has_quantities)
+    describe_charges(draft, clicks, items)
+    doubt_giants(draft, clicks[clicks.source == (parts[0].source or "events")], users[0])
+    if "items" in snapshots:
+        describe_stock(draft, clicks, items)
+    if len(parts) > 1 and draft.warnings:
+        draft.warnings.append(
+            f"Flags such as --user are for {parts[0].source}. For another source, give its key: "
+            f"--set 'events[{parts[1].source}].columns.user=NAME'."
+        )
+
+
+def _sources(draft: Draft, file: Path, layouts: list[Layout], scratch: Path) -> list[Draft]:
+    """A draft for each source of events in the folder; if there is only one, the draft itself."""
+
+    def locate(own: Draft, section: str, keys: Keys) -> Draft:
+        for key, value in keys.items():
+            own.set(
+                f"{section}.{key}", _config_path(file, value) if key.endswith("path") else value
+            )
+        if "columns.basket" in keys:  # so that no guess replaces it
+            own.given.setdefault("events.columns.basket", keys["columns.basket"])
+        return own
+
+    if draft.get("events.path").startswith("jdbc:"):
+        return [draft]
+    plain = Draft({k: v for k, v in draft.given.items() if "[" not in k}, lines=draft.lines)
+    config = config_from(_unmapped(plain.content()), file)
+    sources, snapshots = plan_of(draft, tables_in(config, layouts, scratch))
+    for section, keys in snapshots.items():
+        locate(draft, section, keys)
+    known = tuple(f"events[{name}]." for name in sources if len(sources) > 1)
+    if unknown := [key for key in draft.given if "[" in key and not key.startswith(known)]:
+        raise InputError(
+            f"--set {unknown[0]}: no such source (found: {', '.join(known) or 'events.'})."
+        )
+    if len(sources) == 1:
+        return [locate(draft, "events", *sources.values())]
+    del draft.lines["events.path"]
+    draft.found.append(f"{len(sources)} sources of events: {', '.join(sources)}")
+    return [
+        locate(draft.of_source(name, is_first=not number), "events", keys)
+        for number, (name, keys) in enumerate(sources.items())
+    ]
+
+
+def _has_keys(given: dict[str, Any], prefix: str) -> bool:
+    return any(key.startswith(prefix) for key in given)
 
 
 def _unmapped(content: dict[str, Any]) -> dict[str, Any]:
@@ -126,7 +151,9 @@ def _unmapped(content: dict[str, Any]) -> dict[str, Any]:
         if key in ("name", "home", "locks", "mlflow", "timezone", "spark")
     }
     for section in REQUIRED.keys() & content.keys():
-        own = {k: v for k, v in content[section].items() if k not in ("features", "encoder")}
+        own = {
+            k: v for k, v in content[section].items() if k not in ("features", "encoder", "type")
+        }
         basket = {"basket": own.get("columns", {}).get("basket")} if "orders" in own else {}
         kept[section] = own | {"columns": dict.fromkeys(REQUIRED[section], 0) | basket}
     return kept

@@ -1,36 +1,35 @@
-"""Point out rows that may be no events, and ids that may mean nobody or be spelled two ways."""
+"""Point out rows that may be no events, and ids that may mean nobody."""
 
-import re
-from collections.abc import Iterable
-from functools import partial
 from statistics import median
 
 import pandas as pd
 
 from pipeline.onboarding.init.draft import Draft
-from pipeline.onboarding.init.events import Roles
+from pipeline.onboarding.init.ids import describe_decimals, doubt_spellings
 from pipeline.onboarding.init.layout import says
+from pipeline.onboarding.init.roles import Roles
 from pipeline.onboarding.init.sample import Column, Sample
 from pipeline.sources.missing_ids import NO_ID
-from pipeline.sources.reading import SURPLUS
 
 
 def doubt_events(draft: Draft, sample: Sample, roles: Roles, types: dict[str, str]) -> None:
     user, items = roles["user"], [roles[r] for r in ("item", "other_item") if r in roles]
     for role in ("user", "item"):
         _nobody(draft, roles[role], role)
+        describe_decimals(draft, "events", role, roles[role])
         doubt_spellings(draft, ["events"], role, roles[role].values)
+    user = roles.get("visitor", user)
     for other in (each for each in sample.named("user") if each.filled > 1.1 * user.filled):
         draft.warnings.append(f"{other.name} is filled more often than {user.name}: --user.")
     if "rating" not in roles and any(says("rated", name) for name in types):
         name = next((column.name for column in sample.named("value")), "NAME")
         draft.warnings.append(f"Every rating counts as a click. To use its value: --rating {name}.")
-    counted = user.cells.index
+    counted = user.cells.index.intersection(roles["time"].cells.index)
     if "type" in roles:
         kinds = roles["type"].cells.str.strip().str.lower().map(types)
         counted = counted.intersection(kinds.index[kinds != "ignored"])
     blank = counted.difference([row for item in items for row in item.cells.index])
-    if len(blank) > 0.01 * len(counted):
+    if len(blank) > 0.01 * len(counted) and "visitor" not in roles:
         draft.require(" OR ".join(f"length(trim({item.in_sql})) > 0" for item in items))
         draft.warnings.append(f"{len(blank):,} rows have no {items[0].name}, and are left out.")
     doubt_status(draft, sample, "events", "cancelled", sample.named("cancelled"))
@@ -46,9 +45,11 @@ def doubt_events(draft: Draft, sample: Sample, roles: Roles, types: dict[str, st
         draft.warnings.append(f"If {items[0].name} holds lists: --item '{items[0].name}[]'")
 
 
-def describe_filling(draft: Draft, sample: Sample, basket: Column, roles: Roles) -> None:
+def describe_filling(draft: Draft, sample: Sample, roles: Roles) -> None:
     """See whether an order's own fields stand on its first line only."""
-    for column in (roles["time"], roles["user"]):
+    basket = roles.get("basket")
+    for column in (roles["time"], roles["user"]) if basket and "visitor" not in roles else ():
+        assert basket
         is_blank = ~basket.cells.index.isin(column.cells.index)
         bare = basket.cells.index[is_blank & basket.cells.isin(basket.beside(column)).to_numpy()]
         if len(bare) and draft.get("events.fill_within") is None:
@@ -58,12 +59,18 @@ def describe_filling(draft: Draft, sample: Sample, basket: Column, roles: Roles)
             )
             if own := [c.reference for c in sparse if c.cells.index.isin(bare).any()]:
                 draft.set("events.unfilled", own, "later lines have values of their own")
-    headed = basket.cells.index.union(roles["time"].cells.index)
-    if len(bare := roles["item"].cells.index.unique().difference(headed)) > 0.05 * sample.rows:
-        draft.warnings.append(
-            f"{len(bare):,} lines have no {basket.name} and no time, so their order is unknown. "
-            f"Export {basket.name} on every line."
+    bare = roles["item"].cells.index.unique()
+    for role in roles.keys() & {"user", "visitor", "time", "basket"}:
+        bare = bare.difference(roles[role].cells.index)
+    if len(bare) > 0.05 * sample.rows and 0 not in bare:
+        heads = [c for c in sample.columns if c.filled and not c.cells.index.isin(bare).any()]
+        draft.set(
+            "events.fill_down",
+            [each.reference for each in heads],
+            "blank below an order's first line",
         )
+        names = ", ".join(each.name for each in heads)
+        draft.found.append(f"  {len(bare):,} lines take their {names} from the line above")
 
 
 def _returns(draft: Draft, quantity: Column, counted: pd.Index) -> None:
@@ -115,17 +122,3 @@ def _nobody(draft: Draft, column: Column, role: str) -> None:
             share = f"{count:,} of {len(column.cells):,} rows ({count / len(column.cells):.0%})"
             doubt = f"The {role} {value} holds {share}. If it is no real {role}"
             draft.offer(doubt, f"{column.in_sql} <> {value!r}")
-
-
-def doubt_spellings(draft: Draft, sections: list[str], role: str, ids: Iterable[str]) -> None:
-    """Name each normalisation under which some of these ids are one."""
-    distinct, steps, example = set(ids), list[str](), ""
-    for step in (*SURPLUS, "lower"):
-        change = partial(re.sub, SURPLUS[step], "") if step in SURPLUS else str.lower
-        forms = dict(zip(distinct, map(change, distinct), strict=True))
-        twins = sorted(id_ for id_, form in forms.items() if form != id_ and form in distinct)
-        if twins and step not in draft.given.get(f"{sections[-1]}.normalise.{role}", []):
-            steps, example = [*steps, step], f'"{twins[0]}" and "{forms[twins[0]]}"'
-    flags = " ".join(f"--set '{name}.normalise.{role}=[{', '.join(steps)}]'" for name in sections)
-    if steps:
-        draft.warnings.append(f"{example} count as two {role}s. If they are one: {flags}.")

@@ -1,166 +1,48 @@
-"""Guess the role of each column of an event log, by its name and by its values."""
+"""Describe one source of events from a sample of its rows."""
 
-import os
-import re
-
-from pipeline.errors import InputError
+from pipeline.onboarding.init.change_records import describe_change_records
+from pipeline.onboarding.init.doubts import describe_filling, doubt_events
 from pipeline.onboarding.init.draft import Draft
-from pipeline.onboarding.init.layout import says
-from pipeline.onboarding.init.sample import Column, Sample
-from pipeline.onboarding.init.values import is_time, meaning_of, same_days, top_of
-from pipeline.sources.formats.schema import folded
-
-Roles = dict[str, Column]
-GUESSED = ("user", "item", "time", "type", "rating", "id", "basket")
-ROLES = (*GUESSED, "clock", "order", "other_item")
-CLOCK = r"(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?"
-AMAZON_USER, AMAZON_ITEM = r"A[0-9A-Z]{9,27}", r"[0-9B][0-9A-Z]{9}"
-
-
-def find_orders(draft: Draft, sample: Sample) -> bool:
-    """Where some files have the user and others the item, set the first up as the orders."""
-
-    def files_with(columns: list[Column]) -> set[tuple[str, str]]:
-        names = {folded(column.name) for column in columns}
-        having = (g for g in sample.groups if not names.isdisjoint(map(folded, g.schema.columns)))
-        return {(file.name, file.member) for group in having for file in group.files}
-
-    def pattern(files: set[tuple[str, str]], part: int) -> str:
-        """For these files, and for those of the days to come."""
-        names = sorted({re.sub(r"\d[\d_-]*\d", "*", each[part]) for each in files})
-        return names[0] if len(names) == 1 else os.path.commonprefix(names) + "*"  # noqa: RUF071
-
-    orders, lines = (files_with(sample.named(role)) for role in ("user", "item"))
-    if not (orders and lines) or orders & lines:
-        return False
-    keys = [key for key in sample.named("basket") if files_with([key]) >= lines][:1]
-    own = [key for key in keys + sample.named("order key") if files_with([key]) >= orders]
-    if not (keys and own):
-        raise InputError(
-            f"{min(orders)[0]} has the users and {min(lines)[0]} the items, so they need a join.\n"
-            "Give --basket, and --set events.orders.path=FILE and events.orders.columns.basket=KEY."
-        )
-    path = pattern(orders, 0)
-    if {name for name, _ in orders} & {name for name, _ in lines}:  # one archive holds both
-        path = draft.get("events.path")
-        draft.set("events.members", pattern(lines, 1))
-        draft.set("events.orders.members", pattern(orders, 1))
-    draft.set("events.orders.path", path, "each line takes its order's columns from here")
-    draft.set("events.orders.columns.basket", own[0].reference)
-    draft.given.setdefault("events.columns.basket", keys[0].reference)
-    draft.found.append(f"The orders in {path} are joined to their lines on {keys[0].name}.")
-    return True
+from pipeline.onboarding.init.lines import describe_labels, describe_value
+from pipeline.onboarding.init.roles import Roles, find_roles
+from pipeline.onboarding.init.sample import Sample
+from pipeline.onboarding.init.values import (
+    describe_scale,
+    describe_time_format,
+    describe_types,
+    describe_zone,
+)
 
 
-def find_roles(draft: Draft, sample: Sample) -> Roles:
-    """Add the columns to the draft."""
-    roles = _roles(draft, sample)
-    for role, column in roles.items():
-        if isinstance(draft.given.get(key := f"events.columns.{role}"), str):
-            del draft.given[key]  # its name may have been a list's
-        draft.set(key, column.reference, f"such as {next(iter(column.values), '')[:40]}")
-        draft.found.append(
-            f"  {role:7} {column.reference!s:15} {len(column.values):,} distinct values"
-        )
-    names = ", ".join(column.name for column in sample.columns)[:500]
-    for role in (each for each in ("user", "item", "time") if each not in roles):
-        found = names if sample.has_header else f"0 to {len(sample.columns) - 1}"
-        draft.errors.append(
-            f"Cannot tell which column holds the {role} (found: {found}). Name it with --{role}."
-        )
+def describe_events(draft: Draft, sample: Sample) -> Roles:
+    roles, types = find_roles(draft, sample), {}
+    if draft.errors:
+        return roles
+    describe_zone(draft, sample, roles["time"])
+    if "clock" not in roles and not isinstance(roles["time"].reference, list):
+        describe_time_format(draft, roles["time"])
+    describe_change_records(draft, sample, roles)
+    describe_filling(draft, sample, roles)
+    if "type" in roles:
+        items = [roles[role] for role in ("item", "other_item") if role in roles]
+        types = describe_types(draft, sample, roles["type"], items)
+    if "rating" in roles:
+        describe_scale(draft, roles["rating"], sample.is_whole)
+    elif "type" not in roles:
+        draft.found.append("  no rating and no event type: every event is a click")
+    if draft.source and "type" not in roles and "events.type" not in draft.given:
+        _describe_only_type(draft, sample, roles)
+    doubt_events(draft, sample, roles, types)
+    describe_value(draft, sample, roles)
+    if not draft.get("items.path"):
+        describe_labels(draft, sample, roles)
     return roles
 
 
-def _roles(draft: Draft, sample: Sample) -> Roles:
-    given = {r: draft.given[key] for r in ROLES if (key := f"events.columns.{r}") in draft.given}
-    roles = {r: sample.referred_to(c, f"--{r}") for r, c in given.items() if c is not None}
-    for role in (each for each in GUESSED if each not in given):
-        named = sample.named(role) + (_ratings_by_type(sample, roles) if role == "rating" else [])
-        fitting = [c for c in named if c not in roles.values() and _may_be(role, c, roles, sample)]
-        roles |= (
-            {role: _best(role, fitting) if role in GUESSED[:3] else fitting[0]} if fitting else {}
-        )
-    free = [column for column in sample.columns if column not in roles.values() and column.filled]
-    times = [] if "time" in roles else [column for column in free if is_time(column)]
-    if times and (len(times) == 1 or not sample.has_header):
-        roles["time"] = free.pop(free.index(times[-1]))
-    if "time" not in roles and sample.named("time"):  # ingest says what is wrong with it
-        roles["time"] = sample.named("time")[0]
-    if "time" in roles and "clock" not in given and not _has_clock(roles["time"]):
-        for clock in [column for column in free if _all_match(column, CLOCK)][:1]:
-            roles["clock"] = free.pop(free.index(clock))
-    if "item" in roles and "item" not in given and _holds_lists(roles["item"]):
-        roles["item"] = roles["item"].split()
-    if item := roles.get("item"):  # such as a view's product, beside an order's list of them
-        for twin in (c for c in sample.named("item") if c in free and "other_item" not in given):
-            if (
-                twin.is_called(item.name.rpartition(".")[2])
-                and 2 * len(twin.beside(item)) < twin.filled
-            ):
-                pair = sorted((item, twin), key=lambda column: -column.name.count("."))
-                roles["item"], roles["other_item"] = pair
-                break
-    if not sample.has_header:
-        _by_position(draft, roles, free)
-    return {role: roles[role] for role in ROLES if role in roles}
-
-
-def _best(role: str, fitting: list[Column]) -> Column:
-    """The likeliest by name, unless it is mostly blank, never varies, or never repeats."""
-    least = max(column.filled for column in fitting) * (0.95 if role == "time" else 0.5)
-    full = sorted((c for c in fitting if c.filled > least), key=lambda c: len(c.values) == 1)
-    if role == "time":  # a date loses to a time of the same day
-        exact = (c for c in full if _has_clock(c) and (c is full[0] or same_days(full[0], c)))
-        return next(exact, full[0])
-    return next((c for c in full if 1 < len(c.values) < len(c.cells)), full[0])
-
-
-def _holds_lists(column: Column) -> bool:
-    marks = r"[|;,]" if column.name.lower().endswith("s") else r"^\{.*\}$"
-    return not column.name.endswith("[]") and bool(column.cells.str.contains(marks).any())
-
-
-def _may_be(role: str, column: Column, roles: Roles, sample: Sample) -> bool:
-    if role == "id":
-        return len(column.values) == len(column.cells) == sample.rows
-    if role == "type":
-        return len(column.values) <= 200 and any(meaning_of(v, sample) for v in column.values)
-    if role == "rating":
-        is_there = "type" in roles or 2 * column.filled > sample.rows
-        return is_there and 2 * column.numbers.total() > len(column.cells)
-    if role == "basket":  # an order is one user's
-        users = roles["user"].cells if "user" in roles else column.cells
-        counts = users.to_frame("user").join(column.cells.rename("basket")).groupby("basket")
-        return bool((counts["user"].nunique() == 1).mean() > 0.9)
-    return role != "time" or is_time(column)
-
-
-def _ratings_by_type(sample: Sample, roles: Roles) -> list[Column]:
-    values = sample.named("value") if "type" in roles else []
-    return [c for c in values if all(says("rated", t) for t in roles["type"].beside(c).unique())]
-
-
-def _has_clock(column: Column) -> bool:
-    if column.is_numeric:
-        return any(number > 10**8 and number % 86_400 for number in column.numbers)
-    return any(re.search(r"(?<![\d:+-])(?!00:00)\d\d?:\d\d", each) for each in column.examples)
-
-
-def _by_position(draft: Draft, roles: Roles, free: list[Column]) -> None:
-    if not {"user", "item"} & set(roles) and len(free) >= 2:
-        first, second, *free = free
-        swapped = _all_match(first, AMAZON_ITEM) and _all_match(second, AMAZON_USER)
-        roles["user"], roles["item"] = (second, first) if swapped else (first, second)
-        if not _all_match(roles["user"], AMAZON_USER):
-            draft.warnings.append(
-                "With no header, the first id is taken for the user and the second for the item: "
-                "--user, --item."
-            )
-    if "events.columns.rating" not in draft.given:
-        for column in free:
-            if column.is_numeric and top_of(column) in (1, 5, 10):
-                roles.setdefault("rating", column)
-
-
-def _all_match(column: Column, pattern: str) -> bool:
-    return all(re.fullmatch(pattern, value) for value in column.examples)
+def _describe_only_type(draft: Draft, sample: Sample, roles: Roles) -> None:
+    """Beside other sources the type matters, as only purchases are matched between them."""
+    is_browsing = "visitor" in roles and not ("basket" in roles or sample.named("quantity"))
+    name = "rating" if "rating" in roles else "visit" if is_browsing else "purchase"
+    draft.set("events.type", name, "of every row")
+    types = {name: "click"} | draft.given.pop("clicks.types", {})
+    draft.set("clicks.types", types, "click, non_click or ignored; any other type is rejected")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,6 +33,22 @@ def plain(name: str) -> str:
 
 def says(kind: str, value: str) -> bool:
     return bool(re.search(WORDS["values"][kind], plain(value)))
+
+
+def is_called(name: str, pattern: str) -> bool:
+    names = name, name.rpartition(".")[2]
+    return any(fnmatchcase(plain(each), plain(pattern)) for each in names)
+
+
+def names_for(role: str, names: list[str], layout: Layout) -> list[str]:
+    """The names that fit the role: the layout's first, and the likeliest."""
+    own, never = layout.columns.get(role), ["before*", *WORDS["never"].get(role, [])]
+    found = [name for pattern in own or [] for name in names if is_called(name, pattern)]
+    for pattern in WORDS["columns"][role] if own != [] else []:
+        for name in (each for each in names if is_called(each, pattern)):
+            is_sure = "*" not in pattern and "." not in name
+            found += [name] * (is_sure or not any(is_called(name, each) for each in never))
+    return list(dict.fromkeys(found))
 
 
 def load_layouts(config_file: Path) -> list[Layout]:

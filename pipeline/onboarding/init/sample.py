@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import islice
 from math import isfinite
@@ -13,10 +12,12 @@ from typing import Any
 
 import pandas as pd
 
+from pipeline.config import Config
+from pipeline.config.sources import Source
 from pipeline.errors import InputError
-from pipeline.onboarding.init.layout import WORDS, Layout, layout_of, plain
+from pipeline.ingestion.changes import spread
+from pipeline.onboarding.init.layout import WORDS, Layout, is_called, layout_of, names_for
 from pipeline.project import Project
-from pipeline.sources.changes import spread
 from pipeline.sources.database import files_of
 from pipeline.sources.formats.frames import as_text, field
 from pipeline.sources.formats.schema import folded, position_of
@@ -29,7 +30,7 @@ MAX_ROWS, MAX_CELLS, MAX_JSON_ROWS, MAX_SCHEMAS = 2_000_000, 4_000_000, 100_000,
 @dataclass(frozen=True, eq=False)
 class Column:
     name: str
-    reference: int | str  # as a config names it
+    reference: int | str | list[int | str]  # as a config names it
     cells: pd.Series  # by row, without the blanks; a list gives several to its row
 
     @cached_property
@@ -73,8 +74,7 @@ class Column:
         return self.name if self.name.isidentifier() and self.name.isascii() else f"`{self.name}`"
 
     def is_called(self, pattern: str) -> bool:
-        names = self.name, self.name.rpartition(".")[2]
-        return any(fnmatchcase(plain(name), plain(pattern)) for name in names)
+        return is_called(self.name, pattern)
 
     def split(self) -> "Column":
         parts = self.cells.str.strip("{} ").str.split(r"\s*[|,;]\s*", regex=True).explode()
@@ -83,6 +83,14 @@ class Column:
     def beside(self, other: "Column") -> pd.Series:
         """The cells of the rows in which the other column is filled."""
         return self.cells[self.cells.index.isin(other.cells.index)]
+
+
+def joined(parts: list[Column]) -> Column:
+    """Several columns as one, such as the parts of a date."""
+    cells = pd.concat([part.cells.groupby(level=0).first() for part in parts], axis=1).dropna()
+    texts = pd.Series(["-".join(row) for row in cells.to_numpy()], cells.index, object)
+    references: list[Any] = [part.reference for part in parts]
+    return Column(", ".join(part.name for part in parts), references, texts)
 
 
 @dataclass(frozen=True)
@@ -112,16 +120,15 @@ class Sample:
 
     def named(self, role: str) -> list[Column]:
         """The filled columns whose names fit the role: the layout's first, and the likeliest."""
-        own, never = self.layout.columns.get(role), WORDS["never"].get(role, [])
-        found = [c for name in own or [] for c in self.columns if c.is_called(name)]
-        for name in WORDS["columns"][role] if own != [] else []:
-            called = [c for c in self.columns if c.is_called(name)]
-            is_sure = [c for c in called if "*" not in name and "." not in c.name]
-            found += [c for c in called if c in is_sure or not any(map(c.is_called, never))]
-        return [column for column in dict.fromkeys(found) if column.filled]
+        names = names_for(role, [column.name for column in self.columns], self.layout)
+        return [
+            each for name in names for each in self.columns if each.name == name and each.filled
+        ]
 
-    def referred_to(self, reference: int | str, key: str) -> Column:
+    def referred_to(self, reference: int | str | list[int | str], key: str) -> Column:
         """The column with this name or position; of a list, its items. An error blames `key`."""
+        if isinstance(reference, list):
+            return joined([self.referred_to(each, key) for each in reference])
         reference = reference.replace("[].", ".") if isinstance(reference, str) else reference
         for column in (*self.named("item"), *self.columns):
             if column.name.startswith((f"{reference}.", f"{reference}[]")):
@@ -132,13 +139,16 @@ class Sample:
         return self.columns[position_of(reference, names, self.label, key)]
 
 
+def unmapped(config: Config, section: str) -> Source:
+    """A section's source, in which only the column that joins lines to their orders is mapped."""
+    source = config.events[0] if section == "events" else getattr(config, section)
+    blanks = dict.fromkeys(type(source.columns).model_fields.keys() - {"basket"})
+    unused = dict.fromkeys(("where", "undo", "value", "customers"))
+    return source.model_copy(update=unused | {"columns": source.columns.model_copy(update=blanks)})
+
+
 def take_sample(project: Project, section: str, layouts: list[Layout], scratch: Path) -> Sample:
-    source = getattr(project.config, section)
-    # Only the column that joins lines to their orders stays mapped.
-    unmapped = dict.fromkeys(type(source.columns).model_fields.keys() - {"basket"})
-    source = source.model_copy(
-        update={"columns": source.columns.model_copy(update=unmapped), "where": None, "undo": None}
-    )
+    source = unmapped(project.config, section)
     files = files_of(project, source, section, scratch, lambda rows: rows.limit(MAX_ROWS))
     found = own_columns(project, spread(files), source, section, scratch)
     groups = list(islice(found, MAX_SCHEMAS))

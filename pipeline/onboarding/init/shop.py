@@ -3,6 +3,7 @@
 import pandas as pd
 
 from pipeline.onboarding.init.draft import Draft
+from pipeline.onboarding.init.ids import whole
 from pipeline.onboarding.init.layout import says
 from pipeline.onboarding.init.sample import Column
 
@@ -11,7 +12,7 @@ GIANT_TIMES, GIANT_SHARE = 25, 0.01  # a user's clicks, against the median user'
 WELL_LISTED = 0.8
 
 
-def describe_shop(draft: Draft, clicks: pd.DataFrame, users: Column, has_quantities: bool) -> None:
+def describe_shop(draft: Draft, clicks: pd.DataFrame, has_quantities: bool) -> None:
     days = clicks.assign(day=clicks.event_time.dt.floor("D"))
     days = days.drop_duplicates(["user_id", "item_id", "day"])
     repeats = days.duplicated(["user_id", "item_id"]).mean()
@@ -20,28 +21,43 @@ def describe_shop(draft: Draft, clicks: pd.DataFrame, users: Column, has_quantit
     draft.set(
         "publish.exclude_seen", not is_repeated, "false where people buy the same things again"
     )
-    if is_repeated or has_quantities or draft.get("events.columns.basket") is not None:
+    if is_repeated or has_quantities or clicks.basket_id.notna().any():
         for name, items in (("buy_again", "seen"), ("new_to_you", "new")):
             draft.set(f"lists.{name}.items", items)
         main = "allows repeats" if is_repeated else "has none"
         draft.found.append(f"  {repeats:.0%} of the clicks are repeats, so the main list {main}")
         draft.found.append("  further lists: buy_again and new_to_you")
-    baskets = days.groupby([days.user_id, days.basket_id.fillna(days.day.astype(str))]).ngroup()
-    shares = baskets.groupby(days.item_id).nunique() / baskets.nunique()
-    is_common = (shares > 0.5) & (baskets.nunique() >= MIN_BASKETS)
-    for item in shares.index[is_common | shares.index.map(lambda id_: says("no_product", id_))][
-        :10
-    ]:
-        share = f"{shares[item]:.0%}" if shares[item] >= 0.01 else "under 1%"
-        draft.warnings.append(
-            f"{item} is in {share} of the baskets. If it is postage or the like, add it "
-            "to publish.blocklist."
-        )
+
+
+def describe_charges(draft: Draft, clicks: pd.DataFrame, items: pd.DataFrame) -> None:
+    """Block what is plainly postage or a fee, and point out what may be."""
+    day = clicks.event_time.dt.floor("D").astype("int64").astype(str)
+    baskets = clicks.groupby([clicks.user_id, clicks.basket_id.fillna(day)]).ngroup()
+    shares = baskets.groupby(clicks.item_id).nunique() / baskets.nunique()
+    titles = items.set_index("item_id").title.dropna().to_dict()
+    charges = [id_ for id_ in shares.index if says("charge", titles.get(id_, id_))]
+    if charges and "publish.blocklist" not in draft.given:
+        draft.set("publish.blocklist", charges, "postage and fees")
+        draft.found.append(f"  never recommended, as postage or fees: {', '.join(charges)}")
+    has_enough = baskets.nunique() >= MIN_BASKETS
+    for item, share in shares.drop(charges).items():
+        if (has_enough and share > 0.5) or says("no_product", titles.get(item, item)):
+            part = f"{share:.0%}" if share >= 0.01 else "under 1%"
+            draft.warnings.append(
+                f"{item} is in {part} of the baskets. If it is postage or the like, add it to "
+                "publish.blocklist."
+            )
+
+
+def doubt_giants(draft: Draft, clicks: pd.DataFrame, users: Column) -> None:
     sizes = clicks.user_id.value_counts()
     giants = sizes[(sizes > GIANT_TIMES * sizes.median()) & (sizes > GIANT_SHARE * len(clicks))]
-    for user, size in giants.head(3).items():
+    written = {whole(each): each for each in users.values} if len(giants) else {}
+    for user, size in giants[giants.index.map(whole).isin(written)].head(3).items():
         doubt = f"The user {user} has {size:,} clicks, and most have about {sizes.median():,.0f}"
-        draft.offer(f"{doubt}. If it is a till or a bot", f"{users.in_sql} <> {user!r}")
+        draft.offer(
+            f"{doubt}. If it is a till or a bot", f"{users.in_sql} <> {written[whole(user)]!r}"
+        )
 
 
 def describe_stock(draft: Draft, clicks: pd.DataFrame, items: pd.DataFrame) -> None:

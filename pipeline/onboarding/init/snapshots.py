@@ -2,12 +2,13 @@
 
 import re
 
-from pipeline.onboarding.init.doubts import doubt_spellings, doubt_status
+from pipeline.ingestion.snapshots import AROUND_COUNT, AROUND_WORD, NO, YES
+from pipeline.onboarding.init.doubts import doubt_status
 from pipeline.onboarding.init.draft import Draft
+from pipeline.onboarding.init.ids import describe_decimals, doubt_spellings, whole
 from pipeline.onboarding.init.sample import Column, Sample
 from pipeline.sources.free_form_dates import readings
 from pipeline.sources.numbers import number_readings
-from pipeline.sources.snapshots import AROUND_COUNT, AROUND_WORD, NO, YES
 
 # Numbers that measure nothing, and what a model should not store of a person.
 NO_FEATURE = re.compile(
@@ -21,7 +22,9 @@ def describe_items(draft: Draft, sample: Sample, ids: set[str]) -> None:
     rest = [column for column in sample.columns if column is not key and column.filled]
     wordy = [column for column in rest if _is_distinct(column) and _is_wordy(column)]
     piped = [column for column in rest if any("|" in value for value in column.examples)]
-    stock = sample.named("available")
+    # Lines of orders say how many were bought, and nothing else that is the item's own.
+    is_lines = bool(sample.named("basket")) and len(key.values) < len(key.cells)
+    stock = [] if is_lines else sample.named("available")
     candidates = {
         "title": sample.named("title") + wordy * ("title" not in sample.layout.columns),
         "description": sample.named("description"),
@@ -52,6 +55,7 @@ def describe_items(draft: Draft, sample: Sample, ids: set[str]) -> None:
     taken = [*roles.values(), *stock, *sample.named("status"), *sample.named("shown")]
     where = draft.get("items.where", "")
     others = [c for c in rest if c not in taken and c.in_sql not in where and _is_feature(c)]
+    others = [] if is_lines else others
     _features(draft, "items", [category, *others] if category else others)
 
 
@@ -64,16 +68,19 @@ def _id_column(draft: Draft, sample: Sample, section: str, role: str, ids: set[s
     """Choose as the id the column that shares most values with the events."""
     key = f"{section}.columns.{role}"
     named = next(iter(sample.named(role) + [c for c in sample.columns if c.is_called("id")]), None)
-    column = max(sample.columns, key=lambda c: (len(ids.intersection(c.values)), c is named))
+    ids = set(map(whole, ids))
+    shares = {each: len(ids.intersection(map(whole, each.values))) for each in sample.columns}
+    column = max(sample.columns, key=lambda each: (shares[each], each is named))
     if key in draft.given:
         column = sample.referred_to(draft.given[key], key)
-    elif ids.isdisjoint(column.values) and column is not named:
+    elif not shares[column] and column is not named:
         draft.errors.append(
             f"Cannot tell which column of {sample.label} holds the {role}. "
             f"Name it with --set {key}=NAME."
         )
     draft.set(key, column.reference)
-    shared = len(ids.intersection(column.values))
+    describe_decimals(draft, section, role, column)
+    shared = len(ids.intersection(map(whole, column.values)))
     draft.found.append(
         f"  {role:12}{column.reference!s:12} has {shared:,} of the events' {len(ids):,} {role}s"
     )

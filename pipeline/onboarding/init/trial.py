@@ -1,21 +1,23 @@
 """Ingest a sample under the drafted config, in a scratch home, and say what became of its rows."""
 
-from math import ceil
 from pathlib import Path
 
 import pandas as pd
 
 from pipeline.config.loading import config_from
+from pipeline.config.sources import Events
+from pipeline.histories.clicks import is_click
+from pipeline.ingestion.entries import Entries, last_time, read_entries, reject_share, total
+from pipeline.ingestion.events import ingest_events
+from pipeline.ingestion.labels import update_labels
+from pipeline.ingestion.snapshots import changed_snapshots
 from pipeline.onboarding.init.draft import Draft
 from pipeline.onboarding.init.sample import MAX_ROWS
 from pipeline.project import Project
-from pipeline.sources.clicks import is_click
-from pipeline.sources.entries import last_time, read_entries, reject_share, total
-from pipeline.sources.events import ingest_events
-from pipeline.sources.snapshots import changed_snapshots
-from pipeline.tables.declarations import EVENTS, ITEMS, REJECTS, ROW_STATUSES, UNDO
+from pipeline.tables.declarations import EVENTS, ITEMS, LOGINS, REJECTS, ROW_STATUSES, UNDO
 
 MANY_ANONYMOUS, MOST_REJECTS = 0.2, 0.5
+TRIED = ["user_id", "item_id", "event_time", "basket_id", "source"]
 
 
 def try_out(draft: Draft, file: Path, scratch: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -23,66 +25,88 @@ def try_out(draft: Draft, file: Path, scratch: Path) -> tuple[pd.DataFrame, pd.D
     project = Project(config_from(draft.content(), file), home=scratch / "home")
     with changed_snapshots(project, False, scratch):
         ingest_events(project, scratch, False, False, MAX_ROWS)
-    entries, config = read_entries(project.tables), project.config
-    stored = project.tables.files(EVENTS).dataset().to_table()
-    events = stored.select(["user_id", "item_id", "event_time", "basket_id"]).to_pandas()
+    update_labels(project)
+    entries, config, tables = read_entries(project.tables), project.config, project.tables
+    stored = tables.files(EVENTS).dataset().to_table([*TRIED, "rating", "event_type"])
+    events = stored.select(TRIED).to_pandas()
     clicks = events[is_click(stored, config.clicks).to_numpy()]
     undos = stored["event_type"].to_pylist().count(UNDO)
-    counts = {status: total(entries, status) for status in ("read", *ROW_STATUSES)}
-    ignored = ", ".join(config.clicks.types_of("ignored")[:10])
-    filters = config.events.where, ignored and f"types {ignored}"
-    why = {
-        "filtered": f" ({'; '.join(filter(None, filters)) or 'no items'})",
-        "anonymous": " (no user)",
-        "duplicates": " (also in another file, or under the same id)",
-    }
-    parts = (f"{counts[s]:,} {s}{why.get(s, '') * bool(counts[s])}" for s in ROW_STATUSES)
+    by_source = [
+        (source, {name: each for name, each in entries.items() if each["source"] == source.name})
+        for source in config.events
+    ]
+    draft.found += [_counts(project, source, own) for source, own in by_source]
     first, last = (
         f"{each.astimezone(config.zone):%Y-%m-%d %H:%M}" if len(events) else ""
         for each in events.event_time.agg(["min", "max"])
     )
     draft.found += [
-        f"Under this config, {counts['read']:,} rows read = {' + '.join(parts)}",
         f"  {len(events):,} events, {events.user_id.nunique():,} users, "
         f"{events.item_id.nunique():,} items, from {first} to {last}",
         f"  {len(clicks):,} clicks, {len(events) - len(clicks) - undos:,} non-clicks"
         + f", {undos:,} returns" * bool(undos),
     ]
-    rejects = project.tables.files(REJECTS).dataset().to_table().to_pandas()
+    if visitors := len(tables.files(LOGINS).dataset().to_table(["visitor_id"])[0].unique()):
+        draft.found.append(f"  {visitors:,} visitors log in, and their events go to their users")
+    rejects = tables.files(REJECTS).dataset().to_table().to_pandas()
     for reason, raw in rejects.groupby("reason").raw:
         draft.warnings.append(
             f"{len(raw):,} rows are rejected ({reason}), such as: {raw.min()[:120]}"
-        )
-    if counts["anonymous"] > MANY_ANONYMOUS * counts["read"]:
-        draft.warnings.append(
-            f"{counts['anonymous']:,} rows have no user, and are left out. "
-            "If another column names them: --user."
         )
     if not (clicks.event_time < project.end_of(project.today())).any():
         draft.errors.append(
             "No event up to today would be a click. Check --means, --threshold, --where and --time."
         )
         return clicks, pd.DataFrame()
-    files = [entry for entry in entries.values() if entry["first_time"]]
-    newest = project.start_of(max(map(last_time, files)).astimezone(config.zone).date())
-    share = max(
-        reject_share(group) or 0 for group in (files, [f for f in files if last_time(f) >= newest])
-    )
-    if share > config.gates.max_reject_share:
-        said = f"{share:.0%} of the rows are rejected, which stops a night"
-        if share > MOST_REJECTS or "gates.max_reject_share" in draft.given:
-            draft.errors += [
-                *draft.warnings,
-                f"{said}. Mend them, or raise gates.max_reject_share.",
-            ]
-        allowed = draft.set(
-            "gates.max_reject_share",
-            ceil(100 * share + 1) / 100,
-            "lower it once the rows are mended",
+    for source, own in by_source:
+        _judge(draft, project, source, own, entries)
+    items = tables.files(ITEMS).dataset().to_table(["item_id", "title", "available"])
+    return clicks, items.to_pandas()
+
+
+def _counts(project: Project, source: Events, entries: Entries) -> str:
+    counts = {status: total(entries, status) for status in ("read", *ROW_STATUSES)}
+    ignored = ", ".join(project.config.clicks.types_of("ignored")[:10])
+    filters = source.where, ignored and f"types {ignored}" * (source.columns.type is not None)
+    why = {
+        "filtered": f" ({'; '.join(filter(None, filters)) or 'no items'})",
+        "anonymous": " (no user)",
+        "duplicates": " (also in another file, or under the same id)",
+    }
+    parts = (f"{counts[s]:,} {s}{why.get(s, '') * bool(counts[s])}" for s in ROW_STATUSES)
+    of_source = f" of {source.name}" * (len(project.config.events) > 1)
+    return f"Under this config, {counts['read']:,} rows{of_source} read = {' + '.join(parts)}"
+
+
+def _judge(draft: Draft, project: Project, source: Events, own: Entries, every: Entries) -> None:
+    """Say what a night's gate would make of one source. No gate is loosened for it."""
+    config, said = project.config, f"{source.name}: " * (len(project.config.events) > 1)
+    if (anonymous := total(own, "anonymous")) > MANY_ANONYMOUS * total(own, "read"):
+        draft.warnings.append(
+            f"{said}{anonymous:,} rows have no user, and are left out. "
+            "If another column names them: --user."
         )
-        draft.warnings.append(f"{said}, so gates.max_reject_share is raised to {allowed}.")
+    if not (files := [entry for entry in own.values() if entry["first_time"]]):
+        draft.warnings.append(f"{said}none of its rows is an event.")
+        return
+    last, newest = (
+        max(last_time(e) for e in each.values() if e["first_time"]).astimezone(config.zone).date()
+        for each in (own, every)
+    )
+    if last < newest and not source.ended and total(own, "read") < MAX_ROWS:
+        draft.warnings.append(
+            f"{said}its events end on {last}, before the others', which may stop a night. "
+            f"If it gets no more: --set '{source.section}.ended=true'."
+        )
+    latest = [each for each in files if last_time(each) >= project.start_of(last)]
+    share = max(reject_share(group) or 0 for group in (files, latest))
+    if share > config.gates.max_reject_share:
+        advice = (
+            f"{said}{share:.0%} of the rows are rejected, which stops a night. Mend them, leave "
+            "them out with --where, or raise gates.max_reject_share."
+        )
+        if share > MOST_REJECTS:
+            draft.errors += [*draft.warnings, advice]
+        draft.warnings.append(advice)
     if len(orders := {entry["date_order"] for entry in files} - {None}) == 1:
-        draft.set("events.date_order", orders.pop(), "as the log's own dates show")
-    return clicks, project.tables.files(ITEMS).dataset().to_table(
-        ["item_id", "available"]
-    ).to_pandas()
+        draft.set(f"{source.section}.date_order", orders.pop(), "as the log's own dates show")

@@ -9,8 +9,13 @@ from pipeline.onboarding.init.layout import WORDS, plain
 from pipeline.onboarding.init.sample import Column, Sample
 from pipeline.sources.free_form_dates import readings
 from pipeline.sources.numbers import number_readings
+from pipeline.sources.times import DAY_NUMBER
 
 THRESHOLDS = {1: 0.5, 5: 3.5, 10: 7, 100: 70}  # by the top of the scale
+ISO = (
+    r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?)?"
+    r"|(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?"
+)
 
 
 def is_time(column: Column) -> bool:
@@ -19,6 +24,28 @@ def is_time(column: Column) -> bool:
     epochs = (re.fullmatch(r"\d{9,}(\.\d*)?|\d\.\d+[eE]\+?\d+", v.strip()) for v in examples)
     times = (bool(epoch) or any(readings(v)) for v, epoch in zip(examples, epochs, strict=True))
     return spelled or 2 * sum(times) > len(examples)
+
+
+def is_day_number(column: Column) -> bool:
+    return 2 * sum(bool(re.match(DAY_NUMBER, each)) for each in column.examples) > len(
+        column.examples
+    )
+
+
+def describe_time_format(draft: Draft, column: Column) -> None:
+    """Write the form that all times have. Free-form dates get their order from the trial."""
+    texts = column.cells.str.strip()
+    is_iso = texts.str.fullmatch(ISO)
+    shares = {
+        ("iso", "ISO 8601"): is_iso,
+        ("unix", "a count since 1970"): texts.str.fullmatch(r"\d{9,}(\.\d*)?") & ~is_iso,
+        ("day_number", "a spreadsheet's days"): texts.str.match(DAY_NUMBER),
+    }
+    for (form, comment), fits in shares.items():
+        # What is left must be no time in any form.
+        rest = Column(column.name, column.reference, texts[~fits.to_numpy()])
+        if fits.any() and not any(any(map(str.isdigit, each)) for each in rest.values):
+            draft.set("events.time_format", form, comment)
 
 
 def same_days(dates: Column, times: Column) -> bool:
@@ -39,10 +66,11 @@ def describe_zone(draft: Draft, sample: Sample, time: Column) -> None:
     local = [
         iso for v in time.examples if (iso := max(readings(v), key=bool)) and iso[-6] not in "+-"
     ]
-    if local and (own := sample.layout.settings.get("timezone")) not in (
-        None,
-        draft.get("timezone"),
-    ):
+    local, own = (
+        local or time.examples * is_day_number(time),
+        sample.layout.settings.get("timezone"),
+    )
+    if local and own not in (None, draft.get("timezone")):
         draft.warnings.append(f"This export's times are in {own}, and --timezone shifts them.")
     if not local or "timezone" in draft.given or own:
         return

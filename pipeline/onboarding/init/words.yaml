@@ -7,7 +7,18 @@ columns:
     household id, household key, distinct id, user pseudo id, anonymous id, "*user id",
     "*customer id", "customer*id", "*visitor id", "*client id", "buyer*email", billing email,
     "*email", email address, customer code, customer key, customer ref, kunden id, kundennr,
-    id cliente, cliente, id client, device id]
+    id cliente, cliente, id client, device id, "*cookie id", cookie, buyer, "*username",
+    "buyer*name", purchaser, shopper, "customer*name", client name, member name, account name]
+  # A user, unless there is another column of users.
+  visitor: [visitor id, visitor, "*cookie id", cookie, anonymous id, anon id, user pseudo id,
+    domain userid, "*visitor id", client id, device id, browser id]
+  # A user whom several people may share.
+  name: ["*name", buyer, purchaser]
+  year: [year, yyyy, jahr, "*year"]
+  month: [month, mm, monat, "*month"]
+  day: [day, dd, tag, day of month, "*day"]
+  hour: [hour, hh, "*hour"]
+  minute: [minute, "*minute"]
   item: [item id, item, product id, movie id, business id, parent asin, asin, sku, stock code,
     article id, book id, isbn, product code, item code, product, article, movie, variant id,
     content id, track id, iid, artikel, artikelnummer, artikelnr, "*sku", "*skus", "*product id",
@@ -29,6 +40,21 @@ columns:
     increment id, bestellnummer]
   # In a file of orders, what their lines know them by.
   order key: [id, entity id]
+  # Of change records: what happened to a row, which row it is, and which record is its last.
+  operation: [op, operation, change type, "*cdc op*"]
+  row key: [id, line id, "*line id", "*line item id", order item id, row id, entity id]
+  version: ["*lsn", commit version, row version, version, "*ts ms", "*updated*", "*modified*",
+    "*changed*", valid from, "status date", "status time*"]
+  # The money of one line, of one piece, and of a line or else a whole order.
+  line total: [line total, row total, line amount, line value, line revenue, line price,
+    item total, item revenue, net sales, sales value]
+  price: [unit price, price, item price, lineitem price, price per unit, product price,
+    sale price, selling price, einzelpreis, preis, prix, precio]
+  total: [revenue, total, amount, total price, sales, betrag]
+  # An item's, on the line of an event.
+  line title: [product name, item name, lineitem name, product title, item title, description,
+    product description, item description, title, artikelname, bezeichnung]
+  line category: [category, product category, item category, department, product type, genre]
   # A rating, if only events of a type like "rating" have one.
   value: [event value, value]
   quantity: [quantity, qty, qty ordered, "*quantity", "*qty", "qty*", "quantity*", menge]
@@ -52,6 +78,11 @@ columns:
 # Names that a * must not take.
 never:
   user: ["*staff*", "*seller*", "*employee*", "*cashier*", "*vendor*", "*admin*", "*agent*"]
+  day: ["*birth*", "*week*", "*ship*", "*deliver*", "holi*"]
+  month: ["*birth*", "*ship*", "*deliver*"]
+  year: ["*birth*", "*ship*", "*deliver*", "*release*"]
+  line title: ["*page*", "*review*", "*campaign*", "*context*"]
+  line category: ["*event*"]
   item: ["*parent*", "*count", "*name*id"]
   time: ["*ship*", "*deliver*", "*fulfil*", "*update*", "*modif*", "*birth*", "*signup*", "*regist*",
     "*first*", "*last*", "*cancel*", "*refund*", "*return*", "*expir*", "*export*", "*load*",
@@ -78,7 +109,15 @@ values:
   false_or_zero: ^(0+|false|f|no|n|nein|non)$
   # Ids that often stand for nobody or nothing, and yet may be real.
   nobody: ^(0+|guest|gast|anon|anonymous|unknown|none|nil|nan|na|walkin|notavailable|)$
-  no_product: ^(post|postage|shipping|carriage|freight|versand|discount|giftwrap|giftcard|tip|fee|bankcharges|deposit|pfand|adjust|dot)$
+  no_product: ^(giftwrap|giftcard|tip|deposit|pfand|adjust|dot|manual|samples)$
+  # The id or the title of what is plainly no product.
+  charge: ^((dotcom|nextday|express|standard)?(postage|shipping|carriage|freight|delivery)(fee|costs?|charges?)?|post|porto|versand(kosten)?|discount|bankcharges|(amazon|service|handling|payment|transaction|cod)?fees?|\w*commission)$
+  changed: ^(c|r|i|u|d|create|read|insert|update|upsert|delete|snapshot)$
+  deleted: ^d(elete)?$
+  # In the name of a file or its folder.
+  orders: order|invoice|sale|transaction|receipt|purchase
+  items: product|^items?$|catalog|article
+  users: customer|^users?$|member|client
 # What tools write for a missing value, as they spell it.
 nulls: ["NULL", '\N', "null", "undefined", "(not set)", "(null)", "<NA>", "#N/A", "<null>", "[NULL]"]
 # Names of time zones in exports, beside the IANA's.

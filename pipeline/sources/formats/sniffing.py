@@ -1,5 +1,6 @@
 """Detect each source file's format and columns, and make it readable for Spark."""
 
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,9 +25,13 @@ from pipeline.sources.formats.schema import (
     spellings_in,
 )
 from pipeline.sources.formats.text import as_utf8, head_of, scratch_copy
-from pipeline.sources.formats.unpacking import sheets_of, unpacked
+from pipeline.sources.formats.unpacking import unpacked
+from pipeline.sources.formats.workbooks import sheets_of
 from pipeline.sources.source_file import SourceFile
 
+log = logging.getLogger(__name__)
+
+EVERY_SHEET = "*"
 WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 JSON_START = re.compile(rb"""(\s*(#|//|```).*\n)*\s*((\[\s*)?\{\s*["'}]|\[\s*\]\s*$)""")
 
@@ -48,8 +53,8 @@ def group_by_schema(
     groups: dict[FileSchema, list[SourceFile]] = {}
     joined: dict[str, str] = {}
     if orders := getattr(source, "orders", None):
-        found = find_files(config, orders, "events.orders")
-        schemas = group_by_schema(config, found, orders, "events.orders", scratch)
+        found = find_files(config, orders, f"{section}.orders")
+        schemas = group_by_schema(config, found, orders, f"{section}.orders", scratch)
         joined = {folded(name): name for schema in schemas for name in schema.unambiguous}
     on_disk = (_on_disk(file, scratch) for file in files)
     for file in (each for packed in on_disk for each in unpacked(packed, source.members, scratch)):
@@ -58,7 +63,8 @@ def group_by_schema(
                 groups.setdefault(schema, []).append(readable)
         except InputError as error:
             inside = f"\nThat is {file.member}; {section}.members chooses among an archive's files."
-            raise InputError(f"{error}{inside if file.member else ''}") from None
+            error.args = (f"{error}{inside if file.member else ''}",)
+            raise
     return groups
 
 
@@ -75,9 +81,8 @@ def _sniff(file: SourceFile, source: Source, section: str, scratch: Path) -> Ite
     if not head:
         return
     if format_ == "xlsx" or (format_ == "auto" and head.startswith(WORKBOOKS)):
-        chosen = [source.sheet] if isinstance(source.sheet, str) else source.sheet
         as_csv = source.model_copy(update={"separator": ",", "quotes": "doubled"})
-        for sheet in sheets_of(file, scratch, chosen, section):
+        for sheet in sheets_of(file, scratch, _named_sheets(source), section):
             yield from sniff_delimited(sheet, as_csv, section, scratch)
     elif format_ == PARQUET or (format_ == "auto" and head.startswith(b"PAR1")):
         yield sniff_parquet(file, scratch)
@@ -91,28 +96,52 @@ def _sniff(file: SourceFile, source: Source, section: str, scratch: Path) -> Ite
         )
 
 
+def _named_sheets(source: Source) -> list[str]:
+    names = [source.sheet] if isinstance(source.sheet, str) else source.sheet
+    return [name for name in names if name != EVERY_SHEET]
+
+
 def _located(
     file: SourceFile, source: Source, section: str, scratch: Path, joined: list[str]
 ) -> list[Readable]:
     """Find the wanted columns. Sheets without them, such as notes, are left out."""
-    found, errors = [], []
+    found, errors, named = [], [], _named_sheets(source)
     for readable, schema in _sniff(file, source, section, scratch):
         limits.check_columns(file.name, len(schema.names))
         schema = replace(schema, folder_names=_new(schema, list(dict(file.folder_values))))
         own = _new(schema, joined)
         schema = replace(schema, order_names=tuple(n if n in own else OF_ORDER + n for n in joined))
+        is_left_out = named and readable.sheet and readable.sheet not in named
         try:
-            found.append((readable, _with_positions(schema, source, file.name, section)))
+            schema = _with_positions(schema, source, file.name, section)
         except NoColumnError as error:
-            errors.append(error)
-    if errors and (source.sheet or not found):
+            errors += [] if is_left_out else [_with_dialect(error, schema, source, section)]
+            continue
+        if is_left_out:
+            message = "%s: the sheet %s has the columns too, and is not read: see %s.sheet."
+            log.warning(message, file.name, readable.sheet, section)
+        else:
+            found.append((readable, schema))
+    if errors and (named or not found):
         raise errors[0]
     if len(found) > 1 and not source.sheet and source.wanted_columns():
         raise InputError(
             f"{file.name}: the sheets {', '.join(each.sheet for each, _ in found)} all have the "
-            f"columns.\nSet {section}.sheet to one of them, or to a list."
+            f"columns.\nSet {section}.sheet to one of them, to a list, or to '*' for all."
         )
     return found
+
+
+def _with_dialect(
+    error: InputError, schema: FileSchema, source: Source, section: str
+) -> InputError:
+    """Point to the separator, where the config's leaves a file in one piece."""
+    if len(schema.names) > 1 or source.separator == "auto":
+        return error
+    return InputError(
+        f"{str(error).splitlines()[0]}\nIt is not separated by {source.separator!r}, as "
+        f"{section}.separator says. Save it like the other files, or set that key to auto."
+    )
 
 
 def _new(schema: FileSchema, names: list[str]) -> tuple[str, ...]:
@@ -128,15 +157,19 @@ def _quantity_in(undo: str) -> dict[str, int | str]:
 
 def _with_positions(schema: FileSchema, source: Source, name: str, section: str) -> FileSchema:
     """A name such as `items.sku` or `skus[]` that is no column is looked for inside one."""
-    wanted = _quantity_in(source.conditions().get("undo", "")) | source.wanted_columns()
+    expressions = source.expressions()
+    wanted = _quantity_in(expressions.get("undo", "")) | source.wanted_columns()
     if schema.json_paths:  # a day with no order has none of an order's fields
-        optional = ["columns.basket", "columns.quantity", "fill_within"]
-        optional += ["columns.rating"] * ("columns.type" in wanted)
+        roles = ["basket", "quantity", "title", "category", "other_id"]
+        roles += ["rating"] * ("columns.type" in wanted)
+        roles += ["user", "item"] * ("columns.visitor" in wanted)
+        optional = ["fill_within", *(f"columns.{role}" for role in roles)]
         names = [column for key in optional if isinstance(column := wanted.get(key), str)]
-        names += spellings_in(source.conditions().get("undo", "")).values()
+        for key in ("undo", "value"):
+            names += spellings_in(expressions.get(key, "")).values()
         absent = [n for n in _new(schema, names) if n.rpartition(".")[0] not in schema.columns]
         schema = replace(schema, folder_names=(*schema.folder_names, *absent))
-    words = [w for text in source.conditions().values() for w in spellings_in(text).values()]
+    words = [w for text in expressions.values() for w in spellings_in(text).values()]
     inner = []
     for each in _new(schema, [*(c for c in wanted.values() if isinstance(c, str)), *words]):
         for position, holder in enumerate(schema.columns):

@@ -7,12 +7,20 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from pipeline.config.encodings import UNMARKED, encoding_of
+from pipeline.config.encodings import LEGACY, UNICODE, WESTERN, encoding_of, telling_part
 from pipeline.errors import InputError
 from pipeline.sources.formats import limits
 from pipeline.sources.source_file import SourceFile
 
 HEAD_BYTES, CHUNK_BYTES = 1 << 16, 1 << 22
+
+
+class LegacyEncodingError(InputError):
+    """A guess at an encoding that is too unsure to act on unseen."""
+
+    section: str
+    encoding: str
+    example: str
 
 
 def scratch_copy(file: SourceFile, scratch: Path, *saved_as: str) -> SourceFile:
@@ -43,14 +51,27 @@ def check_line_length(file: SourceFile) -> None:
 
 def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> SourceFile:
     advice = f"Set {section}.encoding to the file's own, or save all of it as UTF-8."
-    encoding = found = encoding_of(head_of(file), chunks_of(file))
-    if configured != "auto" and not configured.startswith(found.removesuffix("-sig")):
+    head = head_of(file)
+    sample = head if b"\0" in head else next((c for c in chunks_of(file) if not c.isascii()), b"")
+    encoding = encoding_of(sample, LEGACY)
+    if configured != "auto" and (encoding not in UNICODE if sample else "utf" not in configured):
         encoding = configured
-    # Read as Windows-1252, each accented id of UTF-8 with a few stray bytes would change.
-    if configured == "auto" and found in UNMARKED[1:] and _is_mostly_utf8(file):
+    # Read in a legacy encoding, each accented id of UTF-8 with a few stray bytes would change.
+    elif encoding not in UNICODE and not sample.isascii() and _is_mostly_utf8(file):
         raise InputError(f"{file.name}: it is mostly UTF-8, but not all.\n{advice}")
+    elif encoding not in (*UNICODE, WESTERN):
+        example = telling_part(sample).decode(encoding, "replace")[:40]
+        error = LegacyEncodingError(
+            f'{file.name}: it seems to be {encoding} ("{example}").\n{advice}'
+        )
+        error.section, error.encoding, error.example = section, encoding, example
+        raise error
     try:
-        file = file if encoding == found == "utf-8" else copied(file, scratch, encoding)
+        if encoding != "utf-8":
+            file = copied(file, scratch, encoding)
+        elif sample:
+            for chunk in chunks_of(file):
+                chunk.decode()
     except UnicodeError:
         raise InputError(f"{file.name}: it is not {encoding} text.\n{advice}") from None
     if b"\0" in head_of(file):

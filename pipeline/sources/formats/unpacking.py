@@ -1,21 +1,18 @@
-"""Unpack compressed files, zip archives and workbooks into a scratch folder."""
+"""Unpack compressed files and zip archives into a scratch folder."""
 
 import bz2
-import csv
 import gzip
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import datetime
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from pipeline.errors import InputError
 from pipeline.sources.discovery import NO_DATA
@@ -34,7 +31,6 @@ OPENERS: dict[str, Callable[[Path], Any]] = {
     "zstd": partial(pa.input_stream, compression="zstd"),
 }
 WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
-EXACT_FLOATS = 1e15  # a spreadsheet keeps 15 digits
 
 
 def unpacked(file: SourceFile, members: str | None, scratch: Path) -> Iterator[SourceFile]:
@@ -83,39 +79,3 @@ def _streams(file: SourceFile, kind: str, members: str | None) -> Iterator[tuple
                 "Unpack it, or choose its files with the key members."
             )
         yield from ((name, archive.open(name)) for name in chosen)
-
-
-def sheets_of(file: SourceFile, scratch: Path, chosen: list[str], section: str) -> list[SourceFile]:
-    """Convert the `chosen` sheets, or else every visible one, to CSV."""
-    try:
-        parts = zipfile.ZipFile(file.path).infolist() if zipfile.is_zipfile(file.path) else []
-        if sum(part.file_size for part in parts) > limits.DOCUMENT_BYTES:
-            raise limits.past_limit(file.name, "it unpacks to more than 1 GiB", "Save it as CSV.")
-        with file.path.open("rb") as stream:
-            workbook = CalamineWorkbook.from_filelike(stream)
-        if missing := [name for name in chosen if name not in workbook.sheet_names]:
-            found = ", ".join(workbook.sheet_names)
-            raise InputError(
-                f'{file.name}: no sheet "{missing[0]}" (found: {found}).\n'
-                f"Set {section}.sheet in the config."
-            )
-        visible = (s for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
-        names = chosen or [sheet.name for sheet in visible]
-        sheets = [replace(scratch_copy(file, scratch, "xlsx"), sheet=name) for name in names]
-        for copy in sheets:
-            sheet = workbook.get_sheet_by_name(copy.sheet)
-            limits.check_columns(file.name, sheet.width)
-            with copy.path.open("w", encoding="utf-8", newline="") as text:
-                rows = sheet.iter_rows() if sheet.height else ()
-                csv.writer(text).writerows(map(_cell, row) for row in rows)
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"{file.name}: not a whole xlsx workbook ({error}).") from None
-    return sheets
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float | int) and not isinstance(value, bool):
-        if abs(value) >= EXACT_FLOATS:
-            return f"{value:.5E}"  # as it is shown; an id in this form is rejected
-        return str(int(value)) if value == int(value) else str(value)
-    return value.isoformat(" ") if isinstance(value, datetime) else str(value)

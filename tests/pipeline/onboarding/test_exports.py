@@ -59,6 +59,11 @@ CASES = {
     "mixpanel": ("export.jsonl", (24, 5, 8), (12, 0, 0), "$mp_web_page_view is ignored"),
     "zip-source": ("orders.zip", (36, 6, 8), (0, 0, 0), "zip"),
     "zstd-source": ("events.csv.zst", (36, 6, 8), (0, 0, 0), "zstd"),
+    "buyer-column": ("sold-items.csv", (48, 6, 8), (0, 0, 0), "Buyer is a name"),
+    "customer-id-per-order": ("shop", (48, 6, 8), (0, 0, 0), "customer_unique_id repeats"),
+    "date-in-folders": ("orders", (24, 6, 8), (0, 0, 0), "2024-03-25 00:00 to 2024-04-07"),
+    "merged-cells": ("orders.xlsx", (48, 6, 8), (1, 0, 0), "48 clicks"),
+    "shift-jis": ("orders.csv", (48, 6, 8), (0, 0, 0), "read as cp932"),
     "square-refunds": ("items-2024.csv", (32, 6, 8), (4, 0, 0), "America/Los_Angeles"),
     "personalize-rating": ("interactions.csv", (36, 6, 8), (0, 0, 0), "18 clicks, 18 non-clicks"),
 }
@@ -71,6 +76,36 @@ def test_an_export_needs_no_flag(start, name):
     assert (counts(project), dropped(project)) == (kept, others)
     assert "{} events, {} users, {} items".format(*kept) in said
     assert words in said
+
+
+@pytest.mark.parametrize("file", ["order_lines.jsonl", "order_lines_flat.jsonl"])
+def test_a_changed_row_counts_once_as_its_last_record_has_it(start, file):
+    project, said = start("change-records", file)
+    assert counts(project) == (42, 6, 8)
+    assert "38 events" in start("change-records", file, *offered(said))[1]
+
+
+def test_coded_types_are_named_and_take_their_meanings(start):
+    _, said = start("coded-types", "behaviour.csv")
+    assert "behavior_type mean (1, 2, 3, 4)" in said
+    assert "no offset" in said
+    meanings = "--means 1=non_click --means 2=click --means 3=click --means 4=click"
+    assert "18 clicks, 42 non-clicks" in start("coded-types", f"behaviour.csv {meanings}")[1]
+
+
+def test_dates_that_a_spreadsheet_has_half_converted_are_refused(tmp_path, capsys):
+    assert init(tmp_path, {}, EXPORTS / "half-converted-dates/orders.xlsx") == 2
+    assert "swapped day and month" in capsys.readouterr().err
+
+
+def test_a_sheet_that_is_added_later_is_read_or_named(start, capsys):
+    project, _ = start("monthly-sheets", "orders.xlsx")
+    assert counts(project) == (48, 6, 8)
+    shutil.copy("orders-june.xlsx", "orders.xlsx")
+    assert counts(project) == (60, 6, 8)
+    start("monthly-sheets", "orders.xlsx --set 'events.sheet=[March, April, May]'")
+    assert nightrec(project, "ingest") == 0
+    assert "the sheet June has the columns too" in capsys.readouterr().err
 
 
 def test_a_delta_tables_deleted_user_stays_deleted(start):
@@ -103,8 +138,8 @@ def test_every_form_of_one_instant_and_none_in_1970(start):
     project, said = start("time-forms", "events.csv")
     assert (counts(project), dropped(project)) == ((18, 1, 18), (0, 0, 4))
     assert set(table(project, "events").event_time.astype(str)) == {"2024-03-13 16:00:00+00:00"}
-    assert project.config.gates.max_reject_share > 4 / 22
-    assert "gates.max_reject_share is raised" in said
+    assert "gates" not in project.config.model_fields_set
+    assert "18% of the rows are rejected, which stops a night" in said
 
 
 @pytest.mark.parametrize(
@@ -167,8 +202,8 @@ def test_items_that_left_the_catalogue_are_in_no_list(start, capsys):
 
 def test_nobody_is_told_to_buy_again_what_they_sent_back(start):
     project, said = start("returned-goods", "orders.csv --set publish.exclude_seen=false", *QUICK)
-    assert project.config.events.undo == "quantity < 0"
-    assert project.config.events.columns.quantity == "quantity"
+    assert project.config.events[0].undo == "quantity < 0"
+    assert project.config.events[0].columns.quantity == "quantity"
     assert "14 returns" in said
     assert nightrec(project, "run", "--date", "2024-03-28") == 0
     senders = set(table(project, "events").query("event_type == '(undo)'").user_id)

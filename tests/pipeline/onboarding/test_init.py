@@ -131,7 +131,7 @@ def test_a_known_layout_needs_no_edit(tmp_path, name):
     files, columns, features = LAYOUTS[name]
     assert init(tmp_path, files, tmp_path) == 0
     project = Project(load_config(tmp_path / "nightrec.yaml"))
-    assert project.config.events.columns.model_dump(exclude_none=True) == columns
+    assert project.config.events[0].columns.model_dump(exclude_none=True) == columns
     assert (project.config.clicks.scale, project.config.clicks.threshold) == ((1, 5), 3.5)
     assert nightrec(project, "ingest") == 0
     assert rows(project, "events", "user_id", "item_id", "rating") == sorted(
@@ -144,7 +144,7 @@ def test_a_known_layout_needs_no_edit(tmp_path, name):
 def test_amazons_newer_ratings_start_with_the_item(tmp_path):
     text = lines(",", [(f"B00000000{i % 10}", f"A{u}XYZ12345678", r, t) for u, i, r, t in RATINGS])
     assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 0
-    columns = load_config(tmp_path / "nightrec.yaml").events.columns
+    columns = load_config(tmp_path / "nightrec.yaml").events[0].columns
     assert (columns.user, columns.item) == (1, 0)
 
 
@@ -158,7 +158,7 @@ def test_types_are_guessed_doubts_are_named_and_flags_win(tmp_path, capsys):
     assert config.clicks.types == dict(
         zip(map(str.lower, kinds), ("non_click", "click", "ignored", "ignored"), strict=True)
     )
-    assert (config.events.date_order, config.events.columns.time) == ("day_first", "When")
+    assert (config.events[0].date_order, config.events[0].columns.time) == ("day_first", "When")
     for words in ("separator ';'", "so they are ignored: yes: #1", "taken for UTC", "Qty > 0"):
         assert words in said
 
@@ -189,12 +189,12 @@ def test_types_are_guessed_doubts_are_named_and_flags_win(tmp_path, capsys):
         ("who,item,time\nann,a,2024-03-09\n", "Name it with --user"),
         ("user,item,time\nann,a,01/02/2024\n", "--date-order"),
         ("user,item,time,rating\nann,a,2024-03-09,4000\n", "--threshold"),
-        ("user,item,time\nann,a,45370.5\n", "day numbers"),
+        ("user,item,day\nann,a,12\nann,b,13\n", "number is no date"),
         ("1 2\n1 3\n", "Name it with --time"),
         ("user,item,time\n", "no rows"),
         ("user,item,time,event\nann,a,2024-03-09,refund\n", "would be a click"),
         ("user,item,time\nann,a,2199-03-09\n", "would be a click"),
-        ("user,item,time\nann,a,0\nann,b,0\n", "all its times are 0"),
+        ("user,item,time\nann,a,0\nann,b,0\n", "time of zero"),
         ("user,item,time\nann,a,2024-03-09\n" + "ann,a,soon\n" * 3, "75% of the rows are rejected"),
     ],
 )
@@ -268,7 +268,7 @@ def test_a_shop_gets_its_lists_and_hears_of_postage_tills_and_two_spellings(tmp_
     text = lines(",", [("order_id", "customer", "sku", "date"), *orders])
     assert init(tmp_path, {"a.csv": text}, tmp_path / "a.csv") == 0
     said, config = capsys.readouterr().out, load_config(tmp_path / "nightrec.yaml")
-    assert (config.events.columns.basket, config.publish.exclude_seen) == ("order_id", False)
+    assert (config.events[0].columns.basket, config.publish.exclude_seen) == ("order_id", False)
     assert {name: each.items for name, each in config.lists.items()} == {
         "buy_again": "seen",
         "new_to_you": "new",
@@ -306,6 +306,10 @@ def test_orders_are_joined_by_their_own_id_and_a_layouts_filter_stays(tmp_path, 
         ),
         ("user,sku,order_date,seen_at", "{u},{i},{d},2024-04-01 10:{n:02}", "to 2024-03-12 00:00"),
         ("user,item_id,sku,date", "{u},{n},{i},{d}", "12 events, 3 users, 4 items"),
+        ("user,sku,date", "{u},{i},4536{i}.385", "from 2024-03-10 09:14"),
+        ("no,user,sku,date", "{head},{i},{day}", "12 events, 1 users"),
+        ("user,sku,date,qty,price", "1{i}.0,{i},{d},2,3", "the user 11.0 is read as 11"),
+        ("order_id,user,sku,status,date", "{o},ann,a,s{n},{d}", "6 events, 1 users"),
         ("user,skus,date", "{u},{i}|x,{d}", "24 events, 3 users, 5 items"),
         ("order_id,user,sku,date", "{o},{first},{i},{d}", "12 events, 1 users"),
         ("user,sku,date,event", "{u},{i},{d},{kind}", "--undo \"lower(event) IN ('return')\""),
@@ -320,6 +324,7 @@ def test_columns_are_judged_by_their_values(tmp_path, capsys, header, row, said)
     values = (
         {"n": n, "u": f"u{n % 3}", "i": n % 4 + 1, "d": f"2024-03-{n + 1:02}", "o": n // 2}
         | {"first": "" if n % 2 else "ann", "kind": "buy" if n else "return"}
+        | {"head": "," if n % 2 else f"{n},ann", "day": "" if n % 2 else "2024-03-09"}
         for n in range(12)
     )
     text = "\n".join([header, *(row.format(**each) for each in values)])
@@ -335,11 +340,63 @@ def test_dated_orders_in_an_archive_are_joined_and_their_status_is_seen(tmp_path
     (tmp_path / "a.zip").write_bytes(zipped(members))
     assert init(tmp_path, {}, tmp_path / "a.zip") == 0
     assert "orders.status is void in 1 rows" in capsys.readouterr().out
-    assert load_config(tmp_path / "nightrec.yaml").events.orders.members == "orders_*.csv"
+    assert load_config(tmp_path / "nightrec.yaml").events[0].orders.members == "orders_*.csv"
 
 
-def test_rare_postage_is_not_said_to_be_in_no_basket(tmp_path, capsys):
-    orders = [(n, f"c{n % 40}", f"p{n % 8}", f"2024-03-{1 + n // 20:02}") for n in range(300)]
-    log = [("order_id", "customer", "sku", "date"), *orders, (0, "c0", "POST", "2024-03-01")]
-    assert init(tmp_path, {"a.csv": lines(",", log)}, tmp_path / "a.csv") == 0
-    assert "POST is in under 1% of the baskets" in capsys.readouterr().out
+def test_postage_is_blocked_and_what_may_be_a_product_is_only_named(tmp_path, capsys):
+    orders = [
+        (n, f"c{n % 40}", f"p{n % 8}", "Toffee", f"2024-03-{1 + n // 20:02}", -(n == 9) or 1)
+        for n in range(300)
+    ]
+    orders += [
+        (0, "c0", *each, "2024-03-01", 1) for each in (("P1", "POSTAGE"), ("G", "Gift wrap"))
+    ]
+    log = [("order_id", "customer", "sku", "Description", "date", "Quantity"), *orders]
+    file = tmp_path / "a.csv"
+    assert init(tmp_path, {"a.csv": lines(",", log)}, file, "--items", file) == 0
+    assert "G is in under 1% of the baskets" in capsys.readouterr().out
+    config = load_config(tmp_path / "nightrec.yaml")
+    assert (config.publish.blocklist, config.items) == (["P1"], None)
+    assert config.events[0].columns.title == "Description"
+
+
+def test_a_folder_of_orders_a_tracker_and_other_tables_needs_no_flag(tmp_path, capsys):
+    header = "InvoiceNo,StockCode,Quantity,InvoiceDate,UnitPrice,CustomerID\n"
+    views = [
+        {"cookie_id": f"k{n}", "event": "view", "sku": "b", "at": "2024-03-02T10:00:00Z"}
+        for n in range(4)
+    ]
+    login = {"cookie_id": "k1", "user_id": 7, "event": "login", "at": "2024-03-02T11:00:00Z"}
+    files = {
+        "shop/2024-03-01.csv": header + "1,a,2,2024-03-01 10:00,2.5,7.0\n",
+        "shop/2024-03-02.csv": header + "2,b,1,2024-03-02 10:00,4,8.0\n",
+        "shop/products.csv": "sku,title\na,Mug\nb,Pot\n",
+        "shop/payments.csv": "InvoiceNo,card\n1,visa\n",
+        "shop/tracker/1.jsonl": as_json(views),
+        "shop/tracker/2.jsonl": as_json([login]),
+    }
+    (tmp_path / "shop/tracker").mkdir(parents=True)
+    assert init(tmp_path, files, tmp_path / "shop", "--set", "events[tracker].ended=true") == 0
+    assert "payments.csv" in capsys.readouterr().out.partition("Please check")[2]
+    project = Project(load_config(tmp_path / "nightrec.yaml"))
+    orders, tracker = project.config.events
+    assert (orders.path, orders.type, orders.value) == (
+        "shop/[0-9]*.csv",
+        "purchase",
+        "Quantity * UnitPrice",
+    )
+    assert (orders.format, orders.encoding, orders.separator, orders.time_format) == (
+        "csv",
+        "utf-8",
+        ",",
+        "iso",
+    )
+    assert (tracker.path, tracker.columns.user, tracker.columns.visitor) == (
+        "shop/tracker",
+        "user_id",
+        "cookie_id",
+    )
+    assert (project.config.items.path, tracker.ended) == ("shop/products.csv", True)
+    assert nightrec(project, "run", "--mode", "data") == 0
+    histories = table(project, "sequences").set_index("user_id").item_ids.map(list).to_dict()
+    assert histories == {"7": ["a", "b"], "8": ["b"], "k0": ["b"], "k2": ["b"], "k3": ["b"]}

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from pipeline.sources.clicks import clicks_view
-from pipeline.sources.incremental import update_view
+from pipeline.histories.clicks import clicks_view
+from pipeline.histories.incremental import update_view
 from pipeline.tables.declarations import EVENTS
 from tests.pipeline.sources.logs import day
 from tests.projects import make_project, nightrec

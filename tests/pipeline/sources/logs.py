@@ -4,7 +4,7 @@ from collections import Counter
 
 import pyarrow as pa
 
-from pipeline.sources.entries import Stamp, read_entries
+from pipeline.ingestion.entries import Stamp, read_entries
 from pipeline.tables.declarations import SOURCE_FILES, TABLES
 from tests.projects import HEADER, make_project, nightrec, rows
 

@@ -2,8 +2,8 @@ from datetime import date
 
 import pytest
 
-from pipeline.sources.compaction import compact_loads
-from pipeline.sources.days import Days
+from pipeline.histories.days import Days
+from pipeline.maintenance.compaction import compact_loads
 from pipeline.tables import batches
 from pipeline.tables.declarations import EVENTS, TABLES
 from tests.pipeline.sources.logs import by_file, day, ingest, versions

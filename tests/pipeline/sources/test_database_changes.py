@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
+from pipeline.ingestion.forgotten import FORGOTTEN
 from pipeline.sources.dialects import dialect_of
-from pipeline.sources.forgotten import FORGOTTEN
 from tests import servers
 from tests.projects import command_line, make_project, nightrec, rows
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pytest
 
 from pipeline.errors import InputError
-from pipeline.sources.parsed import SCRATCH_OPTIONS
+from pipeline.ingestion.parsed import SCRATCH_OPTIONS
 from pipeline.steps.ingest import Ingest
 from pipeline.tables import batches
 from pipeline.tables.declarations import EVENTS, ROW_STATUSES, TABLES

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.sources.meaning import stored_meaning
+from pipeline.ingestion.meaning import stored_meaning
 from tests.pipeline.sources.logs import ingest
 from tests.projects import ONE_NETWORK, make_shop, nightrec, record
 
@@ -23,7 +23,7 @@ def test_settings_and_forget_change_the_meaning_and_a_move_does_not(log):
 def test_a_narrowed_filter_trains_cold_once(tmp_path):
     starts, project = [], make_shop(tmp_path, models=ONE_NETWORK)
     assert nightrec(project, "run", "--date", "2025-03-29") == 0
-    events = project.config.events.model_dump(exclude_defaults=True)
+    events = project.config.events[0].model_dump(exclude_defaults=True)
     events["where"] = f"{events['columns']['user']} not like '%11'"
     project = make_shop(tmp_path, models=ONE_NETWORK, events=events, promotion={"min_users": 10**6})
     for night in ("2025-03-30", "2025-03-31"):

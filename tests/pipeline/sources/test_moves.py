@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from pipeline.ingestion.forgotten import FORGOTTEN
 from pipeline.maintenance.forget import forget
-from pipeline.sources.forgotten import FORGOTTEN
 from tests.pipeline.sources.logs import (
     as_released,
     by_file,
@@ -26,19 +26,19 @@ def test_a_copied_project_reads_no_file_again(log):
     assert versions(log)["events"] == before["events"]
 
 
-def test_a_moved_folder_of_a_released_home_is_corrected_at_once_and_later(log):
+def test_the_events_of_a_moved_folder_pass_to_their_new_files_and_take_corrections(log):
     as_released(log)
     log.config.resolve("events").rename(log.config.resolve("exports"))
-    other_users = {"exports/2.csv": HEADER + text(2, 28).replace("u2", "v2")}
-    assert ingest(log, day(1, 29, folder="exports") | other_users, events={"path": "exports"}) == 0
+    rated_anew = {"exports/2.csv": HEADER + text(2).replace(",5\n", ",4\n")}
+    assert ingest(log, rated_anew, events={"path": "exports"}) == 0
     assert ingest(log, day(1, 27, folder="exports"), events={"path": "exports"}) == 0
     names = [f"exports/{n}.csv" for n in range(1, 6)]
-    assert by_file(log) == dict(zip(names, [27, 28, 30, 30, 30], strict=True))
+    assert by_file(log) == dict(zip(names, [27, 30, 30, 30, 30], strict=True))
     assert rows(log, "source_files", "source_file") == [(name,) for name in names]
     assert rows(log, "rejects", "source_file") == [(name,) for name in names[3:]]
 
 
-def test_renamed_files_are_the_same_but_the_next_export_of_a_window_is_not(log, capsys):
+def test_a_file_that_has_gone_keeps_just_the_events_that_no_other_has(log, capsys):
     folder = log.config.resolve("events")
     (folder / "1.csv").rename(folder / "first.csv")
     (folder / "2.csv").unlink()
@@ -47,25 +47,16 @@ def test_renamed_files_are_the_same_but_the_next_export_of_a_window_is_not(log, 
     files = {"events/second.csv": HEADER + text(2, 25), "events/window.csv": HEADER + window}
     assert ingest(log, files) == 0
     held = {name.removeprefix("events/"): count for name, count in by_file(log).items()}
-    assert held == {"first.csv": 30, "second.csv": 25, "window.csv": 5} | dict.fromkeys(
-        ("3.csv", "4.csv", "5.csv"), 30
-    )
-    said = capsys.readouterr().err
-    assert said.count("mostly repeats") == 1
-    assert "window.csv mostly repeats stored events, above all those of events/3.csv" in said
+    whole = dict.fromkeys(("first.csv", "window.csv", "4.csv", "5.csv"), 30)
+    assert held == whole | {"second.csv": 25, "2.csv": 5, "3.csv": 5}
+    assert "5 events that the source no longer has stay, as events/2.csv" in capsys.readouterr().err
 
 
 def test_a_file_that_was_loaded_under_both_names_takes_a_correction(log):
     assert ingest(log, {"events/again.csv": HEADER + text(1)}) == 0
-    as_released(log)
     log.config.resolve("events/1.csv").unlink()
     assert ingest(log, {"events/again.csv": HEADER + text(1, 10)}) == 0
     assert (by_file(log)["events/1.csv"], by_file(log)["events/again.csv"]) == (0, 10)
-
-
-def test_events_that_come_again_with_other_values_are_reported(log, capsys):
-    assert ingest(log, {"events/again.csv": HEADER + text(1).replace(",5\n", ",4\n")}) == 0
-    assert "`nightrec forget events/1.csv`" in capsys.readouterr().err
 
 
 def test_a_forgotten_file_stays_out_until_it_changes_and_its_copies_take_over(log, capsys):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.sources.days import Days
+from pipeline.histories.days import Days
 from tests.projects import make_project, nightrec, table
 
 pytestmark = pytest.mark.slow

@@ -14,7 +14,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from pipeline.sources.formats import limits
-from pipeline.sources.parsing import parse_time
+from pipeline.sources.times import parse_time
 from tests.projects import (
     COLUMNS,
     HEADER,
@@ -159,6 +159,9 @@ def test_times(tmp_path):
         "202403091100": 1709978400,
         "20240309": 1709938800,
         " 2024-03-09 ": 1709938800,
+        "45360.4583333": 1709978400,
+        "45360,4583333": 1709978400,
+        "45360": 1709938800,
         "2024-02-30": None,
         "09/03/2024": None,
         "12:30": None,
@@ -194,7 +197,11 @@ def test_times(tmp_path):
         (CLEAN, {"where": "Quantity > 0"}, 'events.where "Quantity > 0"'),
         (CLEAN, {"where": "rating >"}, 'events.where "rating >"'),
         (CLEAN + 'ann,"a,2024-03-09,1\nbob,b,2024-03-09,1\n', {}, "line 4: a quote"),
-        (HEADER + "ann,a,45370.41,5\n", {}, "day numbers"),
+        (HEADER + "ann,a,202411,5\n", {}, "A day's or week's number is no date"),
+        (CLEAN.replace("zoë", "чайник").encode("cp1251"), {}, "it seems to be cp1251"),
+        (CLEAN.replace(",", ";"), {"separator": ","}, "not separated by ','"),
+        (HEADER + "a,a,01/02/2024,5\na,a,01/13/2024,5\n", {"date_order": "day_first"}, "not day_f"),
+        (HEADER + "ann,a,1709978400,5\n", {"time_format": "iso"}, "events.time_format"),
         (HEADER, {}, "No event before today"),
         (HEADER + "a,a,13/01/2024,5\na,a,01/13/2024,5\n", {}, 'both "13/01/2024" and "01/13/2024"'),
         (CLEAN.encode() * 2 + b"\xe9,a,2024-03-09,1\n", {}, "mostly UTF-8"),
@@ -274,6 +281,19 @@ def test_nested_fields_hive_folders_and_rows_that_cannot_be_used(tmp_path):
         ("malformed row", "# ExportResult"),
         ("malformed row", lines[4]),
     ]
+
+
+def test_a_time_in_parts_and_lines_that_belong_to_the_order_above(tmp_path):
+    text = (
+        "no,user,y,m,d,h,item\n1,ann,2024,3,9,7,a\n,,,,,,b\n2,,2024,3,9,8,c\n,,,,,,d\n,,,,,,Total\n"
+    )
+    columns = {"user": "user", "item": "item", "time": list("ymdh")}
+    settings = {"columns": columns, "fill_down": ["no", "user", *"ymdh"]}
+    project = make_project(tmp_path, {"events/1": text}, events=settings)
+    assert nightrec(project, "ingest") == 0
+    at = datetime(2024, 3, 9, 7, tzinfo=UTC)
+    found = rows(project, "events", "user_id", "item_id", "event_time")
+    assert found == [("ann", "a", at), ("ann", "b", at)]
 
 
 def test_a_file_that_cannot_tell_day_from_month_follows_those_that_can(tmp_path):

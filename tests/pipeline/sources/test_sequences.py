@@ -5,10 +5,10 @@ import pyarrow as pa
 import pytest
 from pyspark.sql import functions as F
 
+from pipeline.histories.returns import with_returns_settled
+from pipeline.histories.sequences import to_sequences
 from pipeline.night import run_night
 from pipeline.scoring.training_data import load_split
-from pipeline.sources.sequences import to_sequences
-from pipeline.sources.undoing import with_returns_settled
 from pipeline.tables import batches
 from pipeline.tables.declarations import CLICKS, SEQUENCES
 from tests.models.examples import spelled

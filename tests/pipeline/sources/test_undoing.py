@@ -7,9 +7,9 @@ import pytest
 
 from models.data.local_time import end_of_day
 from models.evaluation.splits import between_times, leave_one_out
+from pipeline.histories.returns import with_returns_settled
+from pipeline.histories.sequences import to_sequences
 from pipeline.scoring.arrow import to_dataset
-from pipeline.sources.sequences import to_sequences
-from pipeline.sources.undoing import with_returns_settled
 from pipeline.tables.declarations import CLICKS
 from tests.models.examples import spelled
 from tests.projects import make_project, nightrec, table

@@ -1,0 +1,1 @@
+"""From stored events to each user's history: clicks, daily counts, logins and returns."""

@@ -1,0 +1,1 @@
+"""Bring the stored events, items and users in line with the rows that the sources give."""
