@@ -1,4 +1,4 @@
-"""`nightrec ingest` of one more day of a large source, against a source of that day alone.
+"""`nightrec ingest` of a large source, and of one more day, against a source of that day alone.
 
 The rows are `FOLDER EVENTS SOURCE...`. A source is `delta`, `ids` (daily files with an id column),
 or the URL of an empty database, such as postgresql://me:secret@127.0.0.1:5432/scratch.

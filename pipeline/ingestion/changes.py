@@ -78,7 +78,7 @@ def _scan(stored: Stored, source: Events, scratch: Path, limit: int | None) -> S
 
     def read(names: list[str]) -> DataFrame:
         chosen = [by_name[name] for name in names if name in by_name]
-        log.info("ingest: reading %d of %d files of %s", len(chosen), len(files), source.name)
+        log.info("ingest: %s: reading %d of %d event files", source.name, len(chosen), len(files))
         text = read_source(project, chosen, source, source.section, scratch)
         return text.limit(limit) if limit else text
 
