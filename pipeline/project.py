@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.config import Config
-from pipeline.config.own_models import import_also_from, own_models
+from pipeline.config.own_models import prepare_own_models
 from pipeline.config.sections import is_url
 from pipeline.errors import DamageError, InputError
 from pipeline.runtime.locks import FileLocks, Locks
@@ -28,8 +28,7 @@ class Project:
     def __init__(self, config: Config, home: Path | None = None) -> None:
         """With `home`, a trial that leaves the config's own untouched."""
         self.config = config
-        if own_models(config):
-            import_also_from(config.file.parent)
+        prepare_own_models(config)
         place = home or (Url.parse(config.home) if is_url(config.home) else config.home_path)
         self.storage = Storage(place)
         self.locks: Locks = FileLocks((home or config.home_path) / "locks")

@@ -15,11 +15,12 @@ from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.errors import ModelError
 from models.own.config import OwnConfig
+from models.resizing import Resizing
 
 PREFIX = "own_"  # before the name of each of its arrays, among the stored tensors
 
 
-class OwnModel(CountingModel):
+class OwnModel(CountingModel, Resizing):
     """What the class has learned is its attributes that are NumPy arrays. Only those are stored."""
 
     config: OwnConfig
@@ -41,6 +42,9 @@ class OwnModel(CountingModel):
 
     def grown(self, users: Entities, items: Entities) -> Self:
         return type(self)(self.config, users, items)  # each stage is fitted anew
+
+    def settings(self) -> dict[str, Any]:
+        return self.config.model_dump(mode="json", exclude=self.config.private_keys)
 
     def scorer(self) -> Scorer:
         def score(histories: Histories, items: Tensor | None) -> Tensor:
@@ -64,17 +68,12 @@ class OwnModel(CountingModel):
 
     def _new(self) -> Any:
         try:
-            return resolve_name(self.config.class_)(**self.config.arguments)
+            return resolve_name(self.config.class_)(**self.config.arguments())
         except (ImportError, AttributeError, TypeError) as error:
             raise ModelError(
                 f"{self.config.class_} cannot be made: {error}.\nPut its module beside the config "
                 "or install it, and give it only the keys that its constructor takes."
             ) from error
-
-    def _load_from_state_dict(self, *given: Any, **named: Any) -> None:
-        for name, tensor in given[0].items():
-            self.register_buffer(name, torch.empty_like(tensor))
-        super()._load_from_state_dict(*given, **named)
 
 
 def _anonymous(histories: Histories) -> Histories:

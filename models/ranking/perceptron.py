@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.ranking.stored import Resizing
+from models.resizing import Resizing
 
 WIDTHS = (64, 32, 1)
 MAX_STANDARD_SCORE = 6

@@ -1,26 +1,16 @@
-"""Learned parts whose shapes follow the data, as modules that a model's file can hold."""
+"""A linear score, as a module that a model's file can hold."""
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-
-class Resizing(nn.Module):
-    """Its buffers take whatever shape the loaded ones have."""
-
-    def _load_from_state_dict(self, *given: Any, **named: Any) -> None:
-        stored, prefix = given[:2]
-        for name in list(self._buffers):
-            if prefix + name in stored:
-                setattr(self, name, torch.empty_like(stored[prefix + name]))
-        super()._load_from_state_dict(*given, **named)
+from models.resizing import Resizing
 
 
 class Weights(Resizing):
-    """A linear score, whose weights are stored with their names."""
+    """The weights are stored with their names."""
 
     text: Tensor  # the names, as JSON
     vector: Tensor

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from models.compiled import compiled
-from models.ranking.stored import Resizing
+from models.resizing import Resizing
 
 
 class Trees(Resizing):

@@ -2,7 +2,6 @@
 
 import os
 from base64 import b64decode
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,6 +12,7 @@ from pydantic_core import ErrorDetails
 from models.own.config import OwnConfig
 from pipeline.config.encodings import decoded
 from pipeline.config.schema import Config
+from pipeline.config.sections import key_hint
 from pipeline.errors import InputError
 
 CONFIG_VARIABLE = "NIGHTREC_CONFIG"
@@ -99,18 +99,11 @@ def _explain(error: ErrorDetails) -> str:
         keys.append(str(part))
         known = list(section.model_fields)
         field = section.model_fields.get(str(part))
-        section = (
-            _section_in(field.annotation)
-            if field
-            else OwnConfig
-            if keys[:-1] == ["models"]
-            else None
-        )
+        is_own_model = not field and keys[:-1] == ["models"]
+        section = OwnConfig if is_own_model else _section_in(field and field.annotation)
     key = ".".join(keys)
     if error["type"] == "extra_forbidden":
-        close = get_close_matches(keys[-1].lower(), known, n=1)
-        hint = f'Did you mean "{close[0]}"?' if close else f"Known keys: {', '.join(known)}."
-        return f'unknown key "{key}". {hint}'
+        return f'unknown key "{key}". {key_hint(keys[-1], known)}'
     if error["type"] == "missing":
         return f"{key} is required."
     if error["type"] == "model_type":

@@ -1,21 +1,17 @@
 """Every config key, with its type, default and meaning. `make docs` copies them to the manual."""
 
 import os
-import re
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
     AfterValidator,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
     PrivateAttr,
-    create_model,
     field_validator,
     model_validator,
 )
@@ -23,17 +19,16 @@ from pydantic import (
 from models.config import ModelConfig, Probability, TrainingConfig
 from models.own.config import OwnConfig
 from models.ranking.config import supports_discovery
-from models.registry import BLEND, FALLBACK, MODELS
+from models.registry import BLEND, FALLBACK
 from pipeline.config.gates import Gates
 from pipeline.config.lists import Experiment, ListName, NamedList
+from pipeline.config.model_section import Models
 from pipeline.config.pods import written_secrets
 from pipeline.config.sections import Id, Section, is_url, without_login
 from pipeline.config.services import Airflow, Alerts, MLflow, ServingStore, Spark
 from pipeline.config.sources import Edges, Events, Items, Users
 
 DEFAULT_MODELS = ("ssept", "purs")
-# Labels that stand beside the models' names, in a backtest, a comparison or the blend's weights.
-RESERVED_NAMES = ("own", "champion", "challenger", "ranker", "trends")
 SOURCES = ("events", "items", "users", "item_edges", "user_edges")
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", coerce_numbers_to_str=True)]
@@ -136,34 +131,6 @@ class Retention(Section):
 class Status(Section):
     max_age_days: NonNegativeInt | None = None
     """`status` exits 3 when `live` is older."""
-
-
-class _OwnModels(Section):
-    """Any name but nightrec's own is of a model with a `class`."""
-
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, OwnConfig] = Field(init=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _names_are_usable(cls, given: Any) -> Any:
-        for name in given.keys() - MODELS.keys() if isinstance(given, dict) else ():
-            if not (isinstance(given[name], dict) and "class" in given[name]):
-                close = get_close_matches(str(name).lower(), MODELS, n=1)
-                hint = f'Did you mean "{close[0]}"?' if close else f"Known: {', '.join(MODELS)}."
-                raise ValueError(
-                    f'unknown key "models.{name}". {hint} A model of your own needs a class'
-                )
-            if not re.fullmatch("[a-z][a-z0-9_]*", str(name)) or name in RESERVED_NAMES:
-                raise ValueError(
-                    f'"{name}" cannot name a model; use small letters, digits and underscores, '
-                    f"and none of {', '.join(RESERVED_NAMES)}"
-                )
-        return given
-
-
-_model_fields: dict[str, Any] = {name: (entry.config, None) for name, entry in MODELS.items()}
-Models = create_model("Models", __base__=_OwnModels, **_model_fields)
 
 
 def _known_home(home: str) -> str:
@@ -317,6 +284,10 @@ class Config(Section):
         return {name: given[name] for name in sorted(given, key=lambda name: name == BLEND)}
 
     @property
+    def own_models(self) -> dict[str, OwnConfig]:
+        return {n: each for n, each in self.model_settings.items() if isinstance(each, OwnConfig)}
+
+    @property
     def served_models(self) -> list[str]:
         """The model whose lists go live, and that of an experiment's control arm."""
         return [self.publish.serve, *([self.experiment.control] if self.experiment else [])]
@@ -350,6 +321,7 @@ class Config(Section):
         """The keys that the user has set, without those that could hold a secret."""
         private: Any = dict.fromkeys(("mlflow", "airflow", "alerts", "serving", "locks"), True)
         private["spark"] = {"conf"}
+        private["models"] = {name: each.private_keys for name, each in self.own_models.items()}
         for name in SOURCES:
             if getattr(getattr(self, name), "database", None):
                 private[name] = {"path", "database"}

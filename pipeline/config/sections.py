@@ -1,6 +1,8 @@
 """What every section of the config shares."""
 
 import re
+from collections.abc import Collection
+from difflib import get_close_matches
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -29,6 +31,11 @@ def _as_id(given: Any) -> str:
 
 
 Id = Annotated[str, BeforeValidator(_as_id)]
+
+
+def key_hint(unknown: str, known: Collection[str]) -> str:
+    close = get_close_matches(unknown.lower(), known, n=1)
+    return f'Did you mean "{close[0]}"?' if close else f"Known keys: {', '.join(known)}."
 
 
 class Section(BaseModel):

@@ -19,6 +19,7 @@ from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.utils.file_utils import local_file_uri_to_path
 
+from pipeline.config.own_models import code_folder, import_also_from
 from pipeline.config.secrets import without_secrets
 from pipeline.config.sections import is_url
 from pipeline.errors import DamageError, InputError, NightrecError
@@ -200,6 +201,7 @@ class Registry:
             damaged = bundle / MANIFEST
         if damaged:
             raise DamageError(damaged, REBUILD_WEIGHTS.format(date=found.tags["date"]))
+        import_also_from(code_folder(self.config, manifest["trained"]))
         return bundle
 
     def is_intact(self, model: str, version: str) -> bool:

@@ -58,8 +58,7 @@ def _recommender(shipped: Shipped) -> Recommender:
     root, policies = Path(SparkFiles.getRootDirectory()), shipped.policies
     gpu = (task := TaskContext.get()) and task.resources().get("gpu")  # one that Spark has allotted
     device = scoring_device(f"cuda:{gpu.addresses[0]}" if gpu else "cpu")
-    if shipped.own_models:
-        import_also_from(shipped.own_models)
+    import_also_from(shipped.own_models)
     models = {
         name: load_model(
             root / at, device, read_hashed_users(root / at, root / shipped.prepared / name)

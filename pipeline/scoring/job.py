@@ -13,7 +13,7 @@ from models.data.files import ids_of
 from models.device import prepare_process
 from models.ranking.search import MIN_ITEMS, MIN_USERS, RECALL_USERS
 from models.registry import FALLBACK
-from pipeline.config.own_models import own_models
+from pipeline.config.own_models import code_folder
 from pipeline.runs.context import Night
 from pipeline.runtime.places import fetched, upload
 from pipeline.runtime.spark import is_local, ship_code, shipping_folder, spark_schema
@@ -82,7 +82,7 @@ def _ship(night: Night, folders: dict[str, Path], policies: Policies) -> Shipped
         spark.sparkContext.addArchive(archive.as_uri())
         prepared = Path(archive.name)
         folders = {name: prepared / name for name in folders}
-    own = night.config.file.parent if own_models(night.config) else None
+    own = code_folder(night.config, folders)
     return Shipped(job_id, folders, prepared, policies, night.config.zone, own)
 
 
