@@ -99,6 +99,15 @@ def end_failed_night(night: Night, failed: list[str], failure: failures.Failure)
         announce(night.project, failure, night)
 
 
+def run_left_out(night: Night, failed: list[str]) -> None:
+    """Run the tasks that a scheduler has left out after failures that the night may go on from."""
+    tasks = plan(night.config, night.mode)
+    failures_at = [number for number, task in enumerate(tasks) if task.id in failed]
+    if failures_at and tasks[failures_at[0]].node.on_failure == OnFailure.CONTINUE:
+        later = [task for task in tasks[failures_at[0] :] if task.id not in failed]
+        _log_later(_run_tasks(night, later))
+
+
 def announce(project: Project, failure: failures.Failure, night: Night | None) -> bool:
     """Send a failure's alert, and put it in the night's report. Returns whether it was sent."""
     backfill = bool(night and night.is_backfill)

@@ -15,7 +15,7 @@ from pipeline.cli.options import (
     open_project,
 )
 from pipeline.errors import InputError, NightrecError
-from pipeline.night import announce, end_failed_night
+from pipeline.night import announce, end_failed_night, run_left_out
 from pipeline.releases.ledger import live_date
 from pipeline.runs import alerts, failures
 from pipeline.runs.context import Night
@@ -105,7 +105,8 @@ def recover(given: date | None, status: str) -> None:
     # A pod that never started has left no record.
     failure = failures.recorded(project, day, failed[0] if failed else "pipeline")
     if day:
-        end_failed_night(Night(project, day), failed, failure)
+        run_left_out(night := Night(project, day), failed)
+        end_failed_night(night, failed, failure)
     else:
         announce(project, failure, None)
 

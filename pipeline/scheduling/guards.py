@@ -7,6 +7,7 @@ from airflow.sdk import BaseSensorOperator, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from pipeline.config import Config
+from pipeline.runs.context import CHAMPION
 from pipeline.scheduling import DATE_TASK
 from pipeline.scheduling.operators import Command, Step, is_backfill, night_of, task_states
 from pipeline.steps.graph import champion_stands_in
@@ -52,6 +53,21 @@ class ChampionStep(Step):
     def execute(self, context: Context) -> None:
         if is_backfill(context) or not champion_stands_in(self.config, failed_tasks(context)):
             raise AirflowSkipException("This is no live night with good data.")
+        super().execute(context)
+
+
+class IfPublished(Step):
+    """Runs once the night has lists, the champion's too, whatever else has failed."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(trigger_rule="all_done", **kwargs)
+
+    def execute(self, context: Context) -> None:
+        states = task_states(context)
+        if states.get(CHAMPION_TASK) == "success":
+            self.command_line = [*self.command_line, f"--mode={CHAMPION}"]
+        elif states.get("publish") != "success":
+            raise AirflowSkipException("This run has made no lists.")
         super().execute(context)
 
 

@@ -11,7 +11,7 @@ from pipeline.config import Config
 from pipeline.runs.context import DATA, FULL
 from pipeline.runs.step import UndatedStep
 from pipeline.scheduling import DATE_TASK
-from pipeline.scheduling.guards import CHAMPION_TASK, ChampionStep, IfLive
+from pipeline.scheduling.guards import CHAMPION_TASK, ChampionStep, IfLive, IfPublished
 from pipeline.scheduling.operators import Command, OnSpark, SettleDate, Step
 from pipeline.steps.graph import OnFailure, Task, plan
 
@@ -67,11 +67,8 @@ def night_tasks(config: Config, mode: str = FULL) -> dict[str, BaseOperator]:
         champion = operators[CHAMPION_TASK] = placed(
             ChampionStep, config, spark=True, task_id=CHAMPION_TASK
         )
-        (
-            operators[training[-1]]
-            >> champion
-            >> [operators[t.id] for t in tasks if t.step.exports_live]
-        )
+        followers = [operators[t.id] for t in tasks if "publish" in t.node.after]
+        operators[training[-1]] >> champion >> followers
     return operators
 
 
@@ -85,8 +82,10 @@ def _operator(config: Config, task: Task) -> BaseOperator:
     options: dict[str, Any] = {"task_id": task.id, "command": step.command}
     if step.exports_live:
         return placed(IfLive, config, **options)
+    wants = step.wants_spark(config), step.wants_gpu(config)
+    if "publish" in task.node.after:
+        return placed(IfPublished, config, *wants, **options)
     if any(set(task.node.modes) - set(need.node.modes) for need in task.needs + task.after):
         options["trigger_rule"] = "none_failed"  # it also runs where the mode skips what it needs
     is_dated = not isinstance(step, UndatedStep)
-    wants = step.wants_spark(config), step.wants_gpu(config)
     return placed(Step, config, *wants, dated=is_dated, **options)

@@ -22,6 +22,7 @@ from tests.projects import (
     make_project,
     make_shop,
     nightrec,
+    record,
     rows,
     table,
 )
@@ -190,7 +191,9 @@ def test_when_training_fails_the_champion_is_served_and_the_run_ends_red(
     airflow = airflow_of(project)
     assert not run_on_ready_data(airflow, "nightrec_nightly")
     assert set(rows(project, "live", "date", "model_version")) == {(date(2025, 3, 31), "1")}
-    assert [task_states(airflow)[task][0] for task in ("announce", "export")] == ["success"] * 2
+    later = ("announce", "export", "neighbours", "report")
+    assert [task_states(airflow)[task][0] for task in later] == ["success"] * 4
+    assert record(project, "2025-03-31", "neighbours")["fingerprint"]
     assert [each["step"] for each in hook[1]] == ["train_ssept"]
 
 
