@@ -1,6 +1,7 @@
 """A night's counts, kept in its folder, so that training, evaluation and publishing share them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from models.data.dataset import Dataset
@@ -46,7 +47,7 @@ class NightCounts:
         from models.counts.files import load_counts
 
         storage, key = self.night.project.storage, self._key(data, horizon_days)
-        if storage.read_json(f"{key}/{DONE}"):
+        if self._log and storage.read_json(f"{key}/{DONE}"):
             with storage.scratch() as scratch:
                 if counts := load_counts(fetched(storage.path(key), scratch)):
                     return counts
@@ -68,6 +69,12 @@ class NightCounts:
     def _key(self, data: Dataset, horizon_days: int) -> str:
         # Each part of the log that a night counts is a start of its histories.
         part = len(data.histories.items), int(data.histories.clicked.sum()), len(data.new_items)
-        sequences = self.night.result(SequencesResult)
-        log = sequences.fingerprint, sequences.tables, counted_with(self.night)
-        return self.night.key("counts", fingerprint(log, part, horizon_days))
+        return self.night.key("counts", fingerprint(self._log, part, horizon_days))
+
+    @cached_property
+    def _log(self) -> str | None:
+        """Names the log. None where the night's records are gone, though its sequences are not."""
+        found = self.night.find(SequencesResult)
+        if found is None:
+            return None
+        return fingerprint(found.fingerprint, found.tables, counted_with(self.night))

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from models.counts import counts
-from tests.projects import LIST, NEXT_NIGHT, NO_NETWORK, nightrec, rows
+from tests.projects import LIST, NEXT_NIGHT, NIGHTS, NO_NETWORK, nightrec, printed, rows
 
 pytestmark = pytest.mark.slow
 
@@ -29,3 +29,10 @@ def test_later_steps_read_the_counts_and_damaged_ones_are_made_again(shop_with, 
     for step in ("evaluate", "promote", "publish"):
         assert nightrec(project, step, "--date", NEXT_NIGHT) == 0
     assert rows(project, "live", *LIST) == served
+
+
+def test_versions_are_compared_on_a_night_whose_records_are_gone(shop_with, capsys):
+    project = shop_with()
+    before = printed(project, capsys, "compare", "1", "3")
+    project.storage.delete(f"nights/{NIGHTS[-1]}")
+    assert printed(project, capsys, "compare", "1", "3") == before
