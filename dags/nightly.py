@@ -11,7 +11,7 @@ good night.
 | `ingest` | Mend the file or setting that the log names. A meant loss needs `allow_shrink`. |
 | `date` | No event from before today has arrived. |
 | `validate` | The input gate; the log names the check. A quiet day passes with `allow_quiet`. |
-| `counts` | It needs memory for the log. The champion has scored the night meanwhile. |
+| `counts` | Lower `training.part_events`. The champion has scored the night meanwhile. |
 | `train_*` | A retry resumes from the last epoch. The champion has scored the night meanwhile. |
 | `evaluate`, `promote` | `nightrec doctor` shows whether MLflow answers. |
 | `publish` | The output gate (see `allow_change`), or too little `spark.driver_memory`. |

@@ -13,7 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.config import ModelConfig, TrainingConfig
-from models.counts.counts import Counter, Counts, count_data
+from models.counts.counting import count_data
+from models.counts.counts import Counts, CountsOf
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories
 from models.data.vocabulary import Vocabulary
@@ -170,7 +171,7 @@ class Model(nn.Module, ABC):
         """The same learned weights on these counts, if it reads any."""
         return self
 
-    def recounted(self, data: Dataset, counter: Counter = count_data) -> Self:
+    def recounted(self, data: Dataset, counter: CountsOf = count_data) -> Self:
         """The same learned weights, with any counts made anew on `data`."""
         return self
 

@@ -75,6 +75,10 @@ class ModelConfig(BaseModel):
         """How many candidates to take from which other models; empty to score every item."""
         return {}
 
+    def counts_horizon(self, days: int | None) -> int | None:
+        """Of the counts that it reads, if any, where the lists are for this many days."""
+        return None
+
     def base_models(self, others: Collection[str]) -> list[str]:
         """The other models whose scores it weighs. They are trained before this one."""
         return []

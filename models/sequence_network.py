@@ -9,7 +9,8 @@ from torch import Tensor
 
 from models.base import Network
 from models.config import SequenceConfig
-from models.counts.counts import Counter, count_data
+from models.counts.counting import count_data
+from models.counts.counts import CountsOf
 from models.data.dataset import Dataset, Entities
 from models.data.histories import Histories
 from models.trend import Trend
@@ -29,7 +30,7 @@ class SequenceNetwork(Network):
         if self.trend:
             self.trend.count(histories, for_training=True)
 
-    def recounted(self, data: Dataset, counter: Counter = count_data) -> Self:
+    def recounted(self, data: Dataset, counter: CountsOf = count_data) -> Self:
         if not self.trend:
             return self
         model, histories = deepcopy(self), data.histories_in(self.users, self.items)

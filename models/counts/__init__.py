@@ -1,1 +1,1 @@
-"""What a night counts about its items. Start at `counts.py`."""
+"""What a night counts about its items. Start at `counts.py`, and then `counting.py`."""

@@ -6,6 +6,7 @@ Mostly shares and rates, so that what the ranker learns in one week holds in a b
 import numpy as np
 
 from models.counts.log import ITEM, Counted, Log, ages_of, decayed
+from models.counts.totals import Sums, Totals
 from models.data.histories import SECONDS_PER_DAY
 
 TREND_HALF_LIVES = (2, 14, 365)
@@ -18,88 +19,111 @@ TRENDING = ("week_share", "share_moment", "first_rate_3", "share_30")
 TRENDING_ITEMS, ACTIVE_ITEMS = 1000, 2000
 
 
-def count_demand(log: Log) -> Counted:
-    features = {f"trend_{h}": np.log(FAINT + log.users(h)) for h in TREND_HALF_LIVES}
-    features |= _shares(log) | _rates(log) | _life(log)
-    features["click_share"] = _log_rate(log, log.histories.items, log.histories.clicked)
-    counted: Counted = {ITEM + name: each.astype(np.float32) for name, each in features.items()}
-    for name in TRENDING:
-        order = np.argsort(-features[name], kind="stable")
-        counted[f"trending.{name}"] = order[~log.is_new[order]][:TRENDING_ITEMS].astype(np.int32)
-    counted["active"] = log.most_active(ACTIVE_ITEMS)
-    counted["repeat_share"] = _log_rate(log, log.daily.items, ~log.daily.is_first)
-    return counted | {"interval": _intervals(log)} | _mean_ages(log)
+def sum_demand(log: Log) -> Sums:
+    histories, clicks, ages = log.histories, log.daily, log.ages(log.daily)
+    spans = {f"share_{h}": h for h in SHARE_HALF_LIVES} | {"share_moment": MOMENT}
+    sums = {name: log.by_item(clicks, decayed(ages, h)) for name, h in spans.items()}
+    weights, lengths = decayed(ages, 20), np.log(histories.lengths.clip(min=1))
+    sums |= {
+        "week": log.by_item(clicks, ages < 7),
+        "week_before": log.by_item(clicks, (ages >= 7) & (ages < 14)),
+        "audience": log.by_item(clicks, weights),
+        "audience_lengths": log.by_item(clicks, weights * lengths[clicks.rows]),
+        "clicks": log.by_item(histories, histories.clicked),
+        "daily": log.by_item(clicks),
+        "repeats": log.by_item(clicks, ~clicks.is_first),
+    }
+    return sums | _sum_visits(log) | {"intervals": _sum_intervals(log)}
 
 
-def _log_share(log: Log, weights: np.ndarray) -> np.ndarray:
-    return np.log((log.by_item(log.daily, weights) + FAINT) / (weights.sum(dtype=float) + 1))
-
-
-def _shares(log: Log) -> dict[str, np.ndarray]:
-    ages = log.ages(log.daily)
-    found = {f"share_{h}": _log_share(log, decayed(ages, h)) for h in SHARE_HALF_LIVES}
-    for short, long in zip(SHARE_HALF_LIVES, SHARE_HALF_LIVES[2:], strict=False):
-        found[f"rise_{short}"] = found[f"share_{short}"] - found[f"share_{long}"]
-    found["share_moment"] = _log_share(log, decayed(ages, MOMENT))
-    found["week_share"] = _log_share(log, ages < 7)
-    found["week_rise"] = found["week_share"] - _log_share(log, (ages >= 7) & (ages < 14))
-    return found
-
-
-def _rates(log: Log) -> dict[str, np.ndarray]:
+def _sum_visits(log: Log) -> Sums:
     """Demand among users who came back; and by visit, of those new to the item and of the rest."""
-    clicks, histories, found = log.daily, log.histories, {}
+    clicks, histories, sums = log.daily, log.histories, Sums()
     is_back = clicks.times - histories.times[histories.offsets[clicks.rows]] > SECONDS_PER_DAY / 2
     # A large basket counts for less than its lines, as every user counts once in a metric.
     damping = np.bincount(clicks.visits).astype(np.float32)[clicks.visits] ** -0.5
     ages, first = log.ages(clicks), clicks.is_first
-    for half_life in RATE_HALF_LIVES:
-        weights = decayed(ages, half_life) * damping
+    for h in RATE_HALF_LIVES:
+        weights = decayed(ages, h) * damping
         visits = np.bincount(clicks.rows, weights * damping, len(clicks))
-        owners = log.by_item(clicks, (visits[clicks.rows] - weights * damping) * first).clip(min=0)
-        others = (visits.sum() - owners).clip(min=0)
-        new, again = (log.by_item(clicks, weights * kind) for kind in (first, ~first))
-        usual = (again.sum() + FAINT) / (owners.sum() + 1)
-        found[f"regulars_{half_life}"] = _log_share(log, weights * is_back)
-        found[f"first_rate_{half_life}"] = np.log((new + FAINT) / (others + 1))
-        found[f"repeat_rate_{half_life}"] = np.log((again + 1) / (owners * usual + 1))
-    return found
+        sums |= {
+            f"visits_{h}": visits.sum(keepdims=True),
+            f"owners_{h}": log.by_item(clicks, (visits[clicks.rows] - weights * damping) * first),
+            f"regulars_{h}": log.by_item(clicks, weights * is_back),
+            f"new_{h}": log.by_item(clicks, weights * first),
+            f"again_{h}": log.by_item(clicks, weights * ~first),
+        }
+    return sums
 
 
-def _life(log: Log) -> dict[str, np.ndarray]:
-    """The time since an item's first and last event, and the mean log length of its users' logs."""
-    histories, clicks, ages = log.histories, log.daily, log.ages(log.histories)
-    idle = np.full(log.item_count, ages.max(initial=0))
-    np.minimum.at(idle, histories.items, ages)
-    weights = decayed(log.ages(clicks), 20)
-    lengths = np.log(histories.lengths.clip(min=1))[clicks.rows]
-    usual = (weights * lengths).sum() / max(weights.sum(), 1e-20)
-    audience = (log.by_item(clicks, weights * lengths) + usual) / (log.by_item(clicks, weights) + 1)
-    found = {"item_age": np.log1p(log.item_ages), "item_idle": np.log1p(idle * ~log.is_new)}
-    return found | {"audience": audience, "is_new": log.is_new}
-
-
-def _mean_ages(log: Log) -> Counted:
-    """The log of the mean age of each item's events, and its mean over all events."""
-    events = log.by_item(log.histories)
-    ages = np.log1p(log.by_item(log.histories, log.ages(log.histories)) / events.clip(min=1))
-    usual = [ages @ events / max(events.sum(), 1)]
-    return {"mean_age": ages.astype(np.float32), "usual_age": np.array(usual, np.float32)}
-
-
-def _intervals(log: Log) -> np.ndarray:
-    """For each item, the mean log of the time between one user's clicks on it."""
+def _sum_intervals(log: Log) -> np.ndarray:
+    """For each item, the logs of the times between one user's clicks on it."""
     order = log.daily.by_item
     again, times = np.flatnonzero(~log.daily.is_first[order]), log.daily.times[order]
     intervals = np.log1p(ages_of(times[again - 1], times[again], log.horizon_days))
-    items, usual = log.daily.items[order[again]], intervals.sum() / max(len(again), 1)
-    sums, counts = (np.bincount(items, each, log.item_count) for each in (intervals, None))
-    return ((sums + PRIOR_INTERVALS * usual) / (counts + PRIOR_INTERVALS)).astype(np.float32)
+    return np.bincount(log.daily.items[order[again]], intervals, log.item_count)
 
 
-def _log_rate(log: Log, items: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+def demand_of(totals: Totals) -> Counted:
+    features = {f"trend_{h}": np.log(FAINT + totals.users(h)) for h in TREND_HALF_LIVES}
+    features |= _shares(totals) | _rates(totals) | _life(totals)
+    features["click_share"] = _log_rate(totals["clicks"], totals["events"])
+    arrays = {ITEM + name: each for name, each in features.items()}
+    arrays["repeat_share"] = _log_rate(totals["repeats"], totals["daily"])
+    arrays["interval"] = _mean(totals["intervals"], totals["repeats"], PRIOR_INTERVALS)
+    events = totals["events"]
+    arrays["mean_age"] = ages = np.log1p(totals["ages"] / events.clip(min=1))
+    arrays["usual_age"] = np.array([ages @ events / max(events.sum(), 1)])
+    counted: Counted = {name: each.astype(np.float32) for name, each in arrays.items()}
+    for name in TRENDING:
+        order = np.argsort(-features[name], kind="stable")
+        counted[f"trending.{name}"] = order[~totals.is_new[order]][:TRENDING_ITEMS].astype("i4")
+    return counted | {"active": totals.most_active(ACTIVE_ITEMS)}
+
+
+def _log_share(by_item: np.ndarray) -> np.ndarray:
+    return np.log((by_item + FAINT) / (by_item.sum() + 1))
+
+
+def _shares(totals: Totals) -> dict[str, np.ndarray]:
+    found = {f"share_{h}": _log_share(totals[f"share_{h}"]) for h in SHARE_HALF_LIVES}
+    for short, long in zip(SHARE_HALF_LIVES, SHARE_HALF_LIVES[2:], strict=False):
+        found[f"rise_{short}"] = found[f"share_{short}"] - found[f"share_{long}"]
+    found["share_moment"] = _log_share(totals["share_moment"])
+    found["week_share"] = _log_share(totals["week"])
+    found["week_rise"] = found["week_share"] - _log_share(totals["week_before"])
+    return found
+
+
+def _rates(totals: Totals) -> dict[str, np.ndarray]:
+    found = {}
+    for h in RATE_HALF_LIVES:
+        owners, again = totals[f"owners_{h}"].clip(min=0), totals[f"again_{h}"]
+        others = (totals[f"visits_{h}"] - owners).clip(min=0)
+        usual = (again.sum() + FAINT) / (owners.sum() + 1)
+        found[f"regulars_{h}"] = _log_share(totals[f"regulars_{h}"])
+        found[f"first_rate_{h}"] = np.log((totals[f"new_{h}"] + FAINT) / (others + 1))
+        found[f"repeat_rate_{h}"] = np.log((again + 1) / (owners * usual + 1))
+    return found
+
+
+def _life(totals: Totals) -> dict[str, np.ndarray]:
+    """The time since an item's first and last event, and the mean log length of its users' logs."""
+    return {
+        "item_age": np.log1p(totals.item_ages),
+        "item_idle": np.log1p(totals.idle),
+        "audience": _mean(totals["audience_lengths"], totals["audience"], 1),
+        "is_new": totals.is_new,
+    }
+
+
+def _mean(sums: np.ndarray, counts: np.ndarray, prior: int) -> np.ndarray:
+    """Each item's mean, pulled towards that of all."""
+    return (sums + prior * sums.sum() / max(counts.sum(), 1e-20)) / (counts + prior)
+
+
+def _log_rate(chosen: np.ndarray, events: np.ndarray) -> np.ndarray:
     """The log of each item's share of `chosen` events over the usual share, smoothed."""
     if not chosen.any():
-        return np.zeros(log.item_count, np.float32)
-    hits, events = (np.bincount(items, each, log.item_count) for each in (chosen, None))
-    return np.log((hits / chosen.mean() + PRIOR_EVENTS) / (events + PRIOR_EVENTS), dtype="f4")
+        return np.zeros(len(events))
+    return np.log((chosen * events.sum() / chosen.sum() + PRIOR_EVENTS) / (events + PRIOR_EVENTS))

@@ -7,6 +7,7 @@ import numpy as np
 
 from models.counts.log import Counted, Log, ages_of, decayed
 from models.counts.sparse import SparseRows
+from models.counts.totals import Sums, Totals
 from models.data.histories import Histories, offsets_of
 
 WIDTH, WIDTH_PER_USER = 60, 10  # few users say little about an item, so its list is shorter
@@ -16,6 +17,7 @@ STEPS = {1: 0.4, 3: 0.3, 10: 0.3}  # a transition within so many clicks adds thi
 RECENT_CLICKS = 50
 RECENT_HALF_LIVES = {"now": 1.5, "lately": 10}
 PRIOR_USERS = 2
+TABLES = ("after", "together", *RECENT_HALF_LIVES)
 
 
 def count_transitions(log: Log) -> Counted:
@@ -30,15 +32,23 @@ def count_transitions(log: Log) -> Counted:
     return _table("after", log, clicks, ranges, clicks, weights)
 
 
-def count_together(log: Log) -> Counted:
-    """`together`: what the item's users clicked around the same time, over the months."""
+def sum_together(log: Log) -> Sums:
+    return {"together": log.by_item(*_together(log))}
+
+
+def _together(log: Log) -> tuple[Histories, np.ndarray]:
     clicks = log.latest.tail(HISTORY)
+    return clicks, decayed(log.ages(clicks), 90) + 0.05
+
+
+def count_together(log: Log, totals: Totals) -> Counted:
+    """`together`: what the item's users clicked around the same time, over the months."""
+    clicks, weights = _together(log)
     events, rows = np.arange(len(clicks.items)), clicks.rows
     starts = np.maximum(events - AROUND, clicks.offsets[rows])
     stops = np.minimum(events + AROUND + 1, clicks.offsets[rows + 1])
-    weights = decayed(log.ages(clicks), 90) + 0.05
     # Damping the best sellers keeps them from filling every list.
-    weights *= (log.by_item(clicks, weights)[clicks.items] + 3) ** -0.4
+    weights *= ((totals["together"] + 3) ** -0.4)[clicks.items]
     share = (stops - starts + 3.0) ** -0.5
     ranges = [(starts, events, share), (events + 1, stops, share)]
     return _table("together", log, clicks, ranges, clicks, weights)
@@ -75,18 +85,34 @@ def _table(
     count, users = log.item_count, log.by_item(sources)
     so_far = np.append(0, weights.cumsum(dtype=float))
     mass = sum(log.by_item(sources, share * (so_far[b] - so_far[a])) for a, b, share in ranges)
-    prior = PRIOR_USERS * np.sum(mass) / max(users.sum(), 1) + 1e-12
     order = np.argsort(sources.items, kind="stable")
     starts, stops, shares = (
         np.stack([each.astype(kind, copy=False)[order] for each in part], axis=1)
         for part, kind in zip(zip(*ranges, strict=True), ("i4", "i4", "f4"), strict=True)
     )
-    shares /= (mass + prior).repeat(users)[:, None]
     offsets, starts, stops = offsets_of(users * len(ranges)), starts.ravel(), stops.ravel()
     by_item = SparseRows(offsets, starts, shares.reshape(-1, 1), count)
-    widths = np.minimum(WIDTH_PER_USER * (users + 1), WIDTH)
-    table = by_item.best_of_sums(
-        starts, stops, SparseRows.of_events(targets, [weights], count), widths
-    )
-    usual = log.by_item(targets, weights) / max(weights.sum(), 1e-20)
-    return {name: table, f"{name}.usual": usual.astype(np.float32)}
+    events = SparseRows.of_events(targets, [weights], count)
+    return {
+        name: by_item.best_of_sums(starts, stops, events, _widths(users) * log.slack),
+        f"{name}.users": users,
+        f"{name}.mass": np.asarray(mass),
+        f"{name}.clicks": log.by_item(targets, weights),
+    }
+
+
+def _widths(users: np.ndarray) -> np.ndarray:
+    return np.minimum(WIDTH_PER_USER * (users + 1), WIDTH)
+
+
+def related_of(tables: dict[str, SparseRows], sums: Sums) -> Counted:
+    """Each table with its sums turned into shares."""
+    counted = Counted()
+    for name in TABLES:
+        users, mass, clicks = (sums[f"{name}.{each}"] for each in ("users", "mass", "clicks"))
+        prior = PRIOR_USERS * mass.sum() / max(users.sum(), 1) + 1e-12
+        table = tables[name].pruned(_widths(users))
+        scales = (1 / (mass + prior)).astype(np.float32).repeat(np.diff(table.offsets))
+        counted[name] = table.with_values([table.values[:, 0] * scales])
+        counted[f"{name}.usual"] = (clicks / max(clicks.sum(), 1e-20)).astype(np.float32)
+    return counted

@@ -5,33 +5,57 @@ import numpy as np
 from models.counts.attributes import Attributes
 from models.counts.log import Counted, Log, decayed
 from models.counts.sparse import SparseRows
+from models.counts.totals import Sums, Totals
 
 MIN_USERS = 20  # the list of a smaller segment would give its users' histories away
 WIDTH, HALF_LIFE = 1000, 14
 PRIOR_CLICKS = 20
 
 
-def count_segments(log: Log, attributes: Attributes) -> Counted:
-    clicks, counted = log.latest, Counted()
-    weights = decayed(log.ages(clicks), HALF_LIFE)
-    for column, numbers in attributes.numbers.items():
-        sums = log.by_item(clicks, numbers[clicks.users[clicks.rows]])
-        counted[f"audience.{column}"] = (sums / (log.by_item(clicks) + PRIOR_CLICKS)).astype("f4")
+def sum_segments(log: Log, attributes: Attributes) -> Sums:
+    clicks = log.latest
+    sums = {
+        f"audience.{column}": log.by_item(clicks, numbers[clicks.users[clicks.rows]])
+        for column, numbers in attributes.numbers.items()
+    }
     if attributes.values:
-        shape = len(clicks), attributes.shape[1]
-        users = SparseRows.of(np.arange(len(clicks) + 1), clicks.users, [np.ones(len(clicks))], 0)
-        own = users @ attributes.table
-        rows, tokens = own.rows, own.columns
-        mass = np.bincount(tokens, np.bincount(clicks.rows, weights, shape[0])[rows], shape[1])
-        members = SparseRows.of_pairs(tokens, rows, 1 / (mass[tokens] + 1), shape[::-1])
-        is_large = np.bincount(tokens, clicks.lengths[rows] > 0, shape[1]) >= MIN_USERS
-        counted["segments"] = members.best_of_sums(
-            clicks.offsets[members.columns],
-            clicks.offsets[members.columns + 1],
-            SparseRows.of_events(clicks, [weights], log.item_count),
-            WIDTH * is_large,
-        )
-        counted["segments.usual"] = (log.by_item(clicks, weights) / (weights.sum() + 1)).astype(
-            "f4"
-        )
+        members = _members(log, attributes)
+        weights = np.bincount(clicks.rows, decayed(log.ages(clicks), HALF_LIFE), len(clicks))
+        for name, by_user in (("segment_users", clicks.lengths > 0), ("segment_clicks", weights)):
+            sums[name] = np.bincount(members.rows, by_user[members.columns], len(members))
+    return sums
+
+
+def count_segments(log: Log, totals: Totals, attributes: Attributes) -> Counted:
+    if not attributes.values:
+        return {}
+    clicks, members = log.latest, _members(log, attributes)
+    members = members.with_values([1 / (totals["segment_clicks"][members.rows] + 1)])
+    table = members.best_of_sums(
+        clicks.offsets[members.columns],
+        clicks.offsets[members.columns + 1],
+        SparseRows.of_events(clicks, [decayed(log.ages(clicks), HALF_LIFE)], log.item_count),
+        WIDTH * log.slack * (totals["segment_users"] >= MIN_USERS),
+    )
+    return {"segments": table}
+
+
+def segments_of(totals: Totals, tables: dict[str, SparseRows], attributes: Attributes) -> Counted:
+    counted: Counted = {
+        name: (totals[name] / (totals["users"] + PRIOR_CLICKS)).astype(np.float32)
+        for name in (f"audience.{column}" for column in attributes.numbers)
+    }
+    if attributes.values:
+        clicks, table = totals.users(HALF_LIFE), tables["segments"]
+        counted["segments"] = table.pruned(np.full(len(table), WIDTH))
+        counted["segments.usual"] = (clicks / (clicks.sum() + 1)).astype(np.float32)
     return counted
+
+
+def _members(log: Log, attributes: Attributes) -> SparseRows:
+    """[tokens, the log's rows]"""
+    users = log.histories.users
+    own = SparseRows.of(np.arange(len(users) + 1), users, [np.ones(len(users))], 0)
+    own = own @ attributes.table
+    shape = attributes.shape[1], len(users)
+    return SparseRows.of_pairs(own.columns, own.rows, own.values[:, 0], shape)

@@ -86,9 +86,24 @@ class SparseRows:
 
     def pruned(self, counts: np.ndarray) -> "SparseRows":
         """Only the `counts` [R] entries of each row whose first value is highest."""
+        if (np.diff(self.offsets) <= counts).all() and (self.values[:, 0] > 0).all():
+            return self
         entries = self._best_entries(counts, np.ones(self.column_count, bool), [])[0]
         offsets, kept = offsets_of((entries >= 0).sum(axis=1)), entries[entries >= 0]
         return SparseRows(offsets, self.columns[kept], self.values[kept], self.column_count)
+
+    def plus(self, other: "SparseRows", width: int) -> "SparseRows":
+        """The `width` best entries in each row of the sum."""
+        both = SparseRows(
+            np.append(self.offsets, other.offsets[1:] + len(self.columns)),
+            np.append(self.columns, other.columns),
+            np.concatenate([self.values, other.values]),
+            self.column_count,
+        )
+        pairs = np.arange(len(both)).reshape(2, -1).T.ravel()
+        picks = SparseRows.of(np.arange(len(self) + 1) * 2, pairs, [np.ones(len(pairs))], len(both))
+        ranges = both.offsets[pairs], both.offsets[pairs + 1]
+        return picks.best_of_sums(*ranges, both, np.full(len(self), width))
 
     def best_of_sums(
         self, starts: np.ndarray, stops: np.ndarray, table: "SparseRows", counts: np.ndarray

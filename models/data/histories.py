@@ -66,6 +66,12 @@ class Histories:
     # For a return of an item with no earlier event, its own time. None: all are NOT_RETURNED.
     return_times: np.ndarray | None = None
 
+    @classmethod
+    def empty(cls) -> "Histories":
+        return cls(
+            np.zeros(0, "i4"), np.zeros(1, "i8"), *(np.zeros(0, k) for k in ("i4", "?", "i8"))
+        )
+
     def __len__(self) -> int:
         return len(self.users)
 

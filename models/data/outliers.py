@@ -8,6 +8,7 @@ import numpy as np
 
 from models.data.dataset import Dataset
 from models.data.histories import SECONDS_PER_DAY, Histories, contains, pair_keys
+from models.data.vocabulary import parts_of
 
 # Nobody is a crawler with fewer events than this, or than this multiple of the median user's.
 CRAWLER_EVENTS, CRAWLER_FACTOR = 50, 20
@@ -24,10 +25,15 @@ MIN_RATIO = 0.25  # of new accounts' events to established users': always counte
 ITEM_FACTOR, DAY_FACTOR = 10, 4
 
 
-def without_outliers(data: Dataset) -> Dataset:
-    """The data in the order of `continuing`, without the outliers and ids that only they had."""
+def without_outliers(data: Dataset, parts: int = 1) -> Dataset:
+    """The data in the order of `continuing`, without the outliers and ids that only they had.
+
+    Each part of the users is judged by itself, as it is where no process holds the whole log.
+    """
     data = data.continuing()
-    found = find_outliers(data.histories)
+    ends = np.searchsorted(parts_of(data.users.vocabulary.ids, parts), np.arange(1, parts))
+    each_part = np.split(np.arange(len(data.histories)), ends)
+    found = np.concatenate([find_outliers(data.histories.take(rows)) for rows in each_part])
     return data.with_histories(data.histories.where(~found)).continuing() if found.any() else data
 
 

@@ -51,5 +51,11 @@ class Vocabulary:
         return Vocabulary([*self.ids, *sorted(new, key=_hash)]) if new else self
 
 
+def parts_of(ids: Sequence[str], parts: int) -> np.ndarray:
+    """Each id's part, from 0. It rises with the order of `extended`."""
+    shares = np.fromiter((int.from_bytes(_hash(id_)[:4]) for id_ in ids), np.int64, len(ids))
+    return shares * parts >> 32
+
+
 def _hash(id_: str) -> bytes:
     return blake2b(id_.encode(), digest_size=16).digest()

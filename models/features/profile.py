@@ -27,7 +27,6 @@ RELATED = {
     "ease": ("recent", "ever"),
 }
 VALUE_TABLES = ("values_best", "values_newest", "values_new")
-TASTES = ("3", "30", "365", "fresh", "early")
 EARLY_AGE = 3  # of an item at the time of the click
 
 # By name, a feature [B, P] of each user's candidates, or [B, 1] where only the user matters.
@@ -89,7 +88,10 @@ class Profile:
 
     @cached_property
     def taste_clicks(self) -> SparseRows:
-        """[B, items]: the user's latest clicks, in each of the weightings TASTES."""
+        """[B, items]: the user's latest clicks, in five weightings.
+
+        Three fade from the user's last click, one from tonight, and one counts early clicks only.
+        """
         clicks = self.histories.clicks.once_a_day.tail(TASTE_CLICKS)
         since, ages = self.before_last(clicks), self.ages(clicks)
         item_ages = np.expm1(self.counts.item_features["item_age"][clicks.items])

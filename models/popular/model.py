@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from models.base import Candidates, CountingModel, Query, Reader, Scorer, same_for_all
-from models.counts.counts import Counter, count_data
+from models.counts.counting import count_data
+from models.counts.counts import CountsOf
 from models.data.dataset import Dataset, Entities
 from models.data.histories import SECONDS_PER_DAY, Histories
 from models.popular.config import PopularConfig
@@ -34,7 +35,7 @@ class Popular(CountingModel):
         )
         self.scores.copy_(torch.from_numpy(lately + ever / (len(histories) + 1)))
 
-    def recounted(self, data: Dataset, counter: Counter = count_data) -> Self:
+    def recounted(self, data: Dataset, counter: CountsOf = count_data) -> Self:
         return self.counted_on(data)
 
     def can_score(self, histories: Histories) -> np.ndarray:

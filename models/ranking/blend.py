@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from models.base import Candidates, Model, Query, Reader, Scorer
-from models.counts.counts import Counter, Counts, count_data
+from models.counts.counting import count_data
+from models.counts.counts import Counts, CountsOf
 from models.counts.log import ages_of
 from models.data.dataset import NONE, Dataset, Entities
 from models.data.histories import Histories
@@ -47,7 +48,7 @@ class Blend(Model):
         blend.counts, (blend.ranker, blend.calibration, blend.base) = counts, learned
         return blend.eval()
 
-    def recounted(self, data: Dataset, counter: Counter = count_data) -> Self:
+    def recounted(self, data: Dataset, counter: CountsOf = count_data) -> Self:
         return self.with_counts(counter(data, self.config.horizon_days))
 
     @property

@@ -32,6 +32,9 @@ class BlendConfig(ModelConfig):
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         return {"horizon_days": size.horizon_days} if size.horizon_days else {}
 
+    def counts_horizon(self, days: int | None) -> int:
+        return self.sized_for(DataSize(0, 0, 0, days)).horizon_days
+
     def retrieval(self, others: Collection[str], discovery: bool = False) -> dict[str, int]:
         count = max(self.candidates, self.surprises) if discovery else self.candidates
         # PURS scores one candidate at a time, which is too slow for a whole catalogue.

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from models.base import Model
-from models.counts import counts
+from models.counts.counts import CountsOf
 from models.data.dataset import Dataset
 from models.evaluation.splits import Window
 from models.memory import return_freed_pages
@@ -36,7 +36,7 @@ STRENGTH = 5.0  # the pull towards the starting weights, in users' worth of exam
 
 
 class BlendTrainer:
-    def __init__(self, config: BlendConfig, seed: int, counter: counts.Counter) -> None:
+    def __init__(self, config: BlendConfig, seed: int, counter: CountsOf) -> None:
         self.blend, self.config, self.seed, self.counter = Blend(config), config, seed, counter
         self.names: list[str] | None = None  # of the features
         self.waiting: list[Examples] = []  # with all candidates, until there is a first pass

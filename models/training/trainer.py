@@ -15,7 +15,8 @@ from tqdm import tqdm
 
 from models.base import Epochs, Network
 from models.config import TrainingConfig
-from models.counts.counts import Counter, count_data
+from models.counts.counting import count_data
+from models.counts.counts import CountsOf
 from models.data.histories import Histories
 from models.device import has_bfloat16, to_device
 from models.errors import NotFiniteError
@@ -43,7 +44,7 @@ class TrainingOptions:
     checkpoints: Path | None = None  # a folder that belongs to this data and config alone
     on_checkpoint: Callable[[], None] = lambda: None
     show_progress: bool = False
-    counter: Counter = count_data
+    counter: CountsOf = count_data
     on_epoch: Callable[[str, Metrics], None] = lambda stage, metrics: None
 
 

@@ -71,6 +71,8 @@ class Training(Section):
     """For [several GPUs](deployment.md#gpus)."""
     max_user_events: PositiveInt = 10_000
     """Training and evaluation read this many of a user's latest events."""
+    part_events: PositiveInt = 20_000_000
+    """A longer log is [counted in parts](models.md#counting-a-large-log) of about this size."""
     max_new_items: NonNegativeInt = 10_000
     """The most items with no event that a model takes in."""
 

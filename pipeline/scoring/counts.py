@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from models.data.dataset import Dataset
+from pipeline.config import Config
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.runs.results import SequencesResult
@@ -14,7 +15,7 @@ from pipeline.scoring.training_data import snapshots_content
 
 if TYPE_CHECKING:
     from models.base import Model
-    from models.counts.counts import Counter, Counts
+    from models.counts.counts import Counts, CountsOf
 
 VERSION = 1  # raise it when the same events would give other counts
 DONE = "done.json"
@@ -28,48 +29,66 @@ def counted_with(night: Night) -> str:
     return fingerprint(VERSION, snapshots_content(project), unavailable, config.training, split)
 
 
+def horizons_of(config: Config) -> list[int]:
+    """In days, of the counts that the models read."""
+    days = config.evaluation.days if config.evaluation.split == "time" else None
+    return sorted(
+        {h for each in config.model_settings.values() if (h := each.counts_horizon(days))}
+    )
+
+
 def with_counts(
-    models: "dict[str, Model]", data: Dataset, counter: "Counter"
+    models: "dict[str, Model]", data: Dataset, counter: "CountsOf"
 ) -> "dict[str, Model]":
     """Give the counts of `data` to the stages that were stored without any."""
     return {n: m.recounted(data, counter) if m.lacks_counts else m for n, m in models.items()}
 
 
+class Extent(NamedTuple):
+    """Tells apart what a night counts, each of which is a start of its histories."""
+
+    events: int
+    clicks: int
+    new_items: int
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Extent":
+        histories = data.histories
+        return cls(len(histories.items), int(histories.clicked.sum()), len(data.new_items))
+
+
 @dataclass(frozen=True)
 class NightCounts:
-    """A `Counter` for the night's log, whole or up to a window's start."""
+    """The counts of the night's log, whole or up to a window's start."""
 
     night: Night
 
     def __call__(self, data: Dataset, horizon_days: int) -> "Counts":
         """Read the counts if the step `counts` has stored them, or else count."""
-        from models.counts.counts import count_data
+        from models.counts.counting import count_data
         from models.counts.files import load_counts
 
-        storage, key = self.night.project.storage, self._key(data, horizon_days)
+        storage, key = self.night.project.storage, self._key(Extent.of(data), horizon_days)
         if self._log and storage.read_json(f"{key}/{DONE}"):
             with storage.scratch() as scratch:
                 if counts := load_counts(fetched(storage.path(key), scratch)):
                     return counts
         return count_data(data, horizon_days)
 
-    def store(self, data: Dataset, horizon_days: int) -> str:
-        """Count, and return the key of the file that marks the counts as whole."""
-        from models.counts.counts import count_data
+    def store(self, counts: "Counts", extent: Extent) -> str:
+        """Returns the key of the file that marks the counts as whole."""
         from models.counts.files import save_counts
 
-        storage, key = self.night.project.storage, self._key(data, horizon_days)
+        storage, key = self.night.project.storage, self._key(extent, counts.horizon_days)
         with storage.scratch() as scratch:
             folder = Mirror(storage.path(key), scratch, pull=False)
-            save_counts(count_data(data, horizon_days), folder.path)
+            save_counts(counts, folder.path)
             folder.push()
         storage.write_json(f"{key}/{DONE}", {"format": VERSION})
         return f"{key}/{DONE}"
 
-    def _key(self, data: Dataset, horizon_days: int) -> str:
-        # Each part of the log that a night counts is a start of its histories.
-        part = len(data.histories.items), int(data.histories.clicked.sum()), len(data.new_items)
-        return self.night.key("counts", fingerprint(self._log, part, horizon_days))
+    def _key(self, extent: Extent, horizon_days: int) -> str:
+        return self.night.key("counts", fingerprint(self._log, extent, horizon_days))
 
     @cached_property
     def _log(self) -> str | None:

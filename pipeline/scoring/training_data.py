@@ -81,18 +81,30 @@ def for_training(project: Project, data: Dataset) -> Dataset:
 
     The histories are in a fixed order, and users and items have their features and edges.
     """
+    parts = part_count(project, len(data.histories.items))
+    return described(project, cleaned(project, data, parts))
+
+
+def part_count(project: Project, events: int) -> int:
+    return max(-(-events // project.config.training.part_events), 1)
+
+
+def cleaned(project: Project, data: Dataset, parts: int = 1) -> Dataset:
     # Indexes in hash order make the arrays the same however Spark spread the rows over files.
     data = products_of(project).pooled(data)
     # The other splits are the papers' protocols, which keep every event.
     is_by_time = project.config.evaluation.split == "time"
-    data = without_outliers(data) if is_by_time else data.continuing()
+    data = without_outliers(data, parts) if is_by_time else data.continuing()
     lengths, most = data.histories.lengths, project.config.training.max_user_events
     if lengths.max(initial=0) > most:  # one user must not set the time that training takes
         data = data.with_histories(data.histories.tail(most)).continuing()
+    return data
+
+
+def described(project: Project, data: Dataset) -> Dataset:
     users = _described(project, data.users, load_catalogue(project, USERS), USERS, USER_EDGES)
-    items = _described(
-        project, data.items, catalogue := load_catalogue(project, ITEMS), ITEMS, ITEM_EDGES
-    )
+    catalogue = load_catalogue(project, ITEMS)
+    items = _described(project, data.items, catalogue, ITEMS, ITEM_EDGES)
     if catalogue is None:
         return Dataset(users, items, data.histories)
     most = project.config.training.max_new_items

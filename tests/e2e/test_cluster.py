@@ -15,10 +15,11 @@ from tests.projects import ONE_NETWORK, command_line, lists_of, make_shop, night
 from tests.servers import free_port, kill_with_children, other_file_system, running, wait_until
 
 pytestmark = pytest.mark.long
+SETTINGS = {"models": ONE_NETWORK, "training": {"part_events": 2000}}
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_rows_of_a_local_run(tmp_path):
-    local = make_shop(tmp_path / "local", models=ONE_NETWORK)
+    local = make_shop(tmp_path / "local", **SETTINGS)
     assert nightrec(local, "run") == 0
     port, page = free_port(), free_port()
     master = f"spark://127.0.0.1:{port}"
@@ -27,9 +28,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_rows_of_a_local_run(tmp_path):
     python.chmod(0o755)
     conf = {f"spark.hadoop.{key}": value for key, value in other_file_system(tmp_path).items()}
     spark = {"master": master, "conf": conf | {"spark.pyspark.python": str(python)}}
-    project = make_shop(
-        tmp_path / "my cluster 5% [a]*", models=ONE_NETWORK, spark=SMALL_DATA_SPARK | spark
-    )
+    project = make_shop(tmp_path / "my cluster 5% [a]*", spark=SMALL_DATA_SPARK | spark, **SETTINGS)
     quick = {"JAVA_TOOL_OPTIONS": SMALL_DATA_SPARK["java_options"]}
     with ExitStack() as stack:
         stack.enter_context(

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from models.counts.counts import count_data
+from models.counts.counting import count_data
 from models.data.features import encode_features
 from models.features.features import features_of
 from models.features.profile import Profile
