@@ -37,7 +37,9 @@ def save_model(name: str, model: Model, folder: Path) -> None:
         save_entities(entities, folder, side)
 
 
-def load_model(folder: Path, device: torch.device = CPU, users: Entities | None = None) -> Model:
+def load_model(
+    folder: Path, device: torch.device = CPU, users: Entities | None = None, counts: bool = True
+) -> Model:
     """`users` stands in for the stored ones, for a process that must not hold all their ids."""
     description = json.loads((folder / DESCRIPTION).read_text())
     if description["format"] > FORMAT:
@@ -53,7 +55,7 @@ def load_model(folder: Path, device: torch.device = CPU, users: Entities | None 
     )
     model = model_class(name)(config, users, items)
     model.load_state_dict(torch_files.load_file(folder / "weights.safetensors"))
-    if description.get("counts"):
+    if counts and description.get("counts"):
         model = model.with_counts(counts_for(folder, users, items))
     return model.placed(device).eval()
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, wraps
 from typing import Any
-
-from numba import njit
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -12,6 +11,13 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     Numba notices changes to the function's own file only, so it must call nothing from another.
     """
+    return wraps(function)(lambda *arguments: _dispatcher(function)(*arguments))
+
+
+@cache
+def _dispatcher(function: Callable[..., Any]) -> Any:
+    from numba import njit  # it is slow to import, and the networks do not need it
+
     dispatcher = njit(nogil=True)(function)
     # Numba's cache is pickled, so none is written into the code that a model version carries.
     if function.__module__.startswith("models."):

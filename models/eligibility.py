@@ -28,11 +28,8 @@ class Eligibility(NamedTuple):
 
     def masked(self, scores: Tensor) -> Tensor:
         """A copy of `scores` [B, items], with -inf for the items that are not eligible."""
-        if self.only is None:
-            kept = scores.clone()
-        else:
-            kept, at = torch.full_like(scores, -torch.inf), (self.only.rows, self.only.items)
-            kept[at] = scores[at]
+        assert self.only is None, "Those items are few, and are scored by themselves."
+        kept = scores.clone()
         kept[:, np.flatnonzero(~self.permitted)] = -torch.inf
         for events in self.excluded:
             kept[events.rows, events.items] = -torch.inf

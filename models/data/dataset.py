@@ -88,9 +88,14 @@ class Dataset:
         return replace(self, resting=resting)
 
     def histories_in(self, users: Entities, items: Entities) -> Histories:
-        """The histories in other vocabularies, such as a model's."""
-        maps = self.users.map_to(users.vocabulary), self.items.map_to(items.vocabulary)
-        return self.histories.reindexed(*maps)
+        """In other vocabularies, such as a model's, without the items they lack."""
+        own = self.histories
+        moved = replace(
+            own,
+            users=self.users.vocabulary.translate(own.users, users.vocabulary),
+            items=self.items.vocabulary.translate(own.items, items.vocabulary),
+        )
+        return moved.where(moved.items != UNKNOWN)
 
     def continuing(self, users: Entities = NONE, items: Entities = NONE) -> "Dataset":
         """This data in vocabularies that continue the given ones and add only ids with events."""

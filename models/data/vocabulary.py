@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from hashlib import blake2b
+from itertools import repeat
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-UNKNOWN = -1
+UNKNOWN, _NOT_ASKED = -1, -2
 # From one vocabulary to another, for as long as both live: each batch of users needs the same.
 _MAPS: "WeakKeyDictionary[Vocabulary, WeakKeyDictionary[Vocabulary, np.ndarray]]"
 _MAPS = WeakKeyDictionary()
@@ -22,15 +23,14 @@ class Vocabulary:
 
     @cached_property
     def _index_of(self) -> dict[str, int]:
-        return {id_: index for index, id_ in enumerate(self.ids)}
+        return dict(zip(self.ids, range(len(self.ids)), strict=True))
 
     def indexes(self, ids: Sequence[str]) -> np.ndarray:
         """The index of each id, or UNKNOWN."""
-        find = self._index_of.get
-        return np.fromiter((find(id_, UNKNOWN) for id_ in ids), np.int32, len(ids))
+        return np.fromiter(map(self._index_of.get, ids, repeat(UNKNOWN)), np.int32, len(ids))
 
     def lookup(self, indexes: np.ndarray) -> list[str]:
-        return [self.ids[index] for index in indexes.tolist()]
+        return list(map(self.ids.__getitem__, indexes.tolist()))
 
     def translate(self, indexes: np.ndarray, other: "Vocabulary") -> np.ndarray:
         """The indexes of the same ids in `other`; UNKNOWN stays UNKNOWN."""
@@ -38,8 +38,14 @@ class Vocabulary:
             return indexes
         maps = _MAPS.setdefault(self, WeakKeyDictionary())
         if other not in maps:
-            maps[other] = np.append(other.indexes(self.ids), np.int32(UNKNOWN))
-        return maps[other][indexes]
+            maps[other] = np.append(np.full(len(self), _NOT_ASKED, np.int32), np.int32(UNKNOWN))
+        # A batch of users names few of a large catalogue's ids, so only those are looked up.
+        found = (known := maps[other])[indexes]
+        if (is_open := found == _NOT_ASKED).any():
+            new = np.flatnonzero(np.bincount(indexes[is_open]))
+            known[new] = other.indexes(self.lookup(new))
+            found = known[indexes]
+        return found
 
     def extended(self, ids: Iterable[str]) -> "Vocabulary":
         """Append the new ids, keeping every existing index.

@@ -70,6 +70,8 @@ class Evaluator:
     ) -> dict[str, np.ndarray]:
         """By model, the lists [users, K] as indexes of the window's items."""
         count = len(self.past.histories)
+        if among is None:  # once, for all parts
+            recommender.catalogue.prepare_for(self.past)
         parts = [
             (self.past.histories.take(rows), None if among is None else among[rows])
             for rows in np.array_split(np.arange(count), max(count // USERS_A_PART, 1))

@@ -43,6 +43,7 @@ class Batch:
         self.catalogue, self.models = catalogue, catalogue.models
         self.data, self.depths, self.among = data, depths, among
         self._queries: dict[str, tuple[np.ndarray, Query | None]] = {}
+        self._eligible: dict[tuple[str, str], Eligibility] = {}
         self._ranked: dict[Hashable, Candidates] = {}
 
     def read(self, name: str) -> tuple[np.ndarray, Query | None]:
@@ -61,6 +62,11 @@ class Batch:
         return query
 
     def eligible(self, name: str, key: str) -> Eligibility:
+        if (name, key) not in self._eligible:
+            self._eligible[name, key] = self._eligibility(name, key)
+        return self._eligible[name, key]
+
+    def _eligibility(self, name: str, key: str) -> Eligibility:
         model, policy = self.models[name], self.catalogue.policies[key]
         own = self.query(name).histories
         excluded = [own] * policy.exclude_seen

@@ -11,11 +11,9 @@ from torch import Tensor
 from models.base import Candidates, Model, Query, Reader, Scorer
 from models.counts.counting import count_data
 from models.counts.counts import Counts, CountsOf
-from models.counts.log import ages_of
 from models.data.dataset import NONE, Dataset, Entities
 from models.data.histories import Histories
 from models.eligibility import Eligibility
-from models.features.activity import activity_of
 from models.features.features import features_of, stacked
 from models.features.profile import Columns, Profile
 from models.ranking.calibration import Calibration
@@ -74,8 +72,7 @@ class Blend(Model):
 
     def activity(self, histories: Histories) -> Tensor:  # -> [B, ACTIVITY]
         assert self.counts
-        ages = ages_of(histories.times, self.counts.now, self.counts.horizon_days)
-        return torch.from_numpy(activity_of(histories, ages))
+        return torch.from_numpy(Profile(self.counts, histories).activity)
 
     def chances(self, ranked: Candidates) -> Tensor:
         return self.calibration.chances(ranked.scores, ranked.mask, self.activity(ranked.histories))

@@ -10,7 +10,7 @@ from models.base import Model, Reader
 from models.data.dataset import Dataset
 from models.popular.config import FALLBACK
 from models.ranking.rules import MAIN, ItemFilter, Policy
-from models.ranking.search import RECALL_USERS, Search
+from models.ranking.search import MIN_USERS, RECALL_USERS, Search
 
 
 class Catalogue:
@@ -55,9 +55,14 @@ class Catalogue:
             for key, policy in self.policies.items()
         )
 
+    def prepare_for(self, data: Dataset) -> None:
+        """Index the large catalogues, if these users are so many that it pays."""
+        if len(data.histories) >= MIN_USERS:
+            self.build_indexes(data)
+
     @torch.inference_mode()
     def build_indexes(self, data: Dataset) -> None:
-        """Index the large catalogues, tuned on some of these users. It pays for many users."""
+        """Index the large catalogues, tuned on some of these users."""
         for name, key in self._to_index():
             model = self.models[name]
             histories = data.histories_in(model.users, model.items)

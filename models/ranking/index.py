@@ -9,7 +9,7 @@ import torch
 from models.data.vocabulary import UNKNOWN
 from models.ranking.top_k import top_k
 
-SCORES_AT_ONCE, ROWS_AT_ONCE = 1 << 26, 1024
+SCORES_AT_ONCE, ROWS_AT_ONCE = 1 << 23, 1024
 RESCORED_PER_RESULT, MOST_RESULTS = 10, 1024
 Found = tuple[np.ndarray, np.ndarray]  # indexes and scores [queries, K], best first
 
@@ -45,7 +45,6 @@ class Index(NamedTuple):
     def save(self, file: Path) -> None:
         import faiss
 
-        file.parent.mkdir(parents=True, exist_ok=True)
         faiss.extract_index_ivf(self.cells).nprobe = self.probes
         faiss.write_index(self.cells, str(file))
 

@@ -18,7 +18,6 @@ from models.ranking.contributions import Contribution
 from models.ranking.objective import objective_of, surprise_of
 from models.ranking.pins import with_pins
 from models.ranking.rules import DEPTH, MAIN, Policy
-from models.ranking.search import MIN_USERS
 from models.ranking.top_k import Lists, chosen, in_order
 from models.ranking.variants import for_products, with_variants
 
@@ -73,8 +72,8 @@ class Recommender:
         self, data: Dataset, wanted: Wanted, among: np.ndarray | None = None
     ) -> dict[str, dict[str, Lists]]:
         """By model, each of the lists that are wanted of it. Data and lists are of products."""
-        if among is None and len(data.histories) >= MIN_USERS:
-            self.catalogue.build_indexes(data)
+        if among is None:
+            self.catalogue.prepare_for(data)
         found: dict[str, dict[str, Lists]] = {name: {} for name in wanted}
         for (name, key), lists in self._lists(data, wanted, among).items():
             lists = self._on_one_scale(name, self._fall_back(key, lists, data, among))

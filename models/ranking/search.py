@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from math import isqrt
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from models.base import InnerProduct, Model, Query
 from models.data.vocabulary import UNKNOWN
@@ -13,9 +15,18 @@ from models.eligibility import Eligibility
 from models.ranking.index import Index
 from models.ranking.rules import ItemFilter, Policy
 
-MIN_ITEMS, MIN_USERS = 100_000, 20_000  # below either, scoring every item is as quick
-# It is tuned on few users, so it aims above the 0.98 that the others are to get.
-WANTED_RECALL, RECALL_USERS = 0.995, 128
+MIN_ITEMS, MIN_USERS = 100_000, 5000  # below either, scoring every item is as quick
+# Of the items that are in reach, and of the cells among those. Together they stay above 0.98.
+REACH_RECALL, CELL_RECALL, RECALL_USERS = 0.99, 0.995, 256
+SPREADS = 4  # how far above its mean score an item is taken to reach
+LEAST_SHARE = 1 / 32  # of the items that stay in reach, for users unlike the sample
+
+
+class Reach(NamedTuple):
+    """The items that are among anyone's best. On a real log most of a catalogue is not."""
+
+    items: np.ndarray
+    searched: Index
 
 
 class Search:
@@ -23,7 +34,7 @@ class Search:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.indexes: dict[str, Index] = {}  # by the digest of the permitted items, which it holds
+        self.indexes: dict[str, Reach] = {}  # by the digest of the permitted items
         self._orders: dict[tuple[str, bool], list[np.ndarray]] = {}
 
     def shortlist(
@@ -39,8 +50,18 @@ class Search:
             return np.hstack([_first(partial(_shared, e), rows, eligible, count) for e in orders])
         if policy.per_category or query.vectors is None or rules.digest not in self.indexes:
             return None
-        index, items = self.indexes[rules.digest], np.flatnonzero(rules.permitted)
-        return _first(partial(_indexed, index, items, query.vectors.numpy()), rows, eligible, count)
+        return _first(partial(self._indexed, rules, query.vectors.numpy()), rows, eligible, count)
+
+    def _indexed(
+        self, rules: ItemFilter, vectors: np.ndarray, rows: np.ndarray, depth: int
+    ) -> np.ndarray:
+        items, index = self.indexes[rules.digest]
+        if depth > len(items):  # these users have seen nearly all that is in reach
+            index = Index(self._keys()[items := np.flatnonzero(rules.permitted)])
+        found, _ = index.search(vectors[rows], depth := min(depth, len(items)))
+        if (short := (found == UNKNOWN).any(axis=1)).any():  # their cells hold too few
+            found[short] = Index(index.vectors).search(vectors[rows[short]], depth)[0]
+        return items[found]
 
     def _in_order(self, scores: np.ndarray, rules: ItemFilter, policy: Policy) -> list[np.ndarray]:
         """The permitted items of each section, best first."""
@@ -61,22 +82,46 @@ class Search:
     def build_index(self, rules: ItemFilter, sample: Query, count: int) -> None:
         """Index the permitted items, so as to find the `count` best of users like the sample."""
         assert sample.vectors is not None
-        vectors, depth = self._keys(rules), 2 * count
-        index = Index.built(vectors, isqrt(len(vectors)) // 4)
-        if (tuned := index.tuned(sample.vectors.numpy(), depth, WANTED_RECALL)).cells:
-            self.indexes[rules.digest] = tuned
+        keys, queries = self._keys(), sample.vectors.numpy()
+        items = np.flatnonzero(rules.permitted)
+        index = Index(keys[items := items[_in_reach(keys[items], queries, count)]])
+        if len(items) >= MIN_ITEMS:
+            cells = isqrt(len(items)) // 4
+            index = Index.built(index.vectors, cells).tuned(queries, 2 * count, CELL_RECALL)
+        self.indexes[rules.digest] = Reach(items, index)
 
     def save_indexes(self, folder: Path) -> None:
-        for digest, index in self.indexes.items():
-            index.save(folder / f"{digest}.faiss")
+        for digest, (items, index) in self.indexes.items():
+            folder.mkdir(parents=True, exist_ok=True)
+            np.save(folder / f"{digest}.npy", items)
+            if index.cells:
+                index.save(folder / f"{digest}.faiss")
 
     def load_index(self, rules: ItemFilter, folder: Path) -> None:
-        if rules.digest not in self.indexes and (file := folder / f"{rules.digest}.faiss").exists():
-            self.indexes[rules.digest] = Index.loaded(self._keys(rules), file)
+        if rules.digest not in self.indexes and (file := folder / f"{rules.digest}.npy").exists():
+            vectors, cells = self._keys()[items := np.load(file)], file.with_suffix(".faiss")
+            index = Index.loaded(vectors, cells) if cells.exists() else Index(vectors)
+            self.indexes[rules.digest] = Reach(items, index)
 
-    def _keys(self, rules: ItemFilter) -> np.ndarray:
+    @torch.inference_mode()
+    def _keys(self) -> np.ndarray:
         assert isinstance(self.model, InnerProduct)
-        return self.model.keys().detach().numpy()[rules.permitted]
+        return self.model.keys().numpy()
+
+
+def _in_reach(keys: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+    """The rows of `keys` that hold nearly all of the `count` best of users like these."""
+    best, scores = Index(keys).search(queries, count)
+    # A user's score of an item, less that of their last best one, is a product too.
+    users = np.hstack([queries, -scores[:, -1:]])
+    mean, covariance = users.mean(axis=0), np.cov(users.T, ddof=0).astype(np.float32)
+    variances = np.einsum("nd,nd->n", keys @ covariance[:-1, :-1], keys)
+    variances += 2 * keys @ covariance[:-1, -1] + covariance[-1, -1]
+    order = np.argsort(
+        -(keys @ mean[:-1]) - SPREADS * np.sqrt(variances.clip(min=0)), kind="stable"
+    )
+    needed = np.quantile(np.argsort(order)[best], REACH_RECALL)
+    return np.sort(order[: int(max(needed + 1, LEAST_SHARE * len(keys)))])
 
 
 def _first(
@@ -101,12 +146,3 @@ def _first(
 
 def _shared(order: np.ndarray, rows: np.ndarray, depth: int) -> np.ndarray:
     return np.tile(order[:depth], (len(rows), 1))
-
-
-def _indexed(
-    index: Index, items: np.ndarray, vectors: np.ndarray, rows: np.ndarray, depth: int
-) -> np.ndarray:
-    found, _ = index.search(vectors[rows], depth := min(depth, len(items)))
-    if (short := (found == UNKNOWN).any(axis=1)).any():  # their cells hold too few
-        found[short] = Index(index.vectors).search(vectors[rows[short]], depth)[0]
-    return items[found]

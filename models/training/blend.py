@@ -46,6 +46,10 @@ class BlendTrainer:
         self.importance: dict[str, float] = {}
         self._gains = torch.zeros(0)
 
+    @property
+    def findings(self) -> dict[str, dict[str, float]]:
+        return {"recall": self.recall, "importance": self.importance}
+
     def recounted(self, data: Dataset) -> Blend:
         return self.blend.recounted(data, self.counter)
 
@@ -153,7 +157,9 @@ class BlendTrainer:
         """Fit the mix on a window that neither the ranker nor the base models have learned from."""
         counted = counted.with_counts(counted.counts)
         counted.base, rows = Weights(base_prior(base)), rows[:HELD_OUT_USERS]
-        hold_out = partial(self._hold_out, ExampleMaker(counted, base, window))
+        maker = ExampleMaker(counted, base, window)
+        maker.catalogue.prepare_for(window.before.take(rows))
+        hold_out = partial(self._hold_out, maker)
         recall = Counter[str]()
         for part in in_threads(hold_out, _parts(rows)):
             for held_out, kept, found in part:
@@ -172,7 +178,7 @@ class BlendTrainer:
         for examples, _, base_scores, activity, recall in maker(rows, self.names):
             parts = self.blend.ranker.parts(examples.features, examples.mask)
             scores = examples._replace(features=torch.dstack([parts, base_scores]))
-            found.append((HeldOut(scores, activity), self._kept(examples), recall))
+            found.append((HeldOut(scores, activity), self._kept(examples), recall()))
         return found
 
     def _importance(self) -> dict[str, float]:

@@ -4,8 +4,9 @@ B: users, P: candidates.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -14,7 +15,8 @@ from torch import Tensor
 
 from models.base import Model, Query
 from models.data.dataset import Dataset
-from models.data.histories import SECONDS_PER_DAY
+from models.data.histories import SECONDS_PER_DAY, Histories
+from models.data.vocabulary import Vocabulary
 from models.evaluation.splits import Window
 from models.interests import shares_of
 from models.ranking.batch import Batch, batches_of
@@ -66,7 +68,8 @@ class Described(NamedTuple):
     names: list[str]  # of the features
     base_scores: Tensor  # [B, P, base models]
     activity: Tensor  # [B, ACTIVITY]
-    recall: Counter[str]  # by candidate source, its share of a user's clicks, summed over users
+    # By candidate source, its share of a user's clicks, summed over users.
+    recall: Callable[[], Counter[str]]
 
 
 def users_in(examples: Iterable[Examples]) -> int:
@@ -122,17 +125,13 @@ class ExampleMaker:
     def __call__(self, rows: np.ndarray, names: list[str] | None = None) -> Iterator[Described]:
         """In batches, for these of the window's rows, with all features or those named."""
         past, truth = self.window.before.take(rows), self.window.truth.take(rows)
-        in_data = self.blend.items.vocabulary.translate
         for some in batches_of(self.catalogue, past):
             batch = Batch(self.catalogue, past.take(some), {MAIN: 1})
             sources = batch.sources(BLEND, MAIN)
             candidates = batch.candidates(BLEND, MAIN, sources)
             own, query = truth.take(some[candidates.rows]), cast(BlendQuery, batch.query(BLEND))
-            users, recall = np.arange(len(own))[:, None], Counter[str]()
-            for name, items in (sources | {"all": candidates.items.numpy()}).items():
-                hits = own.has(users, in_data(items, past.items.vocabulary))
-                hits = hits & candidates.mask.numpy() if name == "all" else _once(items, hits)
-                recall[name] = (hits.sum(axis=1) / own.lengths).sum()
+            hits_in = partial(_hits, own, self.blend.items.vocabulary, past.items.vocabulary)
+            hits = hits_in(candidates.items.numpy()) & candidates.mask.numpy()
             columns = query.columns(candidates, has_repeats=not self.window.exclude_seen)
             names = names or list(columns)
             features, mask = as_features(columns, names, candidates.mask), candidates.mask
@@ -148,8 +147,23 @@ class ExampleMaker:
                 names,
                 torch.dstack([torch.zeros(*mask.shape, 0), *scores]),
                 torch.from_numpy(query.profile.activity),
-                recall,
+                partial(_recall, sources, hits_in, hits, own.lengths),
             )
+
+
+def _hits(truth: Histories, own: Vocabulary, of_truth: Vocabulary, items: np.ndarray) -> np.ndarray:
+    return truth.has(np.arange(len(truth))[:, None], own.translate(items, of_truth))
+
+
+def _recall(
+    sources: Mapping[str, np.ndarray],
+    hits_in: Callable[[np.ndarray], np.ndarray],
+    all_hits: np.ndarray,
+    clicked: np.ndarray,
+) -> Counter[str]:
+    hits = {name: _once(items, hits_in(items)) for name, items in sources.items()}
+    hits["all"] = all_hits
+    return Counter({name: (each.sum(axis=1) / clicked).sum() for name, each in hits.items()})
 
 
 def _once(items: np.ndarray, hits: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ SURPRISE_USERS = 1000  # unexpectedness is dear, and only drawn as a curve
 CURVE_METRICS = ("ndcg_at_10", "auc", "unexpectedness_at_10")
 REPLAY_SHARE, MIN_REPLAY_USERS = 0.25, 100
 
+BaseModels = Callable[[str], Mapping[str, Model]]  # by stage
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -36,7 +39,7 @@ class Stage:
     model: Model
     curve: list[Metrics]
     epochs: int  # of the weights that were kept
-    blend_trainer: BlendTrainer | None = None  # a blend's, with what it has found so far
+    findings: dict[str, Any] = field(default_factory=dict)  # what else a night records of it
 
 
 class WarmStart(NamedTuple):
@@ -52,7 +55,7 @@ def train_stages(
     config: ModelConfig,
     split: Split,
     options: TrainingOptions,
-    base: Callable[[str], Mapping[str, Model]] = lambda stage: {},
+    base: BaseModels = lambda stage: {},
     warm: WarmStart | None = None,
 ) -> Iterator[Stage]:
     """Yield `fit` (up to the validation), `holdout` (up to the test) and `served` (all).
@@ -62,21 +65,58 @@ def train_stages(
     if warm:
         yield from _warm_stages(warm, split, options)
         return
-    stage = fit(name, config, split.validation, options, base("fit"))
+    yield from _cold_stages(_sized(config, split.validation, options), name, split, options, base)
+
+
+def fit(
+    name: str,
+    config: ModelConfig,
+    validation: Window,
+    options: TrainingOptions,
+    base: Mapping[str, Model] | None = None,
+) -> Stage:
+    """Train from nothing on what precedes the validation window, and stop early on that window."""
+    split = Split(validation, validation)  # only the later stages read the test window
+    return next(train_stages(name, config, split, options, lambda stage: base or {}))
+
+
+def _sized(config: ModelConfig, validation: Window, options: TrainingOptions) -> ModelConfig:
+    if not validation.before.histories.clicked.any():
+        raise ModelError(
+            "There is no click to train on before the validation window.\n"
+            "Check clicks.threshold, or lower evaluation.days."
+        )
+    return config.sized_for(size_of(validation)._replace(on_gpu=options.device.type == "cuda"))
+
+
+@singledispatch
+def _cold_stages(
+    config: ModelConfig, name: str, split: Split, options: TrainingOptions, base: BaseModels
+) -> Iterator[Stage]:
+    """Of a model that learns from histories. Another kind registers its own, by its config."""
+    data = split.validation.before.continuing()
+    torch.manual_seed(options.seed)
+    model = model_class(name)(config, data.users, data.items)
+    yield (stage := _train("fit", model, config, data, options, split.validation))
     settled_epochs, events = stage.epochs, split.validation.first.sum()
-    yield stage
-    if trainer := stage.blend_trainer:
-        del stage  # each stage's counts are large
-        yield Stage("holdout", holdout := trainer.recounted(split.test.before), [], 0)
-        trainer.catch_up(holdout, base("holdout"), split.test)
-        del holdout
-        yield Stage("served", trainer.recounted(split.test.data), [], 0, trainer)
-        return
     for stage_name, data in (("holdout", split.test.before), ("served", split.test.data)):
         new_share, events = 1 - events / len(data.histories.items), len(data.histories.items)
         model, data = _grown(stage.model, data, options)
         settings = _continued(stage_name, model, settled_epochs, new_share)
         yield (stage := _train(stage_name, model, settings, data, options))
+
+
+@_cold_stages.register
+def _ranker_stages(
+    config: BlendConfig, name: str, split: Split, options: TrainingOptions, base: BaseModels
+) -> Iterator[Stage]:
+    """It keeps no stage, as the counts of each are large."""
+    trainer = BlendTrainer(config, options.seed, options.counter)
+    yield Stage("fit", trainer.fit(base("fit"), split.validation), [], 0, trainer.findings)
+    yield Stage("holdout", holdout := trainer.recounted(split.test.before), [], 0)
+    trainer.catch_up(holdout, base("holdout"), split.test)
+    del holdout
+    yield Stage("served", trainer.recounted(split.test.data), [], 0, trainer.findings)
 
 
 def _warm_stages(warm: WarmStart, split: Split, options: TrainingOptions) -> Iterator[Stage]:
@@ -119,32 +159,9 @@ def _continued(stage: str, model: Model, settled_epochs: int, new_share: float) 
     return model.config.catching_up(epochs)
 
 
-def fit(
-    name: str,
-    config: ModelConfig,
-    validation: Window,
-    options: TrainingOptions,
-    base: Mapping[str, Model] | None = None,
-) -> Stage:
-    """Train from nothing on what precedes the validation window, and stop early on that window."""
-    data = validation.before.continuing()
-    if not data.histories.clicked.any():
-        raise ModelError(
-            "There is no click to train on before the validation window.\n"
-            "Check clicks.threshold, or lower evaluation.days."
-        )
-    config = config.sized_for(size_of(validation)._replace(on_gpu=options.device.type == "cuda"))
-    if isinstance(config, BlendConfig):
-        trainer = BlendTrainer(config, options.seed, options.counter)
-        return Stage("fit", trainer.fit(base or {}, validation), [], 0, trainer)
-    torch.manual_seed(options.seed)
-    model = model_class(name)(config, data.users, data.items)
-    return _train("fit", model, config, data, options, validation)
-
-
 def size_of(validation: Window) -> DataSize:
     past = validation.before.histories
-    users, items = int((past.lengths > 0).sum()), len(np.unique(past.items))
+    users, items = int((past.lengths > 0).sum()), int(np.count_nonzero(np.bincount(past.items)))
     return DataSize(users, items, max(int(past.clicked.sum()), 1), validation.horizon_days)
 
 

@@ -11,7 +11,7 @@ from models.device import prepare_process
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.splits import Window
 from models.ranking.recommender import Recommender
-from models.registry import BLEND
+from models.registry import model_class
 from pipeline.config.schema import Promotion
 from pipeline.errors import InputError
 from pipeline.releases.registry import Registry
@@ -72,7 +72,8 @@ def compare(night: Night, versions: dict[str, tuple[str, str]]) -> Comparison:
         bundles = {label: registry.fetch(*each, scratch) for label, each in versions.items()}
         manifests = {label: read_manifest(bundle) for label, bundle in bundles.items()}
         since, policy = _latest_cutoff(manifests).astimezone(config.zone), evaluation_policy(config)
-        if any(m["model"] == BLEND and "purs" not in m["trained"] for m in manifests.values()):
+        exploring = (m for m in manifests.values() if model_class(m["model"]).gives_chances)
+        if any("purs" not in each["trained"] for each in exploring):
             policy = replace(policy, discovery=0)  # one of them could not apply it
         evaluator = _evaluator(night, cutoff_time(since, config.zone))
         cache = UserMetricsCache(night, evaluator.window.start_time, policy)

@@ -4,6 +4,8 @@
 recorded. It can only show a fault: having seen the answers, it should not do much worse.
 """
 
+from functools import cache, partial
+
 import numpy as np
 
 from models.artifacts import load_model
@@ -39,7 +41,8 @@ def fault_in_served(night: Night, challenger: Release) -> str | None:
     with night.project.storage.scratch() as scratch:
         folders = {m: registry.fetch(m, v, scratch) / m for m, v in challenger.versions.items()}
         holdout = {m: load_model(at / "holdout", device) for m, at in folders.items()}
-        holdout = with_counts(holdout, window.before, counter := NightCounts(night))
+        counted = cache(partial(NightCounts(night), window.before))
+        holdout = with_counts(holdout, window.before, counter := lambda _, days: counted(days))
         # With the same counts, only the weights differ.
         served = {
             m: load_model(at / "served").recounted(window.before, counter).placed(device)

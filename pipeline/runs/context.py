@@ -12,6 +12,7 @@ from pipeline.config import Config
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runs.results import Result
+from pipeline.tables.declarations import Table
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +78,11 @@ class Night:
             f"The step {kind.step} {state} for {self.date}.\n"
             f"Run `nightrec {command} --date {self.date}`, or `nightrec run --date {self.date}`."
         )
+
+    def table_versions(self, *tables: Table) -> dict[str, int]:
+        """Of those tables that have rows of the night."""
+        written = (table for table in tables if self.date in self.project.days_in(table))
+        return {table.name: self.project.tables.version(table) for table in written}
 
     def save(self, result: Result, model: str | None = None) -> None:
         content = result.model_dump_json(indent=2).encode()

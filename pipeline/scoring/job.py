@@ -9,12 +9,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from models.artifacts import load_model
+from models.base import InnerProduct
 from models.data.files import ids_of
 from models.device import prepare_process
 from models.ranking.search import MIN_ITEMS, MIN_USERS, RECALL_USERS
-from models.registry import FALLBACK
+from models.registry import FALLBACK, model_class
 from pipeline.config.own_models import code_folder
 from pipeline.runs.context import Night
+from pipeline.runtime.memory import release_freed_pages
 from pipeline.runtime.places import fetched, upload
 from pipeline.runtime.spark import is_local, ship_code, shipping_folder, spark_schema
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
@@ -73,6 +75,7 @@ def _ship(night: Night, folders: dict[str, Path], policies: Policies) -> Shipped
     for name, folder in folders.items():
         write_hashed_users(folder, prepared / name)
     _write_indexes(night, folders, policies, prepared)
+    release_freed_pages()  # the workers are about to load the same models
     if not is_local(spark):
         ship_code(spark)
         with zipfile.ZipFile(archive := shipping / f"{job_id}.zip", "w") as zipped:
@@ -91,10 +94,14 @@ def _write_indexes(
 ) -> None:
     """Index a large catalogue once, for all workers."""
     users = sequence_files(night).dataset().count_rows()
-    if users < MIN_USERS or len(ids_of(folders[FALLBACK], "items")) < MIN_ITEMS:
+    can_index = any(issubclass(model_class(name), InnerProduct) for name in folders)
+    if not can_index or users < MIN_USERS or len(ids_of(folders[FALLBACK], "items")) < MIN_ITEMS:
         return
     prepare_process(night.config.thread_count)
-    recommender = policies.recommender({name: load_model(at) for name, at in folders.items()})
+    # The other models only say how deep the search goes.
+    recommender = policies.recommender(
+        {n: load_model(at, counts=False) for n, at in folders.items()}
+    )
     # By hash, so that the sample does not hang on how Spark has spread the rows over files.
     frame = sequence_files(night).frame(night.project.spark).select(*HISTORY_COLUMNS)
     some = frame.orderBy(F.xxhash64("user_id")).limit(RECALL_USERS).toArrow()

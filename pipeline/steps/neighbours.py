@@ -33,6 +33,4 @@ class Neighbours(NightStep[NeighboursResult]):
             if name := embedding_model(versions):
                 folder = Registry(project).fetch(name, versions[name], scratch) / name / "served"
             recall = write_similar_users(night, folder)
-        written = [SIMILAR_USERS] * (night.date in project.days_in(SIMILAR_USERS))
-        tables = {table.name: project.tables.version(table) for table in written}
-        return NeighboursResult(recall=recall, tables=tables)
+        return NeighboursResult(recall=recall, tables=night.table_versions(SIMILAR_USERS))

@@ -32,7 +32,6 @@ from pipeline.tables.declarations import (
     LIVE_LISTS,
     RECOMMENDATIONS,
     SIMILAR_ITEMS,
-    Table,
 )
 from pipeline.tables.files import Files
 
@@ -85,7 +84,7 @@ class Publish(NightStep[PublishResult]):
                 checks=checks,
                 live=go_live(night, serving, rows, named),
                 rows=rows.only(model=model).dataset().count_rows(),
-                tables=_versions(night, RECOMMENDATIONS, DEFAULT_LIST),
+                tables=night.table_versions(RECOMMENDATIONS, DEFAULT_LIST),
             )
             where = RECOMMENDATIONS.name + f" and {LIVE.name}" * result.live
             log.info(
@@ -94,12 +93,6 @@ class Publish(NightStep[PublishResult]):
             release_memory(project.spark)  # the gate has filled the JVM
             _add_similar_tables(night, folders, policies, result)
         return result
-
-
-def _versions(night: Night, *tables: Table) -> dict[str, int]:
-    """The versions of those tables that have rows of the night."""
-    written = (table for table in tables if night.date in night.project.days_in(table))
-    return {table.name: night.project.tables.version(table) for table in written}
 
 
 def _add_similar_tables(
@@ -120,7 +113,7 @@ def _add_similar_tables(
                 if result.live:
                     with changing_production(night.project):
                         update_related(night.project, force=True)
-        result.tables |= _versions(night, SIMILAR_ITEMS, BOUGHT_TOGETHER)
+        result.tables |= night.table_versions(SIMILAR_ITEMS, BOUGHT_TOGETHER)
     except Exception as error:
         failure = failures.describe(night.date, "similar_tables", error)
         result.warning = f"The similar tables failed: {failure['message']}"

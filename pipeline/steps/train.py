@@ -163,8 +163,7 @@ class Train(NightStep[TrainResult]):
                 save_model(name, model, folder / stage.name)
             cutoff = None if end is None else cutoff_instant(end, config.zone).isoformat()
             stages[stage.name] = {"cutoff": cutoff, "epochs": stage.epochs, "curve": stage.curve}
-            if found := stage.blend_trainer:
-                stages[stage.name] |= {"recall": found.recall, "importance": found.importance}
+            stages[stage.name] |= stage.findings
         for unused in (each for each in weights if each not in stage.model.base_weights):
             notes.append(
                 f"The {name} leaves {unused} out, which did not improve the held-out lists."

@@ -18,7 +18,7 @@ USERS, ITEMS, EVENTS = 300, 4000, 8
 def searches(monkeypatch):
     """Lets an index serve a small catalogue, and notes how many users it is asked for."""
     asked, search = [], Index.search
-    monkeypatch.setattr("models.ranking.recommender.MIN_USERS", USERS)
+    monkeypatch.setattr("models.ranking.catalogue.MIN_USERS", USERS)
     monkeypatch.setattr("models.ranking.search.MIN_ITEMS", ITEMS // 2)
     monkeypatch.setattr(Index, "search", lambda s, q, k: asked.append(len(q)) or search(s, q, k))
     return asked

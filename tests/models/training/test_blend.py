@@ -78,7 +78,7 @@ def test_it_beats_the_users_own_most_bought_and_says_by_what(night):
         for each in (lists, most_bought(evaluator, 10))
     )
     assert blend > 1.05 * own
-    recall, importance = fitted.blend_trainer.recall, fitted.blend_trainer.importance
+    recall, importance = fitted.findings["recall"], fitted.findings["importance"]
     assert 0.3 < recall["repeats"] < recall["all"] <= 1
     assert sum(importance.values()) == pytest.approx(1)
     assert not {"content", "ssept"} & importance.keys()  # this night has neither
