@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 
 from models.base import Candidates, Model, Query, Reader, Scorer
-from models.counts.counts import Counter, Counts, count_data
-from models.counts.log import ages_of
+from models.counts.counting import count_data
+from models.counts.counts import Counts, CountsOf
 from models.data.dataset import NONE, Dataset, Entities
 from models.data.histories import Histories
 from models.eligibility import Eligibility
-from models.features.activity import activity_of
 from models.features.features import features_of, stacked
 from models.features.profile import Columns, Profile
 from models.ranking.calibration import Calibration
@@ -47,7 +46,7 @@ class Blend(Model):
         blend.counts, (blend.ranker, blend.calibration, blend.base) = counts, learned
         return blend.eval()
 
-    def recounted(self, data: Dataset, counter: Counter = count_data) -> Self:
+    def recounted(self, data: Dataset, counter: CountsOf = count_data) -> Self:
         return self.with_counts(counter(data, self.config.horizon_days))
 
     @property
@@ -73,8 +72,7 @@ class Blend(Model):
 
     def activity(self, histories: Histories) -> Tensor:  # -> [B, ACTIVITY]
         assert self.counts
-        ages = ages_of(histories.times, self.counts.now, self.counts.horizon_days)
-        return torch.from_numpy(activity_of(histories, ages))
+        return torch.from_numpy(Profile(self.counts, histories).activity)
 
     def chances(self, ranked: Candidates) -> Tensor:
         return self.calibration.chances(ranked.scores, ranked.mask, self.activity(ranked.histories))

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from models.base import Model
-from models.counts import counts
+from models.counts.counts import CountsOf
 from models.data.dataset import Dataset
 from models.evaluation.splits import Window
 from models.memory import return_freed_pages
@@ -36,7 +36,7 @@ STRENGTH = 5.0  # the pull towards the starting weights, in users' worth of exam
 
 
 class BlendTrainer:
-    def __init__(self, config: BlendConfig, seed: int, counter: counts.Counter) -> None:
+    def __init__(self, config: BlendConfig, seed: int, counter: CountsOf) -> None:
         self.blend, self.config, self.seed, self.counter = Blend(config), config, seed, counter
         self.names: list[str] | None = None  # of the features
         self.waiting: list[Examples] = []  # with all candidates, until there is a first pass
@@ -45,6 +45,10 @@ class BlendTrainer:
         self.recall: dict[str, float] = {}
         self.importance: dict[str, float] = {}
         self._gains = torch.zeros(0)
+
+    @property
+    def findings(self) -> dict[str, dict[str, float]]:
+        return {"recall": self.recall, "importance": self.importance}
 
     def recounted(self, data: Dataset) -> Blend:
         return self.blend.recounted(data, self.counter)
@@ -153,7 +157,9 @@ class BlendTrainer:
         """Fit the mix on a window that neither the ranker nor the base models have learned from."""
         counted = counted.with_counts(counted.counts)
         counted.base, rows = Weights(base_prior(base)), rows[:HELD_OUT_USERS]
-        hold_out = partial(self._hold_out, ExampleMaker(counted, base, window))
+        maker = ExampleMaker(counted, base, window)
+        maker.catalogue.prepare_for(window.before.take(rows))
+        hold_out = partial(self._hold_out, maker)
         recall = Counter[str]()
         for part in in_threads(hold_out, _parts(rows)):
             for held_out, kept, found in part:
@@ -172,7 +178,7 @@ class BlendTrainer:
         for examples, _, base_scores, activity, recall in maker(rows, self.names):
             parts = self.blend.ranker.parts(examples.features, examples.mask)
             scores = examples._replace(features=torch.dstack([parts, base_scores]))
-            found.append((HeldOut(scores, activity), self._kept(examples), recall))
+            found.append((HeldOut(scores, activity), self._kept(examples), recall()))
         return found
 
     def _importance(self) -> dict[str, float]:
