@@ -18,8 +18,11 @@ def telling_part(raw: bytes) -> bytes:
 
 
 def encoding_of(raw: bytes, legacy: list[str]) -> str:
-    found = chardet.detect(telling_part(raw), include_encodings=UNICODE + legacy)["encoding"]
-    return codecs.lookup(found or WESTERN).name
+    """Of two code pages that give the same text, it is the Western one."""
+    part = telling_part(raw)
+    found = chardet.detect(part, include_encodings=UNICODE + legacy)["encoding"] or WESTERN
+    is_western = part and part.decode(found, "replace") == part.decode(WESTERN, "replace")
+    return WESTERN if is_western else codecs.lookup(found).name
 
 
 def decoded(raw: bytes) -> str:

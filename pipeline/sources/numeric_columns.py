@@ -5,7 +5,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from pipeline.config.sources import Source
-from pipeline.scoring.item_columns import Role, Use, numeric_uses, spelled_out
+from pipeline.sources.expressions import Role, Use, numeric_uses, spelled_out
 from pipeline.sources.formats.frames import MALFORMED, RAW, as_text, field
 from pipeline.sources.formats.schema import JSON_LINES, FileSchema
 from pipeline.sources.numbers import as_number, is_unreadable, survey

@@ -14,8 +14,8 @@ from pyspark.sql import functions as F
 from pipeline.config.sources import TIME_FORMS, Events, Items, Orders, Source
 from pipeline.errors import InputError
 from pipeline.project import Project
-from pipeline.scoring.item_columns import is_in_doubt, with_result
 from pipeline.sources.discovery import find_files
+from pipeline.sources.expressions import is_in_doubt, with_result
 from pipeline.sources.formats.frames import MALFORMED, RAW, as_text, field, is_blank, read_files
 from pipeline.sources.formats.schema import CSV, FileSchema
 from pipeline.sources.formats.sniffing import group_by_schema
