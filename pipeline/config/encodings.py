@@ -14,7 +14,7 @@ LEGACY = [*(f"cp{n}" for n in (874, 932, 949, *range(1250, 1257))), "gb18030", "
 def telling_part(raw: bytes) -> bytes:
     """The cells that are not ASCII, which ids and dates would drown. UTF-16 stays whole."""
     cells = (cell for cell in re.split(rb"[,;\t\r\n]", raw) if not cell.isascii())
-    return raw if b"\0" in raw else b" ".join(dict.fromkeys(cells))
+    return raw if b"\0" in raw else b"".join(cell + b" " for cell in dict.fromkeys(cells))
 
 
 def encoding_of(raw: bytes, legacy: list[str]) -> str:
