@@ -12,12 +12,12 @@ LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.05
 SAMPLED_BATCHES = 32  # for the features' means and spreads
 
 
-def fit_perceptron(examples: list[Examples], scores: list[Tensor], seed: int) -> Perceptron:
+def fit_perceptron(
+    examples: list[Examples], scores: list[Tensor], seed: int, most_epochs: int = MOST_EPOCHS
+) -> Perceptron:
     """It learns what is to be added to the `scores` [B, P] of each batch."""
-    generator, perceptron = (
-        torch.Generator().manual_seed(seed),
-        Perceptron(examples[0].features.shape[2]),
-    )
+    generator = torch.Generator().manual_seed(seed)
+    perceptron = Perceptron(examples[0].features.shape[2])
     sample = examples[:: len(examples) // SAMPLED_BATCHES + 1]
     rows = torch.cat([each.features[each.mask] for each in sample])
     # The floor keeps a feature that hardly varies here from counting for much where it does.
@@ -31,7 +31,7 @@ def fit_perceptron(examples: list[Examples], scores: list[Tensor], seed: int) ->
         for each, own in zip(examples, scores, strict=True)
         for user in zip(each.features, own, each.mask, each.labels, strict=True)
     ]
-    epochs = min(max(SHOWN_USERS // len(users), FEWEST_EPOCHS), MOST_EPOCHS)
+    epochs = min(max(SHOWN_USERS // len(users), FEWEST_EPOCHS), most_epochs)
     orders = (torch.randperm(len(users), generator=generator) for _ in range(epochs))
     batches = [batch.tolist() for order in orders for batch in order.split(BATCH_USERS)]
     optimiser = torch.optim.AdamW(learned, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)

@@ -1,7 +1,8 @@
 """A blend of format 1 or 2 as one of today's, which can score tonight's counts.
 
 Each linear weight goes to the feature that has taken its own one's place. The trees split on
-features that are gone, so their share of the mix goes to the linear score.
+features that are gone, so their share of the mix goes to the linear score. This is what stays
+where `distillation.py` cannot fit a closer ranker.
 """
 
 from collections import defaultdict

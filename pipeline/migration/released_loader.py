@@ -14,8 +14,10 @@ from pipeline.releases.pyfunc import Version
 
 class ReleasedVersion(Version):
     def load_context(self, context: PythonModelContext) -> None:
-        bundle = Path(context.artifacts["bundle"])
-        manifest = json.loads((bundle / "version.json").read_text())
+        self.load(Path(context.artifacts["bundle"]))
+
+    def load(self, bundle: Path, **policy: float) -> None:
+        manifest = json.loads((bundle / "version.json").read_text()) | policy
         released = manifest["released"]
         with TemporaryDirectory() as folder:
             for stage in bundle.glob("*/released"):

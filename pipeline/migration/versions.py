@@ -9,6 +9,7 @@ from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from models.registry import BLEND
+from pipeline.migration.distillation import distil
 from pipeline.migration.lineage import restated
 from pipeline.migration.weights import convert_stage, keep_and_convert
 from pipeline.project import Project
@@ -47,6 +48,8 @@ def migrate(project: Project) -> bool:
             _migrate_version(project, location, todays)
     _drop_registered_weights(project, registry)
     follow_erasures(project)  # earlier releases left erased users in the versions
+    for version in (each for each in registry.versions() if each.tags["model"] == BLEND):
+        distil(registry, version)
     update_registry(project)
     return True
 
@@ -55,16 +58,9 @@ def _migrate_version(project: Project, location: str, todays: Path) -> None:
     root = get_artifact_repository(location.removesuffix(f"/{BUNDLE}"))
     with project.storage.scratch() as scratch:
         bundle = StoredBundle(location, scratch)
-        if (old := bundle.manifest.get("format", FORMAT)) < FORMAT:  # a damaged one stays so
-            is_blend = bundle.manifest["model"] == BLEND
-            bundle.rewrite(keep_and_convert if is_blend else convert_stage)
-            changes = _keep_released_code(root, old, todays, scratch) if is_blend else {}
-            if not is_blend and root.list_artifacts(CODE):
-                root.delete_artifacts(CODE)
-            root.log_artifacts(str(todays))
-            if is_blend:
-                copy_into(_package_in(todays), RELEASED_LOADER, scratch / LOADER.name)
-                root.log_artifact(str(scratch / LOADER.name))
+        if bundle.manifest.get("format", FORMAT) < FORMAT:  # a damaged one stays so
+            convert = _convert_blend if bundle.manifest["model"] == BLEND else _convert_model
+            changes = convert(bundle, root, todays)
             lineage = restated(project, bundle.manifest["model"], bundle.manifest["lineage"])
             changes |= {"format": FORMAT, "lineage": lineage}
             bundle.manifest = IMPLIED | bundle.manifest | changes
@@ -72,6 +68,23 @@ def _migrate_version(project: Project, location: str, todays: Path) -> None:
     for left in (each.path for each in root.list_artifacts(CODE)):
         if Path(left).name in FORMAT_1_PACKAGES:
             root.delete_artifacts(left)
+
+
+def _convert_model(bundle: StoredBundle, root: ArtifactRepository, todays: Path) -> dict[str, Any]:
+    bundle.rewrite(convert_stage)
+    if root.list_artifacts(CODE):
+        root.delete_artifacts(CODE)
+    root.log_artifacts(str(todays))
+    return {}
+
+
+def _convert_blend(bundle: StoredBundle, root: ArtifactRepository, todays: Path) -> dict[str, Any]:
+    bundle.rewrite(keep_and_convert)
+    changes = _keep_released_code(root, bundle.manifest["format"], todays, bundle.scratch)
+    root.log_artifacts(str(todays))
+    copy_into(_package_in(todays), RELEASED_LOADER, loader := bundle.scratch / LOADER.name)
+    root.log_artifact(str(loader))
+    return changes
 
 
 def _keep_released_code(

@@ -113,7 +113,7 @@ def test_an_old_blend_keeps_a_part_of_its_list_on_todays_features(released, tmp_
     now = dict(zip(data.users.vocabulary.ids, listed(lists), strict=True))
     before = pd.read_parquet(released.config.resolve("predicted-blend.parquet"))
     kept = [row.item_id in now[row.user_id].split() for row in before.itertuples()]
-    assert np.mean(kept) > 0.25  # chance gives 0.05
+    assert np.mean(kept) > 0.44  # its weights alone keep 0.4 of so flat a list, and chance 0.05
 
 
 def test_copies_of_the_released_dag_files_still_import(release, released):
