@@ -6,7 +6,7 @@ trained on those, so they are weighed against the ranker on the validation and t
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -41,6 +41,9 @@ class BlendTrainer:
         self.names: list[str] | None = None  # of the features
         self.waiting: list[Examples] = []  # with all candidates, until there is a first pass
         self.shortlists: list[Examples] = []
+        # The held-out windows without the base models, with them, and as the blend has chosen.
+        self.alone: list[HeldOut] = []
+        self.joined: list[HeldOut] = []
         self.held_out: list[HeldOut] = []
         self.recall: dict[str, float] = {}
         self.importance: dict[str, float] = {}
@@ -154,32 +157,43 @@ class BlendTrainer:
     def _weigh(
         self, counted: Blend, base: Mapping[str, Model], window: Window, rows: np.ndarray
     ) -> None:
-        """Fit the mix on a window that neither the ranker nor the base models have learned from."""
-        counted = counted.with_counts(counted.counts)
-        counted.base, rows = Weights(base_prior(base)), rows[:HELD_OUT_USERS]
-        maker = ExampleMaker(counted, base, window)
-        maker.catalogue.prepare_for(window.before.take(rows))
-        hold_out = partial(self._hold_out, maker)
-        recall = Counter[str]()
-        for part in in_threads(hold_out, _parts(rows)):
-            for held_out, kept, found in part:
-                self.held_out.append(held_out)
-                self.shortlists += kept
-                recall.update(found)
-        self.recall = {name: float(total / len(rows)) for name, total in recall.items()}
-        return_freed_pages()
-        fit_mix(self.blend, list(base), self.held_out)
+        """Fit the mix on a window that neither the ranker nor the base models have learned from.
+
+        The ranker's examples never hold the base models' candidates. A blend that leaves them all
+        out is thus the very blend that it would have been without them.
+        """
+        counted, rows = counted.with_counts(counted.counts), rows[:HELD_OUT_USERS]
+        counted.base = Weights({})
+        self.shortlists += self._hold_out(ExampleMaker(counted, {}, window), rows, self.alone)
+        if base:
+            counted.base = Weights(base_prior(base))
+            self._hold_out(ExampleMaker(counted, base, window), rows, self.joined)
+        self.held_out = fit_mix(self.blend, list(base), self.alone, self.joined)
         self.importance = self._importance()
 
     def _hold_out(
-        self, maker: ExampleMaker, rows: np.ndarray
-    ) -> list[tuple[HeldOut, list[Examples], Counter[str]]]:
-        found = []
-        for examples, _, base_scores, activity, recall in maker(rows, self.names):
-            parts = self.blend.ranker.parts(examples.features, examples.mask)
-            scores = examples._replace(features=torch.dstack([parts, base_scores]))
-            found.append((HeldOut(scores, activity), self._kept(examples), recall()))
-        return found
+        self, maker: ExampleMaker, rows: np.ndarray, into: list[HeldOut]
+    ) -> list[Examples]:
+        """Add the users' scores to a list. Returns their examples, if no base model took part."""
+
+        def scored(part: np.ndarray) -> list[tuple[HeldOut, list[Examples], Counter[str]]]:
+            found = []
+            for examples, _, base_scores, activity, recall in maker(part, self.names):
+                parts = self.blend.ranker.parts(examples.features, examples.mask)
+                scores = examples._replace(features=torch.dstack([parts, base_scores]))
+                kept = [] if maker.base else self._kept(examples)
+                found.append((HeldOut(scores, activity), kept, recall()))
+            return found
+
+        maker.catalogue.prepare_for(maker.window.before.take(rows))
+        shortlists, recall = list[Examples](), Counter[str]()
+        for held_out, kept, found in chain.from_iterable(in_threads(scored, _parts(rows))):
+            into.append(held_out)
+            shortlists += kept
+            recall.update(found)
+        self.recall = {name: float(total / len(rows)) for name, total in recall.items()}
+        return_freed_pages()
+        return shortlists
 
     def _importance(self) -> dict[str, float]:
         """Each feature's and base model's share of the scores' spread; the trees' goes by gain."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from models.evaluation.metrics import ndcg
@@ -21,6 +22,7 @@ BASE_PRIOR, OWN_MODEL_PRIOR, RANKER_PRIOR = {"ssept": 0.2, "purs": 0.05}, 0.01, 
 # The pull towards the priors: in users' worth of examples, and as a share of the examples, as one
 # window's users are not independent.
 STRENGTH, STRENGTH_SHARE = 1.0, 0.02
+MIN_GAIN = 0.005  # in NDCG@10, for which a base model is worth asking
 
 
 class HeldOut(NamedTuple):
@@ -32,17 +34,32 @@ def base_prior(names: Iterable[str]) -> dict[str, float]:
     return {name: BASE_PRIOR.get(name, OWN_MODEL_PRIOR) for name in names}
 
 
-def fit_mix(blend: Blend, base: list[str], held_out: list[HeldOut]) -> None:
-    """A base model that does not raise NDCG@10 gets the weight 0, and is then not asked."""
-    scores, kept = [each.scores for each in held_out], list(base)
-    weights = _fitted(scores, base, kept)
+def fit_mix(
+    blend: Blend, base: list[str], alone: list[HeldOut], joined: list[HeldOut]
+) -> list[HeldOut]:
+    """A base model that does not raise NDCG@10 gets the weight 0, and is then not asked.
+
+    `joined` has the base models' candidates and scores, and `alone` the same users without them.
+    Returns the one that the blend now follows.
+    """
+    # The trends are there to offset the base models. Fitted alone, their weight follows one week.
+    plain, scores, kept = torch.eye(len(PARTS) + len(base))[0], [e.scores for e in joined], [*base]
+    alone = [each._replace(scores=_padded(each.scores, len(base))) for each in alone]
+    weights = _fitted(scores, base, kept) if base else plain
     for name in reversed(base):
-        without = _fitted(scores, base, others := [each for each in kept if each != name])
+        others = [each for each in kept if each != name]
+        without = _fitted(scores, base, others) if others else plain
+        bar = _ndcg(scores if others else [each.scores for each in alone], without).mean()
         weight = weights[len(PARTS) + base.index(name)]
-        if weight <= 0 or _ndcg(scores, without).mean() >= _ndcg(scores, weights).mean():
+        if weight <= 0 or _ndcg(scores, weights).mean() <= (1 + MIN_GAIN) * bar:
             weights, kept = without, others
     blend.ranker.mix = Weights.of(PARTS, weights[: len(PARTS)])
     blend.base = Weights.of(base, weights[len(PARTS) :])
+    return joined if kept else alone
+
+
+def _padded(scores: Examples, columns: int) -> Examples:
+    return scores._replace(features=F.pad(scores.features, (0, columns)))
 
 
 def _fitted(scores: list[Examples], base: list[str], kept: list[str]) -> Tensor:

@@ -35,7 +35,7 @@ SIDE_BY_SIDE_EVENTS = 100_000, 5_000_000
 class Train(NightStep[TrainResult]):
     """Train every model, or the one named."""
 
-    name, result, version = "train", TrainResult, 5
+    name, result, version = "train", TrainResult, 6
     model: str
 
     @classmethod

@@ -51,6 +51,18 @@ def test_a_base_model_that_helps_is_kept_and_one_that_misleads_or_adds_nothing_i
         )
 
 
+def test_a_blend_that_leaves_its_base_model_out_is_the_blend_without_it():
+    split, config = by_time(grocer(), 63 * SECONDS_PER_DAY, 7, 1, False), BlendConfig(windows=1)
+    windows = {"fit": split.validation, "holdout": split.test}
+    options = TrainingOptions(exclude_seen=False)
+    one, other = (
+        list(train_stages("blend", config, split, options, base))[-1].model
+        for base in (lambda stage: {"misleads": Oracle(windows[stage], -1)}, lambda stage: {})
+    )
+    for part in ("ranker", "calibration"):
+        torch.testing.assert_close(*(getattr(each, part).state_dict() for each in (one, other)))
+
+
 def test_without_a_calendar_the_validations_weights_last_through_the_stages(models):
     stages = train_stages("blend", BlendConfig(), SPLIT, TrainingOptions(), lambda _: models)
     first, *later = (stage.model.settings() for stage in stages)
