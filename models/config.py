@@ -20,6 +20,7 @@ FEWEST_EPOCHS, MOST_EPOCHS = 3, 200
 GPU_CORES = 20  # a guess at the number of cores that a GPU does the work of
 BASELINES = ("din", "deepfm", "wide_deep", "pnn", "spr", "auralist", "dpp", "hom_lin")
 SHORT_HISTORY = 20  # mean clicks a user
+LARGE_CATALOGUE = 100_000  # items
 
 
 class DataSize(NamedTuple):
@@ -37,6 +38,12 @@ class DataSize(NamedTuple):
     @property
     def has_short_histories(self) -> bool:
         return self.clicks < SHORT_HISTORY * self.users
+
+
+def budget_scale(size: DataSize) -> float:
+    """A default budget over that of a million clicks. On a large log the counts gain more."""
+    millions = size.targets / 1e6
+    return min(millions**0.3, millions**0.1)
 
 
 class Range(NamedTuple):

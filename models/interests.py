@@ -28,12 +28,20 @@ def item_space(histories: Histories, item_count: int) -> Tensor:
     # The randomised SVD of Halko and others. PyTorch's own is slow on a sparse matrix.
     generator = torch.Generator().manual_seed(0)
     basis = torch.randn(item_count, min(SPACE_DIM, *shape), generator=generator)
-    for side in (matrix, matrix.T) * SVD_ROUNDS + (matrix,):
-        basis = torch.linalg.qr(torch.from_numpy(side @ basis.numpy())).Q
+    for side in (matrix, matrix.T) * SVD_ROUNDS:
+        basis = _whitened(torch.from_numpy(side @ basis.numpy()))
+    basis = torch.linalg.qr(torch.from_numpy(matrix @ basis.numpy())).Q
     by_item = torch.from_numpy(matrix.T @ basis.numpy())
     directions, strengths, _ = torch.linalg.svd(by_item, full_matrices=False)
     clicked = torch.from_numpy(np.bincount(clicks.items, minlength=item_count) > 0)
     return F.normalize(directions * strengths, dim=1) * clicked[:, None]
+
+
+def _whitened(basis: Tensor) -> Tensor:
+    """The same span in columns that are nearly orthonormal, at a fraction of a QR's cost."""
+    variances, axes = torch.linalg.eigh((basis.T @ basis).double())
+    floor = 1e-6 * variances.max() + 1e-30 if len(variances) else 0
+    return basis @ (axes / variances.clamp(min=floor).sqrt()).float()
 
 
 def distances(left: Tensor, right: Tensor) -> Tensor:

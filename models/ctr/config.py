@@ -3,9 +3,18 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from models.config import DataSize, DropoutRate, Probability, Range, SearchSpace, SequenceConfig
+from models.config import (
+    LARGE_CATALOGUE,
+    DataSize,
+    DropoutRate,
+    Probability,
+    Range,
+    SearchSpace,
+    SequenceConfig,
+    budget_scale,
+)
 
-SECONDS_A_TARGET = 60e-6  # on a core of 2.6 GHz
+SECONDS_A_TARGET = 60e-6  # on a core of 2.6 GHz; twice that where the tables are large
 
 
 class CTRConfig(SequenceConfig):
@@ -53,10 +62,9 @@ class CTRConfig(SequenceConfig):
             "epochs": min(max(5_000_000 // size.clicks, 2), 10),
             "weight_decay": min(self.decay_over(6, size.clicks / batch), 0.1),
         }
-        minutes = (
-            3 * (size.targets / 1e6) ** 0.3 if size.horizon_days and not self.is_papers else None
-        )
-        return self.within_budget(size, settings, minutes, SECONDS_A_TARGET)
+        minutes = 3 * budget_scale(size) if size.horizon_days and not self.is_papers else None
+        seconds = SECONDS_A_TARGET * (2 if size.items > LARGE_CATALOGUE else 1)
+        return self.within_budget(size, settings, minutes, seconds)
 
     @property
     def is_papers(self) -> bool:

@@ -50,11 +50,10 @@ class Entities:
 
     def continuing(self, known: "Entities", used: np.ndarray) -> "Entities":
         """The `known` ids and feature names in their order, then the `used` ones that are new."""
-        vocabulary = known.vocabulary.extended(
-            self.vocabulary.lookup(np.flatnonzero(np.bincount(used)))
-        )
-        edges = self.map_to(vocabulary)[self.edges]
-        features = self.features.take(self.vocabulary.indexes(vocabulary.ids))
+        vocabulary = self.vocabulary.continuing(known.vocabulary, np.flatnonzero(np.bincount(used)))
+        edges = self.vocabulary.translate(self.edges, vocabulary)
+        rows = vocabulary.translate(np.arange(len(vocabulary), dtype=np.int32), self.vocabulary)
+        features = self.features.take(rows)
         features = features.continuing(known.features.names)
         return Entities(vocabulary, features, edges[(edges != UNKNOWN).all(axis=1)])
 

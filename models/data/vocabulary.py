@@ -15,6 +15,8 @@ _MAPS = WeakKeyDictionary()
 
 
 class Vocabulary:
+    _in_hash_order = False
+
     def __init__(self, ids: Iterable[str] = ()) -> None:
         self.ids = list(ids)
 
@@ -36,7 +38,7 @@ class Vocabulary:
         """The indexes of the same ids in `other`; UNKNOWN stays UNKNOWN."""
         if other is self:
             return indexes
-        maps = _MAPS.setdefault(self, WeakKeyDictionary())
+        maps = _maps_of(self)
         if other not in maps:
             maps[other] = np.append(np.full(len(self), _NOT_ASKED, np.int32), np.int32(UNKNOWN))
         # A batch of users names few of a large catalogue's ids, so only those are looked up.
@@ -47,6 +49,21 @@ class Vocabulary:
             found = known[indexes]
         return found
 
+    def continuing(self, known: "Vocabulary", used: np.ndarray) -> "Vocabulary":
+        """`known`, extended by the ids at the rising indexes `used`."""
+        if len(known) or not self._in_hash_order:
+            found = known.extended(self.lookup(used))
+        elif len(used) == len(self):
+            return self
+        else:  # no id has to be hashed or looked up again
+            found, there = Vocabulary(self.lookup(used)), np.full(len(self) + 1, UNKNOWN, np.int32)
+            there[used], found._in_hash_order = np.arange(len(used)), True
+            _maps_of(self)[found], _maps_of(found)[self] = (
+                there,
+                np.append(used, UNKNOWN).astype("i4"),
+            )
+        return found
+
     def extended(self, ids: Iterable[str]) -> "Vocabulary":
         """Append the new ids, keeping every existing index.
 
@@ -54,7 +71,15 @@ class Vocabulary:
         about an item's id, age or popularity.
         """
         new = set(ids).difference(self._index_of)
-        return Vocabulary([*self.ids, *sorted(new, key=_hash)]) if new else self
+        if not new:
+            return self
+        found = Vocabulary([*self.ids, *sorted(new, key=_hash)])
+        found._in_hash_order = not len(self)
+        return found
+
+
+def _maps_of(source: Vocabulary) -> "WeakKeyDictionary[Vocabulary, np.ndarray]":
+    return _MAPS.setdefault(source, WeakKeyDictionary())
 
 
 def parts_of(ids: Sequence[str], parts: int) -> np.ndarray:

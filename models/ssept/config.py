@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from models.config import (
+    LARGE_CATALOGUE,
     NEXT_EVENT,
     DataSize,
     DropoutRate,
@@ -11,11 +12,13 @@ from models.config import (
     Range,
     SearchSpace,
     SequenceConfig,
+    budget_scale,
 )
 
 FULL_SOFTMAX_MAX_ITEMS = 8_000
 WELL_KNOWN_ITEM = 200  # mean clicks an item
 SECONDS_A_TARGET, SECONDS_A_LOGIT = 20e-6, 7e-9  # on a core of 2.6 GHz, in float32
+SMALL_SECONDS_A_TARGET = 10e-6
 WIDE, WIDE_MAX_ITEMS = 128, 30_000
 
 # Short histories say little each, and are soon learned by heart.
@@ -27,6 +30,8 @@ _SHORT_HISTORIES: dict[str, Any] = {
     "replace_output": 0.1,
     "averaging": 0.3,
 }
+# On a large catalogue, and a budget of under three epochs, a small network learns more.
+_SMALL = {"blocks": 1, "max_length": 50, "negatives": 512}
 _NO_SSE = {"replace_user": 0, "replace_input": 0, "replace_output": 0}
 _NO_EXTRAS: dict[str, Any] = NEXT_EVENT | {
     "window_probability": 0,
@@ -99,7 +104,8 @@ class SSEPTConfig(SequenceConfig):
     """LiGR's layers (Borisyuk et al., 2025): gated residuals, and a SwiGLU feed-forward."""
     dropout: DropoutRate = 0.1
     input_dropout: DropoutRate = 0.2
-    """Short histories, under 20 clicks a user, get more, with one block and a length of 50."""
+    """Short histories, under 20 clicks a user, get more, with one block and a length of 50.
+    A [short budget](#a-networks-budget) also makes the network smaller."""
 
     loss: Literal["auto", "softmax", "sampled_softmax", "bce"] = "auto"
     """`auto` is `softmax` up to 8,000 items, else `sampled_softmax`. `bce` is the paper's."""
@@ -154,13 +160,20 @@ class SSEPTConfig(SequenceConfig):
             settings |= {"item_features": True, "continue_share": 0.25 if short else 0.4}
         if is_own:
             millions = size.targets / 1e6
-            minutes = min((14 if short else 7) * millions, 6 * millions**0.3)
+            minutes = min((14 if short else 7) * millions, 6 * budget_scale(size))
             settings |= {"epochs": 12 if short else 8, "gated": True}
         if self.loss == "bce":
             settings["negatives"] = 1
+        found = self.within_budget(size, settings, minutes, self._seconds(size, SECONDS_A_TARGET))
+        if is_own and size.items > LARGE_CATALOGUE and found.get("epoch_share", 1) < 1:
+            small = self.model_copy(update=_SMALL | self.model_dump(exclude_unset=True))
+            seconds = small._seconds(size, SMALL_SECONDS_A_TARGET)
+            found = self.within_budget(size, _SMALL | settings, minutes, seconds)
+        return super().defaults_for(size) | found
+
+    def _seconds(self, size: DataSize, in_network: float) -> float:
         outputs = size.items if self.loss_for(size.items) == "softmax" else self.negatives
-        seconds = SECONDS_A_TARGET + SECONDS_A_LOGIT * outputs
-        return super().defaults_for(size) | self.within_budget(size, settings, minutes, seconds)
+        return in_network + SECONDS_A_LOGIT * outputs
 
     def loss_for(self, items: int) -> str:
         if self.loss != "auto":

@@ -24,8 +24,11 @@ def searches(monkeypatch):
     return asked
 
 
-def test_an_index_finds_the_best_items_that_are_unseen_and_permitted(searches, tmp_path):
+def test_an_index_finds_the_best_items_that_are_unseen_and_permitted(
+    searches, tmp_path, monkeypatch
+):
     torch.manual_seed(0)
+    monkeypatch.setattr("models.ranking.search.LEAST_SHARE", 1)  # so many that they need cells
     users, items = (Entities.plain([str(n) for n in range(size)]) for size in (USERS, ITEMS))
     model = SSEPT(SSEPTConfig(item_width=16, trend_weight=1), users, items).eval()
     model.has_learned.fill_(1)
@@ -51,3 +54,19 @@ def test_an_index_finds_the_best_items_that_are_unseen_and_permitted(searches, t
     searches.clear()
     few = worker.lists(data.take(np.arange(5)), ["model"])["model"]
     assert (searches[0], few.items.tolist()) == (5, found.items[:5].tolist())
+
+
+def test_only_the_items_in_reach_are_scored_unless_a_user_has_seen_them(searches):
+    users, items = (Entities.plain([str(n) for n in range(size)]) for size in (USERS, ITEMS))
+    model = SSEPT(SSEPTConfig(item_width=16, trend_weight=1), users, items).eval()
+    model.has_learned.fill_(1)
+    model.trend.tonight.copy_(-torch.arange(ITEMS))
+    seen = np.append(np.full(USERS - 1, ITEMS - 1), np.arange(ITEMS // 2)).astype("i4")
+    offsets = np.append(np.arange(USERS), len(seen))
+    events = seen, np.ones(len(seen), bool), np.zeros(len(seen), int)
+    data = Dataset(users, items, Histories(np.arange(USERS), offsets, *events))
+    recommender = Recommender({"model": model}, Policy(3, True))
+    found = recommender.lists(data, ["model"])["model"].items
+    (reach,) = recommender.catalogue.searches["model"].indexes.values()
+    assert len(reach.items) < ITEMS / 10
+    assert (set(found[0]), found[-1].min()) == ({0, 1, 2}, ITEMS // 2)

@@ -202,7 +202,7 @@ def test_a_fit_that_peaks_at_its_third_epoch_leaves_later_stages_two():
     ("clicks", "given", "expected"),
     [
         (1_030_000, {}, (6, 6, 1)),
-        (16_030_000, {}, (14, 3, 0.28)),
+        (16_030_000, {}, (7.9, 3, 0.16)),
         (16_030_000, {"minutes": 200}, (200, 12, 1)),
         (16_030_000, {"epochs": 7}, (None, 7, 1)),
         (16_030_000, {"epochs": 7, "minutes": 60}, (60, 7, 0.52)),
@@ -257,3 +257,10 @@ def test_old_targets_are_taken_less_often_and_weigh_the_same_in_all():
     every, whole = taken(thinning=False)
     assert few < 0.7 * every
     np.testing.assert_allclose(thinned, whole, rtol=0.1)
+
+
+def test_a_short_budget_on_a_large_catalogue_buys_a_small_network():
+    size = DataSize(250_000, 400_000, 16_000_000, horizon_days=7)
+    given = {}, {"blocks": 3}, {"minutes": 200}, {"preset": "sasrec"}
+    found = (SSEPTConfig(**each).sized_for(size) for each in given)
+    assert [(c.blocks, c.negatives) for c in found] == [(1, 512), (3, 512), (2, 2048), (2, 2048)]
