@@ -106,7 +106,8 @@ def test_ids_are_normalised_only_when_asked_and_an_erased_spelling_stays_out(tmp
 
 
 def test_a_log_that_counts_steps_keeps_its_small_times(tmp_path):
-    project = ingested(tmp_path, {"a.csv": "user,item,time\nann,a,0\nann,b,1\nann,c,90000\n"})
+    files = {"a.csv": "user,item,time\nann,a,0\nann,b,1\nann,c,90000\n"}
+    project = ingested(tmp_path, files, time_format="steps")
     assert pairs(project) == "ann:a ann:b ann:c"
 
 
