@@ -42,14 +42,14 @@ def fit_mix(
     `joined` has the base models' candidates and scores, and `alone` the same users without them.
     Returns the one that the blend now follows.
     """
-    # The trends are there to offset the base models. Fitted alone, their weight follows one week.
-    plain, scores, kept = torch.eye(len(PARTS) + len(base))[0], [e.scores for e in joined], [*base]
     alone = [each._replace(scores=_padded(each.scores, len(base))) for each in alone]
+    own, scores = ([each.scores for each in held_out] for held_out in (alone, joined))
+    plain, kept = _fitted(own, base, []), list(base)
     weights = _fitted(scores, base, kept) if base else plain
     for name in reversed(base):
         others = [each for each in kept if each != name]
         without = _fitted(scores, base, others) if others else plain
-        bar = _ndcg(scores if others else [each.scores for each in alone], without).mean()
+        bar = _ndcg(scores if others else own, without).mean()
         weight = weights[len(PARTS) + base.index(name)]
         if weight <= 0 or _ndcg(scores, weights).mean() <= (1 + MIN_GAIN) * bar:
             weights, kept = without, others
