@@ -40,7 +40,7 @@ from pipeline.releases.ledger import challenger_of
 from pipeline.releases.stages import served_stages
 from pipeline.runs.context import DATA, Night
 from pipeline.runtime.memory import memory_in_use, release_memory
-from pipeline.scoring.job import score
+from pipeline.scoring.job import recipients_of, score
 from pipeline.scoring.policy import Policies
 from pipeline.steps.graph import plan
 from pipeline.steps.ingest import Ingest
@@ -195,9 +195,10 @@ def _score_ssept(night: Night) -> None:
     with project.storage.scratch() as scratch:
         needed = {name: release.versions[name] for name in ("ssept", "popular")}
         folders = served_stages(night, replace(release, versions=needed), scratch)
-        rows = score(night, folders, {"ssept": needed["ssept"]}, policy)
+        users = recipients_of(night, list(policy.lists))
+        rows = score(night, folders, {"ssept": needed["ssept"]}, policy, users)
         with project.tables.staged(RECOMMENDATIONS, rows) as staged:
-            expected = expected_of(night, {"ssept": folders["ssept"]}, policy)
+            expected = expected_of(night, {"ssept": folders["ssept"]}, policy, users)
             results = check_lists(project.config, expected, staged.frame(project.spark))
             enforce(night, "lists", results)
             project.tables.commit(staged, [night.date])

@@ -1,8 +1,9 @@
 """The functions that `import nightrec` offers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,14 @@ import pandas as pd
 from nightrec.id_types import with_given_id_types
 from pipeline import api
 from pipeline.config.loading import DEFAULT_FILE, load_config
+from pipeline.errors import InputError
+from pipeline.experiments.ranking import LocalRanker
 from pipeline.migration import migrate
 from pipeline.project import Project
 from pipeline.runtime.logs import showing_progress
 from pipeline.tables.declarations import LIVE
+
+Id = str | int | float
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,31 @@ class Shop:
         """Read a whole table, such as `live`, in the order of its key."""
         rows = api.read_table(self._project, name).to_pandas()
         return with_given_id_types(rows, self._project.config)
+
+    def rank(
+        self, user: Id | None = None, items: Iterable[Id] = (), basket: Iterable[Id] = ()
+    ) -> pd.DataFrame:
+        """Order `items` for a user; without any, say what to add to their `basket`.
+
+        Returns item_id and score, best first. The first call loads the live release.
+        """
+        if isinstance(items, str) or isinstance(basket, str):
+            raise InputError("items and basket are lists of ids.\nPut a single id in brackets.")
+        given = {_as_text(each): each for each in items}
+        asked = "" if user is None else _as_text(user), list(given), list(map(_as_text, basket))
+        rows = self._ranker(*asked).to_pandas()
+        if given:
+            return rows.assign(item_id=rows.item_id.map(given))
+        return with_given_id_types(rows, self._project.config)
+
+    @cached_property
+    def _ranker(self) -> LocalRanker:
+        return LocalRanker(self._project)
+
+
+def _as_text(id_: Id) -> str:
+    """As ingest reads a number: a float that is whole has no decimals."""
+    return str(int(id_) if isinstance(id_, float) and id_.is_integer() else id_)
 
 
 def open(config: str | Path = DEFAULT_FILE) -> Shop:

@@ -22,6 +22,7 @@ from models.ctr.config import CTRConfig
 from models.registry import MODELS
 from models.ssept.config import SSEPTConfig
 from pipeline.config import Config
+from pipeline.config.lists import ListSettings
 from pipeline.config.schema import SOURCES
 from pipeline.config.sources import Snapshot, Source
 from pipeline.tables.declarations import TABLES
@@ -29,7 +30,14 @@ from pipeline.tables.declarations import TABLES
 ROOT = Path(__file__).parents[1]
 USUAL_LOG = DataSize(users=10_000, items=10_000, clicks=1_000_000, horizon_days=7)
 # Their keys are listed once, and not for each subclass.
-SHARED: list[type[BaseModel]] = [Source, Snapshot, TrainingConfig, SequenceConfig, CTRConfig]
+SHARED: list[type[BaseModel]] = [
+    Source,
+    Snapshot,
+    ListSettings,
+    TrainingConfig,
+    SequenceConfig,
+    CTRConfig,
+]
 
 
 def _kinds(annotation: Any) -> Iterator[Any]:

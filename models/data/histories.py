@@ -202,6 +202,19 @@ class Histories:
         inside = np.repeat(np.tile([False, True, False], len(self)), spans.ravel())
         return self._with_events(self.users, spans[:, 1], inside)
 
+    def followed_by(self, rows: np.ndarray, items: np.ndarray, time: int) -> "Histories":
+        """With one more basket at the end of some rows: a click on each item, in its row."""
+        order = np.argsort(np.append(self.rows, rows), kind="stable")
+
+        def longer(own: np.ndarray, value: np.ndarray | int) -> np.ndarray:
+            return np.append(own, np.broadcast_to(value, len(rows)).astype(own.dtype))[order]
+
+        lengths = self.lengths + np.bincount(rows, minlength=len(self))
+        columns = longer(self.items, items), longer(self.clicked, True), longer(self.times, time)
+        optional = (self.weights, 1), (self.baskets, -1), (self.return_times, NOT_RETURNED)
+        given = (None if own is None else longer(own, value) for own, value in optional)
+        return Histories(self.users, offsets_of(lengths), *columns, *given)
+
     def distinct(self) -> "Histories":
         """Each row's first event on each item."""
         return self.where(self.is_first)

@@ -15,8 +15,11 @@ from models.data.vocabulary import UNKNOWN
 from models.device import CPU
 from models.eligibility import Eligibility
 from models.interests import shares_of
+from models.popular.config import FALLBACK
 from models.ranking.catalogue import Catalogue
-from models.ranking.top_k import top_by_category, top_candidates, union
+from models.ranking.due import due_items
+from models.ranking.rules import PLAIN, UNSEEN
+from models.ranking.top_k import likeliest_categories, top_by_category, top_candidates, union
 
 SCORES_AT_ONCE = {"cpu": 1 << 25, "cuda": 1 << 28}
 FEWEST_USERS, MOST_USERS = 32, 256
@@ -44,6 +47,7 @@ class Batch:
         self.data, self.depths, self.among = data, depths, among
         self._queries: dict[str, tuple[np.ndarray, Query | None]] = {}
         self._eligible: dict[tuple[str, str], Eligibility] = {}
+        self._categories: dict[tuple[str, str], np.ndarray] = {}
         self._ranked: dict[Hashable, Candidates] = {}
 
     def read(self, name: str) -> tuple[np.ndarray, Query | None]:
@@ -70,31 +74,74 @@ class Batch:
         model, policy = self.models[name], self.catalogue.policies[key]
         own = self.query(name).histories
         excluded = [own] * policy.exclude_seen
-        if key in self.data.resting:
-            resting = self.data.with_histories(self.data.resting[key])
+        if (own_key := key.partition("/")[0]) in self.data.resting:
+            resting = self.data.with_histories(self.data.resting[own_key])
             excluded.append(resting.histories_in(model.users, model.items).take(self.read(name)[0]))
         permitted = self.catalogue.filter(name, key).permitted
         only = own.clicks if policy.only_seen else None
+        if policy.due:
+            only = due_items(own.clicks, policy.due)
         return Eligibility(permitted, excluded, only, policy.exclude_seen)
 
     def ranked(self, name: str, key: str) -> Candidates:
         """A list's scored candidates, from the model's sources or else from its catalogue."""
         if (kind := self._kind(name, key)) not in self._ranked:
             sources = self.sources(name, key)
+            if self.among is None and key + UNSEEN in self.depths:
+                sources = self._with_unseen(name, key, sources)
             self._ranked[kind] = (
                 self.scored(name, key, sources) if sources else self._searched(name, key)
             )
         return self._ranked[kind]
+
+    def _with_unseen(
+        self, name: str, key: str, sources: dict[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        if sources:
+            return sources | {n + UNSEEN: e for n, e in self.sources(name, key + UNSEEN).items()}
+        found = self._searched(name, key), self.ranked(name, key + UNSEEN)
+        return {str(n): e.items.where(e.mask, UNKNOWN).numpy() for n, e in enumerate(found)}
+
+    def categories(self, name: str, key: str) -> np.ndarray:
+        """[B, sections]: the codes of the categories that each user gets a list of."""
+        if (name, key) not in self._categories:
+            policy = self.catalogue.policies[key]
+            found = np.tile(1 + np.arange(policy.sections), (len(self.read(name)[0]), 1))
+            if policy.per_category and policy.sections < (
+                count := len(policy.items.category_names)
+            ):
+                ranked, rules = self.ranked(name, key + PLAIN), self.catalogue.filter(name, key)
+                chances = self.models[name].log_chances(ranked)
+                found = likeliest_categories(ranked, chances, rules, count, policy.sections)
+            self._categories[name, key] = found
+        return self._categories[name, key]
 
     def sources(self, name: str, key: str) -> dict[str, np.ndarray]:
         """By source, [B, any] items, padded with UNKNOWN: other models' best, and its own."""
         if self.among is not None:
             given, vocabulary = self.among[self.read(name)[0]], self.models[name].items.vocabulary
             return {"given": self.data.items.vocabulary.translate(given, vocabulary)}
+        policy = self.catalogue.policies[key]
+        if policy.per_category:
+            found = self.sources(name, key + PLAIN)
+            return found and found | self._popular_in_categories(name, key)
         counts = self.catalogue.retrieval(name, key, self.depths[key])
         found = {other: self._best_for(name, other, key, count) for other, count in counts.items()}
-        k = self.catalogue.policies[key].k
-        return found | self.query(name).sources(self.eligible(name, key), k)
+        return found | self.query(name).sources(self.eligible(name, key), policy.k)
+
+    def _popular_in_categories(self, name: str, key: str) -> dict[str, np.ndarray]:
+        if FALLBACK not in self.models or self.catalogue.policies[key].only_seen:
+            return {}
+        rows, scores = self.read(name)[0], self.query(FALLBACK).shared_scores
+        assert scores is not None
+        eligible, rules = (
+            self.eligible(FALLBACK, key).take(rows),
+            self.catalogue.filter(FALLBACK, key),
+        )
+        items = self.catalogue.searches[FALLBACK].best_for_all(
+            scores.numpy(), eligible, rules, self.categories(name, key), len(rows), self.depths[key]
+        )
+        return {"categories": self._translated(items, FALLBACK, name)}
 
     def candidates(self, name: str, key: str, sources: Mapping[str, np.ndarray]) -> Candidates:
         """The sources' distinct items, with a score of 0 where they are eligible."""
@@ -136,7 +183,8 @@ class Batch:
         catalogue, query, eligible = self.catalogue, self.query(name), self.eligible(name, key)
         count = catalogue.search_depth(name, key, self.depths[key])
         rules, policy = catalogue.filter(name, key), catalogue.policies[key]
-        shortlist = catalogue.searches[name].shortlist(query, eligible, rules, policy, count)
+        categories = self.categories(name, key) if policy.per_category else None
+        shortlist = catalogue.searches[name].shortlist(query, eligible, rules, categories, count)
         if shortlist is None:
             scores = eligible.masked(query.scores(None))
             every_item = torch.arange(scores.shape[1], device=scores.device).expand_as(scores)
@@ -172,16 +220,16 @@ class Batch:
         if not policy.per_category:
             return top_candidates(candidates, count)
         codes = self.catalogue.filter(name, key).category_codes
-        positions = top_by_category(candidates, codes, policy.sections, count)
+        positions = top_by_category(candidates, codes, self.categories(name, key), count)
         distinct = torch.from_numpy(union([positions.cpu().numpy()]))
         return candidates.at(distinct.to(positions.device))
 
     def _kind(self, name: str, key: str) -> Hashable:
         """Equal for the lists that have the same candidates."""
         policy, depth = self.catalogue.policies[key], self.depths[key]
-        if key in self.data.resting or policy.per_category:
+        if key.partition("/")[0] in self.data.resting or policy.per_category:
             return name, key
         counts = self.catalogue.retrieval(name, key, depth)
         depths = (*counts.items(),) if counts else self.catalogue.search_depth(name, key, depth)
         rules = policy.exclude_seen, policy.only_seen, self.catalogue.filter(name, key).digest
-        return name, rules, depths, policy.k
+        return name, rules, depths, policy.k, policy.due, policy.max_seen is None

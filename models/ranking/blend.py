@@ -23,7 +23,8 @@ from models.ranking.ranker import Ranker
 from models.ranking.sources import count_sources
 from models.ranking.stored import Weights
 
-REPEAT_RULE = {"visit_share_8": 3.0, "repeat_120": 0.5, "share_10": 0.3, "repeat_rate_20": 0.3}
+# Where the fit of `Blend.repeats` starts. The feature `repeat` is always 1.
+REPEAT_PRIOR = {"repeat": -4.0, "visit_share_8": 3.0, "repeat_120": 0.5}
 
 
 class Blend(Model):
@@ -35,6 +36,8 @@ class Blend(Model):
     def __init__(self, config: BlendConfig, users: Entities = NONE, items: Entities = NONE) -> None:
         super().__init__(config, users, items)
         self.ranker, self.calibration, self.base = Ranker(), Calibration(), Weights({})
+        # The log-odds of a click on a seen item, for a ranker that has never been shown one.
+        self.repeats = Weights(REPEAT_PRIOR)
 
     @property
     def lacks_counts(self) -> bool:
@@ -42,8 +45,9 @@ class Blend(Model):
 
     def with_counts(self, counts: Counts | None) -> Self:
         blend = type(self)(self.config, *((counts.users, counts.items) if counts else ()))
-        learned = deepcopy((self.ranker, self.calibration, self.base))
-        blend.counts, (blend.ranker, blend.calibration, blend.base) = counts, learned
+        blend.counts = counts
+        for name, learned in self.named_children():
+            setattr(blend, name, deepcopy(learned))
         return blend.eval()
 
     def recounted(self, data: Dataset, counter: CountsOf = count_data) -> Self:
@@ -108,13 +112,12 @@ class BlendQuery(Query):
         of_base = torch.zeros(mask.shape)
         for name, scores in base_scores.items():
             of_base += blend.base_weights[name] * scores
-        if eligible.only is not None and "repeat" not in names:  # no training example was a repeat
-            rule = Weights(REPEAT_RULE)
-            scores = rule(as_features(columns, rule.names, mask))
+        if eligible.only is not None and "repeat" not in names:
+            log_odds = blend.repeats(as_features(columns, blend.repeats.names, mask))
         else:
-            scores = blend.ranker(features, mask) + of_base
-        activity = torch.from_numpy(self.profile.activity)
-        ranked = blend.rescored(candidates, blend.calibration.log_odds(scores, mask, activity))
+            scores, activity = blend.ranker(features, mask) + of_base, self.profile.activity
+            log_odds = blend.calibration.log_odds(scores, mask, torch.from_numpy(activity))
+        ranked = blend.rescored(candidates, log_odds)
         found = top_contributions(blend.ranker, features, columns, of_base, mask)
         return ranked._replace(contributions=found)
 

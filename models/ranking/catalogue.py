@@ -1,6 +1,7 @@
 """A release's models under a night's policies: what is prepared once, for all batches of users."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,12 @@ class Catalogue:
         self._readers: dict[str, Reader] = {}
         self._filters: dict[tuple[str, str], ItemFilter] = {}
 
+    def under(self, policies: Mapping[str, Policy]) -> "Catalogue":
+        """The same models under other policies. What was prepared of the models is shared."""
+        other = copy(self)
+        other.policies, other._filters = policies, {}
+        return other
+
     def reader(self, name: str) -> Reader:
         if name not in self._readers:
             self._readers[name] = self.models[name].eval().reader()
@@ -33,15 +40,16 @@ class Catalogue:
         return self._filters[name, key]
 
     def retrieval(self, name: str, key: str, depth: int) -> dict[str, int]:
-        """How many candidates a list takes from each other model, for each of its sections."""
+        """How many candidates a list takes from each other model."""
         policy = self.policies[key]
         counts = self.models[name].retrieval(self.models, bool(policy.discovery))
-        least = depth if policy.per_category or policy.items.max_per_category else policy.k
-        return {source: max(count // policy.sections, least) for source, count in counts.items()}
+        least = depth if policy.items.max_per_category else policy.k
+        return {source: max(count, least) for source, count in counts.items()}
 
     def search_depth(self, name: str, key: str, depth: int) -> int:
         """How many of a model's best items its own list or any other model's asks for."""
-        asked = (self.retrieval(other, key, depth).get(name, 0) for other in self.models)
+        others = () if self.policies[key].per_category else self.models  # they ask its feeder
+        asked = (self.retrieval(other, key, depth).get(name, 0) for other in others)
         return max(depth, self.models[name].rerank_depth, *asked)
 
     def scores_every_item(self, name: str) -> bool:

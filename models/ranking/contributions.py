@@ -13,6 +13,7 @@ from models.ranking.ranker import Ranker
 
 # Around the middle of the horizon, in logs of the user's own interval between clicks on the item.
 DUE_FROM, LAPSED_FROM = -0.4, 1.0
+TRENDING = 5
 NEW_AGE, SETTLED_AGE = math.log1p(7), math.log1p(21)  # a horizon, and three
 
 
@@ -44,7 +45,8 @@ def top_contributions(
 ) -> Tensor:
     """[B, P]: the group that adds most to the linear score. `of_base` is the base models' part.
 
-    Every group also echoes popularity, so that part of each is credited to popularity.
+    Every group also echoes popularity, so that part of each is credited to popularity. Popularity
+    itself can only lead for the few candidates that trend most, or where no group adds anything.
     """
 
     def centred(values: Tensor) -> Tensor:  # [B, any, P]
@@ -58,7 +60,9 @@ def top_contributions(
     personal -= (personal @ trend.mT) / (trend @ trend.mT).clamp(min=1e-6) * trend
     rest = centred(sums[:, -1:] + of_base[:, None])[:, 0] - personal.sum(dim=1)
     most, found = personal.max(dim=1)
-    found[(most <= 0) | (rest > most)] = Contribution.POPULARITY
+    trends = trend[:, 0].masked_fill(~mask, -torch.inf)
+    is_trending = trends >= trends.topk(min(TRENDING, trends.shape[1]), dim=1).values[:, -1:]
+    found[(most <= 0) | ((rest > most) & is_trending)] = Contribution.POPULARITY
 
     age, is_new = (torch.from_numpy(columns[name]) for name in ("item_age", "is_new"))
     is_young = (age <= NEW_AGE) & (age.amax(dim=1, keepdim=True) > SETTLED_AGE)

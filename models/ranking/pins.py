@@ -7,12 +7,13 @@ import numpy as np
 from models.data.dataset import Dataset
 from models.data.vocabulary import UNKNOWN
 from models.ranking.contributions import Contribution
+from models.ranking.due import due_items
 from models.ranking.rules import Policy
 from models.ranking.top_k import Lists
 
 
 def with_pins(lists: Lists, data: Dataset, policy: Policy) -> Lists:
-    """A pin obeys the item rules and the list's choice of new or seen items.
+    """A pin obeys the item rules and the list's choice of new, seen or due items.
 
     It gets the best score of its list, so that scores never rise with the rank.
     """
@@ -23,11 +24,12 @@ def with_pins(lists: Lists, data: Dataset, policy: Policy) -> Lists:
     if policy.exclude_seen:
         wanted = ~data.histories.has(rows, in_data)
     elif policy.only_seen:
-        wanted = data.histories.clicks.has(rows, in_data)
-    belongs = np.ones((1, len(pins)), bool)  # [G, N]
+        own = data.histories.clicks
+        wanted = (due_items(own, policy.due) if policy.due else own).has(rows, in_data)
+    belongs = np.ones((1, 1, len(pins)), bool)  # [U, G, N]
     if policy.per_category:
         codes = policy.items.category_codes(pins)
-        belongs = (codes == 1 + np.arange(policy.sections)[:, None, None]).any(axis=2)
+        belongs = (codes == lists.categories[..., None, None].clip(min=1)).any(axis=3)
     pinned = np.where(wanted[:, None] & belongs, vocabulary.indexes(pins), UNKNOWN)
     shape = len(rows), policy.sections, policy.k
     places = np.argsort(

@@ -1,6 +1,7 @@
 """How a user's list is decided, for evaluation and publishing alike."""
 
 from collections.abc import Collection, Mapping
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +9,9 @@ import torch
 
 from models.base import Candidates, Model
 from models.data.dataset import Dataset
+from models.data.histories import contains, pair_keys
 from models.data.products import Products
-from models.data.vocabulary import UNKNOWN
+from models.data.vocabulary import UNKNOWN, Vocabulary
 from models.popular.config import FALLBACK
 from models.ranking.batch import Batch, batches_of
 from models.ranking.catalogue import Catalogue
@@ -17,7 +19,7 @@ from models.ranking.config import supports_discovery
 from models.ranking.contributions import Contribution
 from models.ranking.objective import objective_of, surprise_of
 from models.ranking.pins import with_pins
-from models.ranking.rules import DEPTH, MAIN, Policy
+from models.ranking.rules import DEPTH, MAIN, Policy, with_feeders
 from models.ranking.top_k import Lists, chosen, in_order
 from models.ranking.variants import for_products, with_variants
 
@@ -39,16 +41,31 @@ class Recommender:
 
         The named lists of an experiment's `control` model get no discovery, which is personal.
         """
-        self.control = control
-        self.products, self.given = products, {MAIN: policy, **(named or {})}
-        self.policies = {
-            key: each if products is None else for_products(each, products)
-            for key, each in self.given.items()
-        }
-        if not supports_discovery({name: model.config for name, model in models.items()}):
-            self.policies = {key: replace(e, discovery=0) for key, e in self.policies.items()}
-        self.models, self.policy = models, self.policies[MAIN]
-        self.catalogue = Catalogue(models, self.policies)
+        self.models, self.products, self.control = models, products, control
+        self.given = {MAIN: policy, **(named or {})}
+        self.catalogue = Catalogue(models, self._as_ranked(self.given))
+
+    @property
+    def policies(self) -> Mapping[str, Policy]:
+        return self.catalogue.policies
+
+    @property
+    def policy(self) -> Policy:
+        return self.policies[MAIN]
+
+    def _as_ranked(self, given: Mapping[str, Policy]) -> dict[str, Policy]:
+        """The policies on the ids that the models know, and with what those models can do."""
+        if (products := self.products) is not None:
+            given = {key: for_products(each, products) for key, each in given.items()}
+        if not supports_discovery({name: model.config for name, model in self.models.items()}):
+            given = {key: replace(each, discovery=0) for key, each in given.items()}
+        return with_feeders(given, given[MAIN].k)
+
+    def in_market(self, market: str | None) -> "Recommender":
+        other = copy(self)
+        other.given = {key: each.in_market(market) for key, each in self.given.items()}
+        other.catalogue = self.catalogue.under(self._as_ranked(other.given))
+        return other
 
     def lists(
         self, data: Dataset, names: Collection[str], among: np.ndarray | None = None
@@ -81,19 +98,26 @@ class Recommender:
         return found
 
     @torch.inference_mode()
-    def chances_of(self, name: str, data: Dataset, item_id: str) -> np.ndarray:
-        """A model's score of one item for each user; NaN where it is not eligible or not known."""
-        model, found = self.models[name], np.full(len(data.histories), np.nan)
-        (item,) = model.items.vocabulary.indexes([item_id])
+    def chances_of(
+        self, name: str, data: Dataset, items: np.ndarray, vocabulary: Vocabulary, key: str = MAIN
+    ) -> np.ndarray:
+        """A model's scores of `items` [users, any]; NaN where one is not eligible or not known."""
+        model, found = self.models[name], np.full(items.shape, np.nan)
+        items = vocabulary.translate(items, model.items.vocabulary)
+        depths = {each: policy.depth for each, policy in self.policies.items()}
         for rows in batches_of(self.catalogue, data):
-            batch = Batch(self.catalogue, data.take(rows), {MAIN: 1})
-            if not (count := len(batch.read(name)[0])):
+            batch = Batch(self.catalogue, data.take(rows), depths)
+            if not len(own := rows[batch.read(name)[0]]):
                 continue
             # A chance depends on the user's other candidates.
-            others = batch.sources(name, MAIN) if model.gives_chances else {}
-            ranked = batch.scored(name, MAIN, others | {"asked": np.full((count, 1), item)})
-            at = (ranked.mask & (ranked.items == item)).nonzero(as_tuple=True)
-            found[rows[ranked.rows[at[0].numpy()]]] = model.chances(ranked)[at].numpy()
+            others = batch.sources(name, key) if model.gives_chances else {}
+            ranked = batch.scored(name, key, others | {"asked": items[own]})
+            places = np.arange(len(own))[:, None]
+            keys = pair_keys(places, ranked.items.numpy())[ranked.mask.numpy()]
+            order, asked = np.argsort(keys), pair_keys(places, items[own])
+            chances = np.append(model.chances(ranked)[ranked.mask].numpy()[order], np.nan)
+            positions = np.searchsorted(keys[order], asked)
+            found[own] = chances[np.where(contains(keys[order], asked), positions, -1)]
         return found
 
     def _list(self, batch: Batch, name: str, key: str, ranked: Candidates) -> Candidates:
@@ -104,7 +128,9 @@ class Recommender:
         explores = policy.discovery and may_explore
         surprise = batch.ask("purs", name, ranked, surprise_of) if explores else None
         objective = objective_of(model, ranked, policy, rules, surprise)
-        best = objective.shown.at(chosen(objective.chosen_by, policy, rules))
+        best = objective.shown.at(
+            chosen(objective.chosen_by, policy, rules, batch.categories(name, key))
+        )
         return in_order(best, policy.sections) if explores else best
 
     def _lists(
@@ -114,7 +140,7 @@ class Recommender:
         depths = {key: policy.depth * deeper for key, policy in self.policies.items()}
         found, has_more = {}, {}
         for name, key in ((name, key) for name, keys in wanted.items() for key in keys):
-            size = len(data.histories), self.policies[key].k * self.policies[key].sections
+            size = len(data.histories), self.policies[key].k, self.policies[key].sections
             found[name, key] = Lists.empty(self.models[name].items.vocabulary, *size)
             has_more[name, key] = np.zeros(size[0], bool)
         for rows in batches_of(self.catalogue, data):
@@ -124,7 +150,9 @@ class Recommender:
             for (name, key), lists in found.items():
                 if len(own := rows[batch.read(name)[0]]):
                     ranked = batch.ranked(name, key)
-                    lists.put(own, self._list(batch, name, key, ranked))
+                    lists.put(
+                        own, self._list(batch, name, key, ranked), batch.categories(name, key)
+                    )
                     has_more[name, key][own] = (ranked.mask.sum(dim=1) >= depths[key]).numpy()
         for (name, key), lists in found.items() if among is None else ():
             if len(short := self._left_short(name, key, lists, has_more[name, key])):

@@ -1,7 +1,7 @@
 """What a list may hold. Needs no PyTorch. B: lists, P: candidates, C: categories."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
 
@@ -13,6 +13,9 @@ NO_CATEGORY = 0
 MAIN = "live"  # the name of the list that `publish` describes, beside the named ones
 # Where rules or weights reorder a list, it is cut from this many times K candidates.
 DEPTH = 8
+SPARE = 20  # a category's candidates beyond its K, at most
+# After a list's name: the lists that it draws candidates from. No list's own name has a slash.
+PLAIN, UNSEEN = "/plain", "/unseen"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,14 @@ class ItemRules:
     max_per_category: int | None = None
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
     products: frozenset[str] | None = None  # those with a variant to list; None: every product
+    sold_in: Mapping[str, frozenset[str]] = field(default_factory=dict)  # else in every market
+
+    def unsold_in(self, market: str | None) -> frozenset[str]:
+        return frozenset(id_ for id_, own in self.sold_in.items() if market and market not in own)
+
+    def in_market(self, market: str | None) -> "ItemRules":
+        """The rules for one market's users. With no market, an item may be sold anywhere."""
+        return replace(self, excluded=self.excluded | self.unsold_in(market), sold_in={})
 
     def permit(self, id_: str) -> bool:
         if is_product(id_):
@@ -30,6 +41,10 @@ class ItemRules:
 
     def permits(self, ids: Sequence[str]) -> np.ndarray:
         return np.fromiter(map(self.permit, ids), bool, len(ids))
+
+    def permits_in(self, market: str | None, ids: Sequence[str]) -> np.ndarray:
+        is_sold = (not market or market in self.sold_in.get(id_, (market,)) for id_ in ids)
+        return self.permits(ids) & np.fromiter(is_sold, bool, len(ids))
 
     @cached_property
     def category_names(self) -> list[str]:
@@ -58,19 +73,41 @@ class Policy:
     per_category: bool = False  # a list of K for each category
     boosts: Mapping[str, float] = field(default_factory=dict)  # 1 for an item that it lacks
     pins: tuple[str, ...] = ()
+    max_seen: int | None = None  # the most items that the user has an event on
+    categories: int | None = None  # of a list by category, only the user's likeliest so many
+    due: range | None = None  # with `only_seen`: only what is due by these times, or overdue
+
+    def in_market(self, market: str | None) -> "Policy":
+        return replace(self, items=self.items.in_market(market))
 
     @property
     def sections(self) -> int:
         """How many lists of K a user gets."""
-        return max(len(self.items.category_names), 1) if self.per_category else 1
+        count = max(len(self.items.category_names), 1) if self.per_category else 1
+        return min(count, self.categories or count)
 
     @property
     def depth(self) -> int:
         """How many candidates a list of K is cut from."""
         if self.per_category:
-            return 2 * self.k
+            return self.k + min(self.k, SPARE)
         is_reordered = self.items.max_per_category or self.boosts or self.discovery
         return self.k * (DEPTH if is_reordered else 1)
+
+
+def with_feeders(policies: Mapping[str, Policy], k: int) -> dict[str, Policy]:
+    """Add each list's feeder, if it has one.
+
+    A list by category starts from a plain one, which shows the user's likeliest categories. A cap
+    on seen items needs enough candidates that are not seen.
+    """
+    feeders = {}
+    for key, each in policies.items():
+        if each.per_category:
+            feeders[key + PLAIN] = replace(each, k=k, per_category=False)
+        elif each.max_seen is not None:
+            feeders[key + UNSEEN] = replace(each, exclude_seen=True, max_seen=None)
+    return {**policies, **feeders}
 
 
 class ItemFilter:
@@ -85,11 +122,13 @@ class ItemFilter:
         self.longest = len(ids)  # no list can be longer
         by_category = rules.max_per_category or policy.per_category
         self.category_codes = rules.category_codes(ids if by_category else [])
+        codes = self.category_codes[self.permitted] if by_category else self.category_codes
+        size = len(rules.category_names) + 1 if by_category else 1
+        self.category_sizes = np.bincount(codes.ravel(), minlength=size)  # by code
         boosts = [policy.boosts.get(id_, 1) for id_ in (ids if policy.boosts else ())]
         self.log_boosts = np.log(np.array(boosts, np.float32).clip(1e-12, 1e12))
         if cap := rules.max_per_category:
-            codes = self.category_codes[self.permitted]
-            sizes = np.bincount(codes[codes != NO_CATEGORY]).clip(max=cap)
+            sizes = self.category_sizes[1:].clip(max=cap)
             self.longest = min(int(sizes.sum() + (~codes.any(axis=1)).sum()), len(codes))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from models.base import InnerProduct, Model, Query
+from models.data.histories import offsets_of, padded_ranges
 from models.data.vocabulary import UNKNOWN
 from models.eligibility import Eligibility
 from models.ranking.index import Index
@@ -35,22 +36,46 @@ class Search:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.indexes: dict[str, Reach] = {}  # by the digest of the permitted items
-        self._orders: dict[tuple[str, bool], list[np.ndarray]] = {}
+        self._orders: dict[tuple[str, bool], tuple[np.ndarray, np.ndarray]] = {}
 
     def shortlist(
-        self, query: Query, eligible: Eligibility, rules: ItemFilter, policy: Policy, count: int
+        self,
+        query: Query,
+        eligible: Eligibility,
+        rules: ItemFilter,
+        categories: np.ndarray | None,
+        count: int,
     ) -> np.ndarray | None:
-        """Items [B, any] among which are each user's `count` best; None for every item."""
+        """Items [B, any] among which are each user's `count` best; None for every item.
+
+        With `categories` [B, sections], that many of each.
+        """
         if eligible.only is not None:
             own = eligible.only.latest
             return own.favourites(max(own.lengths.max(), 1))
         rows = np.arange(len(query.histories))
         if query.shared_scores is not None:
-            orders = self._in_order(query.shared_scores.numpy(), rules, policy)
-            return np.hstack([_first(partial(_shared, e), rows, eligible, count) for e in orders])
-        if policy.per_category or query.vectors is None or rules.digest not in self.indexes:
+            return self.best_for_all(
+                query.shared_scores.numpy(), eligible, rules, categories, len(rows), count
+            )
+        if categories is not None or query.vectors is None or rules.digest not in self.indexes:
             return None
         return _first(partial(self._indexed, rules, query.vectors.numpy()), rows, eligible, count)
+
+    def best_for_all(
+        self,
+        scores: np.ndarray,
+        eligible: Eligibility,
+        rules: ItemFilter,
+        categories: np.ndarray | None,
+        users: int,
+        count: int,
+    ) -> np.ndarray:
+        """As `shortlist`, where every user has the same `scores` [items]."""
+        order, offsets = self._in_order(scores, rules, categories is not None)
+        sections = np.zeros((users, 1), int) if categories is None else categories
+        bests = (partial(_shared, order, offsets[each], offsets[each + 1]) for each in sections.T)
+        return np.hstack([_first(each, np.arange(users), eligible, count) for each in bests])
 
     def _indexed(
         self, rules: ItemFilter, vectors: np.ndarray, rows: np.ndarray, depth: int
@@ -63,15 +88,17 @@ class Search:
             found[short] = Index(index.vectors).search(vectors[rows[short]], depth)[0]
         return items[found]
 
-    def _in_order(self, scores: np.ndarray, rules: ItemFilter, policy: Policy) -> list[np.ndarray]:
-        """The permitted items of each section, best first."""
-        if (key := (rules.digest, policy.per_category)) not in self._orders:
+    def _in_order(
+        self, scores: np.ndarray, rules: ItemFilter, by_category: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The permitted items, best first and perhaps by category; and where each code's start."""
+        if (key := (rules.digest, by_category)) not in self._orders:
             order = np.argsort(-scores, kind="stable")
-            orders = [order := order[rules.permitted[order]]]
-            if policy.per_category:
-                codes = rules.category_codes[order]
-                orders = [order[(codes == 1 + n).any(axis=1)] for n in range(policy.sections)]
-            self._orders[key] = orders
+            order = order[rules.permitted[order]]
+            codes = rules.category_codes[order] if by_category else np.zeros((len(order), 1), int)
+            sizes = np.bincount(codes.ravel(), minlength=len(rules.category_sizes) + 1)
+            order = order.repeat(codes.shape[1])[np.argsort(codes.ravel(), kind="stable")]
+            self._orders[key] = np.append(order, UNKNOWN), offsets_of(sizes)
         return self._orders[key]
 
     def wants_index(self, rules: ItemFilter, policy: Policy) -> bool:
@@ -144,5 +171,9 @@ def _first(
     return found
 
 
-def _shared(order: np.ndarray, rows: np.ndarray, depth: int) -> np.ndarray:
-    return np.tile(order[:depth], (len(rows), 1))
+def _shared(
+    order: np.ndarray, starts: np.ndarray, stops: np.ndarray, rows: np.ndarray, depth: int
+) -> np.ndarray:
+    lengths = (stops - starts)[rows]
+    positions, mask = padded_ranges(starts[rows], lengths, min(depth, lengths.max()))
+    return np.where(mask, order[positions], UNKNOWN)

@@ -27,14 +27,18 @@ class Lists:
     scores: np.ndarray  # [users, K]
     from_fallback: np.ndarray  # [users]
     contributions: np.ndarray  # [users, K] see `contributions.py`
+    categories: np.ndarray  # [users, sections] the code of each section's category
 
     @classmethod
-    def empty(cls, vocabulary: Vocabulary, users: int, k: int) -> "Lists":
-        items, scores = np.full((users, k), UNKNOWN, np.int32), np.full((users, k), -np.inf, "f4")
-        return cls(vocabulary, items, scores, np.zeros(users, bool), np.zeros((users, k), np.int8))
+    def empty(cls, vocabulary: Vocabulary, users: int, k: int, sections: int) -> "Lists":
+        items = np.full((users, k * sections), UNKNOWN, np.int32)
+        scores, contributions = np.full(items.shape, -np.inf, "f4"), np.zeros(items.shape, np.int8)
+        categories = np.zeros((users, sections), np.int32)
+        return cls(vocabulary, items, scores, np.zeros(users, bool), contributions, categories)
 
-    def put(self, rows: np.ndarray, best: Candidates) -> None:
-        """Fill these rows from at most K candidates each."""
+    def put(self, rows: np.ndarray, best: Candidates, categories: np.ndarray) -> None:
+        """Fill these rows from at most K candidates a section."""
+        self.categories[rows] = categories
         at = rows, slice(best.items.shape[1])
         self.items[at] = best.items.where(best.mask, UNKNOWN).numpy()
         self.scores[at] = best.scores.numpy()
@@ -52,6 +56,7 @@ class Lists:
             np.hstack([each.scores for each in several]),
             several[0].from_fallback,
             np.hstack([each.contributions for each in several]),
+            np.hstack([each.categories for each in several]),
         )
 
     def with_rows(self, rows: np.ndarray, other: "Lists") -> "Lists":
@@ -59,7 +64,7 @@ class Lists:
         listed = other.vocabulary.lookup(np.unique(other.items[other.items != UNKNOWN]))
         vocabulary = self.vocabulary.extended(listed)
         self.items[rows], self.scores[rows] = other.items_in(vocabulary), other.scores
-        self.contributions[rows] = other.contributions
+        self.contributions[rows], self.categories[rows] = other.contributions, other.categories
         return replace(self, vocabulary=vocabulary)
 
     def items_in(self, vocabulary: Vocabulary) -> np.ndarray:
@@ -72,10 +77,14 @@ def top_candidates(candidates: Candidates, k: int) -> Candidates:
     return candidates.at(top_k(candidates.scores, k))
 
 
-def chosen(candidates: Candidates, policy: Policy, rules: ItemFilter) -> Tensor:
-    """The positions of each section's best K that the category cap allows, padded with -1."""
+def chosen(
+    candidates: Candidates, policy: Policy, rules: ItemFilter, categories: np.ndarray
+) -> Tensor:
+    """The positions of each section's best K that the caps allow, padded with -1."""
     if policy.per_category:
-        return top_by_category(candidates, rules.category_codes, policy.sections, policy.k)
+        return top_by_category(candidates, rules.category_codes, categories, policy.k)
+    if policy.max_seen is not None:
+        candidates = _with_few_seen(candidates, policy.max_seen)
     scores = candidates.scores
     if cap := policy.items.max_per_category:
         order = top_k(scores, scores.shape[1])
@@ -85,6 +94,26 @@ def chosen(candidates: Candidates, policy: Policy, rules: ItemFilter) -> Tensor:
         scores = scores.scatter(1, order, ordered.scores.where(kept, -torch.inf))
     positions = top_k(scores, policy.k)
     return positions.where(scores.gather(1, positions) > -torch.inf, -1)
+
+
+def _with_few_seen(candidates: Candidates, most: int) -> Candidates:
+    """Without the seen items beyond each user's best so many."""
+    rows, scores = np.arange(len(candidates.rows))[:, None], candidates.scores
+    is_seen = torch.from_numpy(candidates.histories.has(rows, candidates.items.numpy()))
+    best = top_k(scores.where(is_seen, -torch.inf), most)
+    return candidates._replace(scores=scores.where((~is_seen).scatter(1, best, True), -torch.inf))
+
+
+def likeliest_categories(
+    ranked: Candidates, log_chances: Tensor, rules: ItemFilter, categories: int, count: int
+) -> np.ndarray:
+    """[B, count]: the codes of those whose candidates are likeliest together; then the largest."""
+    shares = log_chances.masked_fill(~ranked.mask, -1e9).softmax(dim=1) * ranked.mask
+    codes = torch.from_numpy(rules.category_codes)[ranked.items].long()
+    totals = torch.zeros(len(shares), categories + 1)
+    totals.scatter_add_(1, codes.flatten(1), shares[..., None].expand_as(codes).flatten(1))
+    totals += 1e-12 * torch.from_numpy(rules.category_sizes)
+    return 1 + top_k(totals[:, 1:], count).numpy()
 
 
 def in_order(best: Candidates, sections: int) -> Candidates:
@@ -101,8 +130,10 @@ def union(sources: Iterable[np.ndarray]) -> np.ndarray:
     return np.sort(items, axis=1)[:, -max((items != UNKNOWN).sum(axis=1).max(), 1) :]
 
 
-def top_by_category(candidates: Candidates, codes: np.ndarray, categories: int, k: int) -> Tensor:
-    """The positions of the `k` best of each category in turn, padded with -1.
+def top_by_category(
+    candidates: Candidates, codes: np.ndarray, categories: np.ndarray, k: int
+) -> Tensor:
+    """The positions of the `k` best of each of a user's `categories` in turn, padded with -1.
 
     `codes` [items, any] holds each item's categories, numbered from 1.
     """
@@ -110,8 +141,9 @@ def top_by_category(candidates: Candidates, codes: np.ndarray, categories: int, 
     is_whole_catalogue = items.stride(0) == 0
     own = torch.from_numpy(codes).to(items.device)[items[:1] if is_whole_catalogue else items]
     found = []
-    for code in range(1, categories + 1):
-        inside = (own == code).any(dim=2)
+    for section in torch.from_numpy(categories).to(items.device).T:
+        is_shared = bool((section == section[0]).all())
+        inside = (own == section[: 1 if is_shared else None, None, None]).any(dim=2)
         columns = inside.any(dim=0).nonzero()[:, 0]
         scores = candidates.scores[:, columns].where(inside[:, columns], -torch.inf)
         best = top_k(scores, k)

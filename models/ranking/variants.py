@@ -8,6 +8,7 @@ import numpy as np
 
 from models.data.dataset import Dataset
 from models.data.products import Products
+from models.data.vocabulary import UNKNOWN
 from models.ranking.rules import Policy
 from models.ranking.top_k import Lists
 
@@ -44,13 +45,14 @@ def with_variants(
 
     In a list by category, the variant is one of its section's, of `categories`.
     """
-    sections = (policy.per_category and list(categories)) or [""]
-    parts, vocabulary = [], lists.vocabulary
-    for category, items in zip(sections, np.hsplit(lists.items, len(sections)), strict=True):
-        permit = _permit(policy, products, category)
-        items, vocabulary = products.likeliest(items, vocabulary, data, permit)
-        parts.append(items)
-    return replace(lists, items=np.hstack(parts), vocabulary=vocabulary)
+    items, vocabulary = lists.items, lists.vocabulary
+    codes = lists.categories.repeat(policy.k, axis=1) * policy.per_category
+    for code in np.unique(codes[items != UNKNOWN]):
+        permit = _permit(policy, products, categories[code - 1] if code else "")
+        own = np.where(codes == code, items, UNKNOWN)
+        own, vocabulary = products.likeliest(own, vocabulary, data, permit)
+        items = np.where(codes == code, own, items)
+    return replace(lists, items=items, vocabulary=vocabulary)
 
 
 def _permit(policy: Policy, products: Products, category: str) -> Callable[[str], bool]:

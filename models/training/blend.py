@@ -27,6 +27,7 @@ from models.training.examples import ExampleMaker, Examples, at_start_of, item_e
 from models.training.linear import softmax_weights
 from models.training.mix import HeldOut, base_prior, fit_mix
 from models.training.perceptron import fit_perceptron
+from models.training.repeats import fit_repeats
 from models.training.trees import grow_trees
 
 USERS_A_PART, HELD_OUT_USERS = 1024, 10_000
@@ -67,6 +68,8 @@ class BlendTrainer:
             del maker, window
             return_freed_pages()
         blend = self.recounted(at_start_of(validation))
+        if validation.exclude_seen and blend.counts:  # the ranker then sees no repeat
+            self.blend.repeats = fit_repeats(blend.counts, validation)
         if self._users < min(len(rows), HELD_OUT_USERS) / 4:
             # A young log, or a split with no calendar: half the users stand in for earlier windows.
             stand_ins, rows = rows[1::2], rows[::2]

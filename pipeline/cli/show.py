@@ -63,9 +63,13 @@ def _list(user: Profile, label: str, rows: list[dict[str, Any]]) -> list[str]:
 
 
 def _default(project: Project, day: date) -> list[str]:
-    rows = sorted(project.tables.files(LIVE_DEFAULT).rows(), key=lambda r: r["rank"])
+    rows = sorted(
+        project.tables.files(LIVE_DEFAULT).rows(), key=lambda r: (r["market"] or "", r["rank"])
+    )
     titles = titles_of(project.tables, {row["item_id"] for row in rows}, day)
-    ranked = (f"{row['rank']:4}. {_named(titles, row['item_id'])}" for row in rows)
+    ranked = (
+        f"{row['market'] or ''}{row['rank']:4}. {_named(titles, row['item_id'])}" for row in rows
+    )
     return [f"They have no list of their own. The default list of {day}:", *ranked]
 
 

@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import (
     AfterValidator,
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
     PrivateAttr,
@@ -19,9 +18,10 @@ from pydantic import (
 from models.config import ModelConfig, Probability, TrainingConfig
 from models.own.config import OwnConfig
 from models.ranking.config import supports_discovery
+from models.ranking.rules import MAIN
 from models.registry import BLEND, FALLBACK
 from pipeline.config.gates import Gates
-from pipeline.config.lists import Experiment, ListName, NamedList
+from pipeline.config.lists import Experiment, ListName, ListSettings, Markets, Publish, section_of
 from pipeline.config.model_section import Models
 from pipeline.config.pods import written_secrets
 from pipeline.config.sections import Id, Section, is_url, without_login
@@ -97,24 +97,6 @@ class Promotion(Section):
     """Listing less than this share of the champion's distinct items is a collapse."""
 
 
-class Publish(Section):
-    k: PositiveInt = 10
-    """A list's length."""
-    exclude_seen: bool = True
-    """Leave out items that the user has any event on."""
-    serve: str = BLEND
-    """The model whose list goes live."""
-    serendipity: NonNegativeFloat = 0
-    """The main list's [discovery](models.md#discovery); it may exceed 1."""
-    blocklist: list[Id] | str = []
-    allowlist: list[Id] | str | None = None
-    """Items never to list, and the only ones to list: ids, or a file with one a line."""
-    max_per_category: PositiveInt | None = None
-    """An item counts towards each of its categories."""
-    similar: NonNegativeInt = 10
-    """The length of the related tables' lists; 0 for none."""
-
-
 class Retention(Section):
     lists_days: PositiveInt = 90
     """Lists, related tables, reports and records."""
@@ -172,7 +154,8 @@ class Config(Section):
     evaluation: Evaluation = Evaluation()
     promotion: Promotion = Promotion()
     publish: Publish = Publish()
-    lists: dict[ListName, NamedList] = {}
+    lists: dict[ListName, ListSettings] = {}
+    markets: Markets | None = None
     experiment: Experiment | None = None
     gates: Gates = Gates()
     spark: Spark = Spark()
@@ -241,19 +224,20 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
-    def _named_lists_can_be_made(self) -> Self:
-        for name, each in self.lists.items():
+    def _lists_can_be_made(self) -> Self:
+        for name, each in self.all_lists.items():
+            key = section_of(name)
             if each.discovery and not supports_discovery(self.model_settings):
-                raise ValueError(
-                    f"lists.{name}.discovery needs purs under models, with unexpectedness on"
-                )
+                raise ValueError(f"{key}.discovery needs purs under models, with unexpectedness on")
             if each.per and not self.has_categories:
-                raise ValueError(f"lists.{name}.per needs items.columns.category")
+                raise ValueError(f"{key}.per needs items.columns.category")
             if (each.where or each.boost) and self.items is None:
-                key = "where" if each.where else "boost"
-                raise ValueError(f"lists.{name}.{key} needs an item file, under items")
+                own = "where" if each.where else "boost"
+                raise ValueError(f"{key}.{own} needs an item file, under items")
             if each.rest_days >= self.retention.lists_days:
-                raise ValueError(f"lists.{name}.rest_days must be below retention.lists_days")
+                raise ValueError(f"{key}.rest_days must be below retention.lists_days")
+        if self.markets and not (self.items and self.users):
+            raise ValueError("markets needs an item file and a user file, under items and users")
         return self
 
     @model_validator(mode="after")
@@ -295,6 +279,16 @@ class Config(Section):
         if self.publish.max_per_category and not self.has_categories:
             raise ValueError("publish.max_per_category needs items.columns.category")
         return self
+
+    @property
+    def all_lists(self) -> dict[str, ListSettings]:
+        """The main list, and then the named ones."""
+        return {MAIN: self.publish, **self.lists}
+
+    @property
+    def describes_lists(self) -> bool:
+        """Whether there is more to the lists than the main one's K and item rules."""
+        return bool(self.lists or self.markets or self.publish.list_keys().keys() - {"k"})
 
     @property
     def has_categories(self) -> bool:

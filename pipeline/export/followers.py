@@ -6,14 +6,14 @@ from functools import partial
 from pipeline.config.secrets import with_secrets
 from pipeline.config.services import ServingStore
 from pipeline.export.stores import Claim
-from pipeline.export.tables import export, look_at
+from pipeline.export.tables import BESIDE_LIVE, export, look_at
 from pipeline.project import Project
 from pipeline.releases import production
 from pipeline.releases.erased_users import follow_erasures
 from pipeline.releases.ledger import live_date
 from pipeline.runs.failures import in_words, recording
 from pipeline.runs.fingerprints import fingerprint
-from pipeline.tables.declarations import BY_ITSELF, LIVE, LIVE_LISTS, TABLES
+from pipeline.tables.declarations import BY_ITSELF, LIVE, TABLES
 
 log = logging.getLogger(__name__)
 
@@ -93,8 +93,8 @@ def follow_ledger(project: Project) -> list[str]:
     problems, stores = [], partial(export_live, only_behind=True)
     followers = (
         production.update_live,
-        stores,
         production.update_related,
+        stores,
         production.update_registry,
     )
     with production.changing_production(project):
@@ -123,7 +123,9 @@ def _is_behind(project: Project, store: ServingStore) -> bool:
 
 
 def _mark(project: Project) -> bytes:
-    paths = (path for each in (LIVE, LIVE_LISTS) for path in project.tables.files(each).paths)
+    paths = (
+        path for each in (LIVE, *BESIDE_LIVE.values()) for path in project.tables.files(each).paths
+    )
     return fingerprint([path.name for path in paths]).encode()
 
 

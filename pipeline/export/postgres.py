@@ -102,7 +102,7 @@ def _create(cursor: Cursor, name: str, table: Table, rows: ds.Dataset) -> int:
     _execute(cursor, "CREATE TABLE {} ({})", name, columns)
     _execute(cursor, "COMMENT ON TABLE {} IS {}", name, MARK)
     count = _copy(cursor, name, table, rows, freeze=True)
-    if column := owner_column(table):
+    if column := owner_column(table) or next((e for e in table.key if e == "category"), None):
         _execute(cursor, "CREATE INDEX ON {} ({})", name, Identifier(column))
     return count
 

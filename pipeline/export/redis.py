@@ -5,24 +5,20 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
-from itertools import groupby, islice
-from operator import itemgetter
-from pathlib import Path
+from itertools import islice
 from typing import Any
 from uuid import uuid4
 
-import pyarrow.dataset as ds
 import redis
 
 from pipeline.config.secrets import without_secrets
 from pipeline.errors import InputError, NightrecError
-from pipeline.export.files import to_json
+from pipeline.export.redis_lists import as_json, field_of, is_one_list, lists_in
 from pipeline.export.stores import Claim, Delivery, Held, Part, Seen, Stamp, owner_column
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.tables.declarations import LIVE
-from pipeline.tables.grouping import grouped_by
 
-FIELDS_AT_ONCE, ROWS_AT_ONCE = 1000, 20_000
+FIELDS_AT_ONCE = 1000
 SAMPLE_ROWS = 10_000  # `status` reads their lists; to read all would take as long as an export
 UNFINISHED_SECONDS = 6 * 3600  # after which a killed export's hash goes by itself
 
@@ -32,7 +28,7 @@ class _EvictedError(redis.RedisError):
 
 
 def write_store(url: str, delivery: Delivery) -> int:
-    """Write a hash for each part, or a string for the default list. Counts the first one's rows."""
+    """Write a hash for each part, or a string for a single list. Counts the first one's rows."""
     parts, claim, scratch = delivery
     name, table, rows = parts[0]
     if owner_column(table) is None or "rank" not in table.columns:
@@ -47,10 +43,9 @@ def write_store(url: str, delivery: Delivery) -> int:
             had_lists, counts = client.exists(name), {}
             keys = {part.name: f"{name}:version:{uuid4().hex}" for part in parts}
             try:
-                for part in parts:
-                    if owner := owner_column(part.table):
-                        lists = _lists(part.rows, owner, scratch)
-                        counts[part.name] = _fill(client, keys[part.name], lists, owner)
+                for part in (each for each in parts if not is_one_list(each)):
+                    lists, owner = lists_in(part, scratch), owner_column(part.table) or "market"
+                    counts[part.name] = _fill(client, keys[part.name], lists, owner)
                 _rename(client, delivery, keys, counts)
             except (redis.OutOfMemoryError, _EvictedError):
                 raise _out_of_memory(client, name, bool(had_lists)) from None
@@ -64,12 +59,13 @@ def write_store(url: str, delivery: Delivery) -> int:
 def read_store(url: str, parts: list[Part]) -> Seen:
     with redis.Redis.from_url(url, socket_connect_timeout=5, socket_timeout=10) as client:
         answers = client.pipeline()
-        for name, table, rows in parts:
-            if (owner := owner_column(table)) is None:
+        for part in parts:
+            name, table, rows = part
+            if is_one_list(part):
                 answers.get(name)
                 continue
             answers.hlen(name)
-            if fields := {_field(row, owner) for row in rows.head(SAMPLE_ROWS).to_pylist()}:
+            if fields := {field_of(table, row) for row in rows.head(SAMPLE_ROWS).to_pylist()}:
                 answers.hmget(name, sorted(fields))
         contents = json.dumps(answers.execute(), default=bytes.hex)
         return Seen(_held_in(client, parts[0]), fingerprint(contents))
@@ -128,11 +124,11 @@ def _rename(
         if any(transaction.hlen(keys[name]) != count for name, count in counts.items()):
             raise _EvictedError
         transaction.multi()
-        for name, _, rows in parts:
+        for name, table, rows in parts:
             transaction.set(_stamp_key(name), str(claim.stamp))
             transaction.unlink(name)
             if name not in counts:
-                transaction.set(name, to_json(rows.to_table().sort_by("rank").to_pylist()))
+                transaction.set(name, as_json(table, rows.to_table().sort_by("rank").to_pylist()))
             elif counts[name]:
                 transaction.rename(keys[name], name)
                 transaction.persist(name)
@@ -162,21 +158,3 @@ def _out_of_memory(client: redis.Redis, name: str, had_lists: bool) -> NightrecE
         + "\nRaise maxmemory: an export needs room for the new lists beside the old. "
         "Under noeviction or a volatile-* policy, Redis never evicts the lists."
     )
-
-
-def _field(row: dict[str, Any], owner: str) -> str:
-    return f"{row['list']}:{row[owner]}" if "list" in row else str(row[owner])
-
-
-def _lists(rows: ds.Dataset, owner: str, scratch: Path) -> Iterator[tuple[str, str]]:
-    """Yield each field with its list as JSON."""
-    columns = rows.schema.names
-    keys = [name for name in (owner, "list", "date", "model", "serving") if name in columns]
-    order = [(name, "ascending") for name in (*keys, "category", "rank") if name in columns]
-    for part in grouped_by(rows, owner, scratch):
-        batches = part.sort_by(order).to_batches(ROWS_AT_ONCE)
-        every_row = (row for batch in batches for row in batch.to_pylist())
-        for _, group in groupby(every_row, itemgetter(*keys)):
-            ranked = list(group)
-            own = [{k: v for k, v in row.items() if k != owner} for row in ranked]
-            yield _field(ranked[0], owner), to_json(own)

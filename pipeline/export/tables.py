@@ -14,16 +14,25 @@ from pipeline.export.stores import Claim, Delivery, Part, Seen
 from pipeline.project import Project
 from pipeline.releases.ledger import read_ledger
 from pipeline.tables.declarations import (
-    DEFAULT_LIST,
     LIVE,
+    LIVE_BOUGHT_TOGETHER,
+    LIVE_CATEGORY_LISTS,
     LIVE_COPIES,
     LIVE_DEFAULT,
     LIVE_LISTS,
+    LIVE_SIMILAR_ITEMS,
     Table,
 )
 
 POSTGRES, REDIS = ("postgresql", "postgres"), ("redis", "rediss", "unix")
-DEFAULT_SUFFIX, LISTS_SUFFIX = "_default", "_lists"  # name what goes to a store beside `live`
+# What goes to a store beside `live`, by the end of its name there.
+BESIDE_LIVE = {
+    "_default": LIVE_DEFAULT,
+    "_lists": LIVE_LISTS,
+    "_categories": LIVE_CATEGORY_LISTS,
+    "_similar_items": LIVE_SIMILAR_ITEMS,
+    "_bought_together": LIVE_BOUGHT_TOGETHER,
+}
 
 
 def export(
@@ -46,7 +55,9 @@ def export(
     store = _store_at(target)
     # The last to take the lock reads the newest rows, so a slow export cannot undo a rollback.
     with project.locks.hold("serving"), project.storage.scratch() as scratch:
-        parts = _parts(project, table, _rows(project, table, day, model), name)
+        # A page must not get the rows of every night.
+        held = LIVE_COPIES.get(table.name, table) if day is None else table
+        parts = _parts(project, table, _rows(project, held, day, model), name)
         delivery = Delivery(parts, Claim.of(project, take_over), scratch)
         return int(store.write_store(target, delivery))
 
@@ -75,11 +86,9 @@ def _store_at(url: str) -> ModuleType:
 def _parts(project: Project, table: Table, rows: ds.Dataset, name: str | None) -> list[Part]:
     name, tables = name or f"{project.config.name}_{table.name}", project.tables
     parts = [Part(name, table, rows)]
-    if table is LIVE:
-        default = tables.files(LIVE_DEFAULT).dataset()
-        parts.append(Part(name + DEFAULT_SUFFIX, DEFAULT_LIST, default))
-    if table is LIVE and tables.version(LIVE_LISTS) >= 0:
-        parts.append(Part(name + LISTS_SUFFIX, LIVE_LISTS, tables.files(LIVE_LISTS).dataset()))
+    for suffix, other in BESIDE_LIVE.items() if table is LIVE else ():
+        if other is LIVE_DEFAULT or tables.version(other) >= 0:
+            parts.append(Part(name + suffix, other, tables.files(other).dataset()))
     return parts
 
 

@@ -11,7 +11,6 @@ from models.data.files import ids_of
 from models.data.products import is_product
 from models.ranking.rules import MAIN, Policy
 from pipeline.config import Config
-from pipeline.config.lists import NamedList
 from pipeline.gates.last_night import LastNight, last_night_of
 from pipeline.runs.context import Night
 from pipeline.scoring.policy import Policies
@@ -25,9 +24,9 @@ ROWS_PER_TASK = 100_000  # a task sorts its rows in memory, and the JVM keeps wh
 @dataclass(frozen=True)
 class Expected:
     models: list[str]
-    sequences: DataFrame
+    sequences: DataFrame  # with each user's `market`, and the `lists` that are for them
     # item_id, siblings (its product's ids), categories, always_known (to every model), and the
-    # names of the lists that it is listable_in and pinned_in
+    # names of the lists that it is listable_in and pinned_in, and of the markets it is unsold_in
     items: DataFrame
     last_night: LastNight | None
     named: list[str] = field(default_factory=list)
@@ -35,10 +34,12 @@ class Expected:
     tasks: int = 1
 
 
-def expected_of(night: Night, folders: dict[str, Path], policies: Policies) -> Expected:
+def expected_of(
+    night: Night, folders: dict[str, Path], policies: Policies, users: DataFrame
+) -> Expected:
     """Gather what the lists of the models in these folders are checked against."""
     project, spark, products = night.project, night.project.spark, policies.products
-    lists = {MAIN: policies.main, **policies.named}
+    lists, sold_in = policies.lists, policies.main.items.sold_in
     known = [set(ids_of(folder, "items")) for folder in folders.values()]
     pins = {name: set(products.ids_for(policy.pins)) for name, policy in lists.items()}
     shared, siblings = set.intersection(*known), dict[str, tuple[str, list[str]]]()
@@ -59,13 +60,19 @@ def expected_of(night: Night, folders: dict[str, Path], policies: Policies) -> E
         "pinned_in": pa.array(
             [[n for n in pins if e in pins[n]] for e, _ in siblings.values()], TEXTS
         ),
+        "unsold_in": pa.array(
+            [[m for m in policies.markets if m not in sold_in.get(id_, [m])] for id_ in siblings],
+            TEXTS,
+        ),
     }
     sequences = sequence_files(night)
     named_rows = sum(each.k * each.sections for each in policies.named.values())
-    rows = sequences.dataset().count_rows() * (len(folders) * policies.main.k + named_rows)
+    rows = sequences.dataset().count_rows() * (
+        len(folders) * policies.main.k * policies.main.sections + named_rows
+    )
     return Expected(
         list(folders),
-        sequences.frame(spark),
+        users,
         spark.createDataFrame(pa.table(items)),
         last_night_of(night),
         list(policies.named),
@@ -83,12 +90,15 @@ def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
     """One row for each list that should exist or does, with a 1 for each thing wrong with it."""
     is_pinned = F.array_contains("pinned_in", F.col("list"))
     found = (
-        lists.repartition(expected.tasks, "user_id", "model")
+        lists.drop("market")
+        .repartition(expected.tasks, "user_id", "model")
         .join(F.broadcast(expected.items), "item_id", "left")
         .groupBy("user_id", "model", "list", "category")
         .agg(
             F.count("*").alias("size"),
             F.collect_set(F.coalesce("siblings", F.array("item_id"))).alias("products"),
+            F.collect_set(F.when(~is_pinned, F.col("siblings"))).alias("unpinned"),
+            F.flatten(F.collect_set("unsold_in")).alias("unsold_in"),
             F.sort_array(F.collect_set("rank")).alias("ranks"),
             F.bool_and(F.coalesce(F.abs("score") < float("inf"), F.lit(False))).alias("finite"),
             F.bool_and(F.array_contains("listable_in", F.col("list"))).alias("listable"),
@@ -98,16 +108,21 @@ def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
         )
     )
     known, rules = _rules(config, expected)
-    seen = F.when(F.col("new") | F.col("again"), F.col("seen")).otherwise(F.slice("seen", 1, 0))
+    needs_seen = F.col("new") | F.col("again") | F.col("max_seen").isNotNull()
+    seen = F.when(needs_seen, F.col("seen")).otherwise(F.slice("seen", 1, 0))
     due = (
-        expected.sequences.select("user_id", F.array_distinct("item_ids").alias("seen"))
+        expected.sequences.select(
+            "user_id", "market", "lists", F.array_distinct("item_ids").alias("seen")
+        )
         .select("*", F.inline(F.array(*rules)))
+        .where(F.array_contains("lists", F.col("list")))
         .withColumn("seen", seen)
         .repartition(expected.tasks, "user_id", "model")
     )
     size, names, cap = F.coalesce("size", F.lit(0)), F.col("categories"), F.col("cap")
     over_cap = F.transform(names, lambda name, index: F.get(names, index + cap) == name)
     is_unseen = F.exists("products", lambda ids: ~F.arrays_overlap(ids, F.col("seen")))
+    had = F.filter("unpinned", lambda ids: F.arrays_overlap(ids, F.col("seen")))
     facts = {
         "lists too short": size < F.least("least", F.col("eligible") - F.size("seen")),
         "lists too long": size > F.col("k"),
@@ -115,7 +130,9 @@ def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
         "lists with broken ranks": F.col("ranks") != F.sequence(F.lit(1), size.cast("int")),
         "lists with seen items": F.col("new") & F.arrays_overlap(F.flatten("products"), "seen"),
         "lists with unseen items": F.col("again") & is_unseen,
+        "lists with too many seen items": F.size(had) > F.col("max_seen"),
         "lists with unavailable items": ~F.col("listable"),
+        "lists with items of other markets": F.array_contains("unsold_in", F.col("market")),
         "lists over the category cap": F.exists(over_cap, lambda same: same),
         "lists with bad scores": ~F.col("finite"),
         "lists for unknown users": F.col("seen").isNull(),
@@ -123,15 +140,19 @@ def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
     covered = F.coalesce((size > 0) | (F.size("seen") >= known), F.lit(False)).cast("int")
     return due.join(found, ["user_id", "model", "list"], "full").select(
         *(F.coalesce(fact, F.lit(False)).cast("int").alias(name) for name, fact in facts.items()),
-        F.when(F.col("list") == MAIN, covered).alias("covered"),  # a named list may well be empty
+        # Any other list may well be empty.
+        F.when((F.col("list") == MAIN) & ~F.col("again"), covered).alias("covered"),
     )
 
 
 def _rules(config: Config, expected: Expected) -> tuple[int, list[Column]]:
     """How many products every model knows, and a struct of rules for each model's list."""
     publish, product = config.publish, F.col("siblings")[0]
-    lists = {MAIN: NamedList()} | {name: config.lists[name] for name in expected.named}
-    counts = (F.count_distinct(F.when(F.array_contains("listable_in", n), product)) for n in lists)
+    lists = {name: config.all_lists[name] for name in (MAIN, *expected.named)}
+    everywhere = F.when(F.size("unsold_in") == 0, product)
+    counts = (
+        F.count_distinct(F.when(F.array_contains("listable_in", n), everywhere)) for n in lists
+    )
     always_known = expected.items.where("always_known")
     known, *listable = always_known.agg(F.count_distinct(product), *counts).collect()[0]
     rules = []
@@ -142,10 +163,11 @@ def _rules(config: Config, expected: Expected) -> tuple[int, list[Column]]:
             "k": k,
             "cap": cap or k,
             # Under a cap, only the first `cap` ranks can always be filled.
-            "least": 0 if each.per or each.items == "seen" or each.rest_days else min(k, cap or k),
+            "least": 0 if each.per or each.only_seen or each.rest_days else min(k, cap or k),
             "eligible": count,
             "new": each.excludes_seen(publish.exclude_seen),
-            "again": each.items == "seen",
+            "again": each.only_seen,
+            "max_seen": F.lit(each.max_seen).cast("int"),
         }
         for model in expected.models if name == MAIN else config.served_models:
             fields = (F.lit(value).alias(key) for key, value in values.items())

@@ -22,7 +22,9 @@ FAULTS = {
     "lists with repeats": "repeats",
     "lists with seen items": "rules",
     "lists with unseen items": "rules",
+    "lists with too many seen items": "rules",
     "lists with unavailable items": "rules",
+    "lists with items of other markets": "rules",
     "lists over the category cap": "rules",
 }
 
@@ -31,7 +33,7 @@ def check_lists(
     config: Config, expected: Expected, lists: DataFrame, named: DataFrame | None = None
 ) -> list[Result]:
     """`lists` holds rows of `recommendations`, and `named` rows of `live_lists`."""
-    every = lists.withColumns({"list": F.lit(MAIN), "category": F.lit(None).cast("string")})
+    every = lists.withColumn("list", F.lit(MAIN))
     gates = config.gates
     facts = facts_of(config, every.unionByName(named) if named else every, expected)
     totals = facts.agg(*(F.sum(name) for name in FAULTS), F.avg("covered")).collect()[0]

@@ -1,5 +1,6 @@
 """Load item, user and edge files. Each replaces its table whenever it changes."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,12 +15,13 @@ from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint, rows_fingerprint
 from pipeline.sources.database import files_of
-from pipeline.sources.formats.frames import is_blank
+from pipeline.sources.formats.frames import is_blank, keys_of
+from pipeline.sources.formats.schema import folded, spellings_in
 from pipeline.sources.numbers import as_number
 from pipeline.sources.reading import blaming_settings, read_source
 from pipeline.sources.reshaping import FOOTER
 from pipeline.sources.source_file import SourceFile
-from pipeline.tables.declarations import ITEMS, SNAPSHOTS, Table
+from pipeline.tables.declarations import ITEMS, SNAPSHOTS, USERS, Table
 from pipeline.tables.erased import Erased
 from pipeline.tables.files import Files
 
@@ -93,7 +95,7 @@ AROUND_WORD = r"^https?://schema.org/|[\s_?!.-]"
 AROUND_COUNT = r"(?i)^\s*(>=?|only)|(\+|in stock|left|available|pcs|units?)\s*$"
 # The config's name for each table column.
 ROLES = {"item_id": "item", "user_id": "user", "id": "id", "neighbour_id": "neighbour"}
-READ_NIGHTLY = ("available", "categories", "attributes")
+READ_NIGHTLY = ("available", "categories", "attributes", "markets", "market")
 QUOTED = r"""(?:(?<=[\[,])\s*["'])(.*?)(?:["']\s*(?=[\],]))"""
 
 
@@ -112,7 +114,8 @@ def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[
                     changed.append((stack.enter_context(tables.staged(table, empty)), {}))
                 continue
             files = files_of(project, source, table.name, scratch)
-            stamp = fingerprint([(file.name, file.stamp(source)) for file in files])
+            named = project.config.markets, _conditions(project) if table is USERS else []
+            stamp = fingerprint([(file.name, file.stamp(source)) for file in files], named)
             if tables.note(table).get("stamp") == stamp and tables.is_intact(table) and not force:
                 continue
             log.info("ingest: reading %s", source.label)
@@ -143,10 +146,17 @@ def _refuse_emptied(project: Project, staged: Files, source: Source) -> None:
         )
 
 
+def _conditions(project: Project) -> list[str]:
+    return [each.users for each in project.config.all_lists.values() if each.users]
+
+
 def read_snapshot(
-    project: Project, files: list[SourceFile], table: Table, scratch: Path
+    project: Project, files: list[SourceFile], table: Table, scratch: Path, *conditions: str
 ) -> DataFrame:
-    """The rows that a snapshot's files give its table."""
+    """The rows that a snapshot's files give its table.
+
+    Of a user's columns, only those that the lists' or the given conditions name are kept.
+    """
     source: Source = getattr(project.config, table.name)
     text = read_source(project, files, source, table.name, scratch)
     _refuse_any(text, F.col("malformed") & ~F.col("short"), "has too many fields, or is no JSON")
@@ -173,6 +183,12 @@ def read_snapshot(
         if "available" not in absent:
             is_unclear = F.col("where") & _available().isNull()
             _refuse_any(text, is_unclear, "is neither available nor unavailable")
+    if table is USERS:
+        columns["attributes"] = _only(F.col("attributes"), [*_conditions(project), *conditions])
+        columns["market"] = F.nullif(F.trim(_markets(project, text, table)), F.lit(""))
+    if table is ITEMS:
+        names = F.split(F.trim(_markets(project, text, table)), r"\s*\|\s*")
+        columns["markets"] = F.array_remove(F.array_distinct(names), "")
     rows = text.select(
         "where", "source_file", *(column.alias(name) for name, column in columns.items())
     )
@@ -183,12 +199,41 @@ def read_snapshot(
     return rows.groupBy(*table.key).agg(last).select(*table.key, *(f"last.{name}" for name in rest))
 
 
+def _named(attributes: Column, names: list[str]) -> Column:
+    """Of a row as JSON, the map of the columns with these names, whatever their case and spaces."""
+    return F.map_filter(
+        keys_of(attributes),
+        lambda key, _: F.lower(F.regexp_replace(key, r"[\s_-]+", "")).isin([*map(folded, names)]),
+    )
+
+
+def _only(attributes: Column, expressions: list[str]) -> Column:
+    words = [word for each in expressions for word in (each, *spellings_in(each))]
+    return F.to_json(_named(attributes, words)) if words else F.lit(None).cast("string")
+
+
+def _markets(project: Project, text: DataFrame, table: Table) -> Column:
+    if (markets := project.config.markets) is None:
+        return F.lit(None).cast("string")
+    name = getattr(markets, table.name)
+    cells = F.map_values(_named(F.col("attributes"), [name]))
+    for file, row in text.where(F.size(cells) != 1).select("source_file", "attributes").head(1):
+        raise InputError(
+            f'{file}: no column "{name}" (found: {", ".join(json.loads(row))[:500]}).\n'
+            f"Set markets.{table.name} in the config."
+        )
+    return _listed(F.get(cells, 0), "|")
+
+
 def _cell(name: str, source: Snapshot) -> Column:
+    return _listed(F.col(name), source.list_separator)
+
+
+def _listed(cell: Column, separator: str) -> Column:
     """Join the values of a cell that holds a list by `|`."""
-    cell = F.col(name)
     return F.when(
         cell.rlike(r"^\[.*\]$"), F.array_join(F.regexp_extract_all(cell, F.lit(QUOTED)), "|")
-    ).otherwise(F.replace(cell, F.lit(source.list_separator), F.lit("|")))
+    ).otherwise(F.replace(cell, F.lit(separator), F.lit("|")))
 
 
 def _available() -> Column:

@@ -16,6 +16,7 @@ from pipeline.releases.served import keep_lists
 from pipeline.tables.declarations import (
     FROM_BACKUP,
     LIVE,
+    LIVE_CATEGORY_LISTS,
     LIVE_COPIES,
     RECOMMENDATIONS,
     RELEASES,
@@ -82,6 +83,6 @@ def _complete_live_tables(tables: Tables, ledger: Ledger) -> None:
     followed = {"servings": note["servings"]}
     for serving in ledger.servings[: note["servings"]][-1:]:
         for name, copy in LIVE_COPIES.items():
-            if not tables.note(copy):
+            if not tables.note(copy) and copy is not LIVE_CATEGORY_LISTS:
                 night = tables.files(TABLES[name]).only(date=serving.date)
                 tables.write(copy, [Copy(night)], note=followed)

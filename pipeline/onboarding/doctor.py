@@ -8,6 +8,8 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from pyspark.sql import DataFrame
+
 from models.errors import ModelError
 from pipeline.config import Config, load_config
 from pipeline.config.loading import CONFIG_VARIABLE, DEFAULT_FILE
@@ -25,7 +27,7 @@ from pipeline.scoring.policy import todays_policy
 from pipeline.sources.database import files_of
 from pipeline.sources.formats.sniffing import group_by_schema
 from pipeline.steps.graph import plan
-from pipeline.tables.declarations import ITEMS, SNAPSHOTS
+from pipeline.tables.declarations import ITEMS, SNAPSHOTS, USERS, Table
 
 PACKAGES = ("apache-airflow", "pyspark", "deltalake", "great-expectations", "mlflow", "torch")
 
@@ -69,7 +71,7 @@ def examine(config_path: str | None, deep: bool = False) -> Iterator[Finding]:
         yield _finding("locks", partial(_locks, config))
     if config.publish.blocklist or config.publish.allowlist:
         yield _finding("rules", partial(_rules, config))
-    if config.lists:
+    if config.describes_lists:
         yield _finding("lists", partial(_lists, config))
     if config.mlflow.tracking_uri:
         yield _finding("mlflow", partial(_mlflow, config))
@@ -152,7 +154,7 @@ def _rules(config: Config) -> str:
 def _lists(config: Config) -> str:
     """Try the lists on the source files, which may never have been ingested."""
     from pipeline.ingestion.snapshots import read_snapshot
-    from pipeline.scoring.named_lists import in_event_table, named_policies, require_known_pins
+    from pipeline.scoring.list_policies import check_lists, in_event_table, require_known_pins
     from pipeline.sources.reading import blaming_settings, read_source
 
     def in_event_files(source: Events, ids: set[str]) -> list[str]:
@@ -162,18 +164,22 @@ def _lists(config: Config) -> str:
             named = text.where(text["item"].isin(*ids)).select("item").distinct()
             return [row[0] for row in named.collect()]
 
+    def rows_of(table: Table) -> DataFrame | None:
+        if (source := getattr(config, table.name)) is None:
+            return None
+        with blaming_settings(source, table.name):
+            files = files_of(project, source, table.name, scratch)
+            return read_snapshot(project, files, table, scratch).localCheckpoint()
+
     project, ids = Project(config), set[str]()
     with project.storage.scratch() as scratch:
-        items = None
-        if config.items:
-            with blaming_settings(config.items, "items"):
-                files = files_of(project, config.items, "items", scratch)
-                items = read_snapshot(project, files, ITEMS, scratch).localCheckpoint()
+        items, users = map(rows_of, (ITEMS, USERS))
+        if items:
             ids.update(id_ for row in items.select("item_id", "parent_id").collect() for id_ in row)
-        named_policies(project, todays_policy(project), items)
+        check_lists(project, items, users)
         in_files = (partial(in_event_files, each) for each in config.events)
         require_known_pins(config, ids.intersection, partial(in_event_table, project), *in_files)
-    return f"{', '.join(config.lists)} can be made"
+    return f"{', '.join(config.all_lists)} can be made"
 
 
 def _mlflow(config: Config) -> str:

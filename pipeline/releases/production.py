@@ -20,11 +20,13 @@ from pipeline.releases.ledger import (
 )
 from pipeline.releases.restoring import by_rules, lists_by_rules, may_drop_rows, require_coverage
 from pipeline.releases.served import keep_lists
+from pipeline.releases.weekly import Carried, carrying
 from pipeline.runs.context import CHAMPION, SCORE, Night
 from pipeline.runtime.locks import PRODUCTION
 from pipeline.scoring.policy import todays_policy
 from pipeline.tables.declarations import (
     BOUGHT_TOGETHER,
+    CATEGORY_LISTS,
     DEFAULT_LIST,
     LIVE,
     LIVE_COPIES,
@@ -105,12 +107,15 @@ def update_live(project: Project, force: bool = False) -> None:
 
 
 def update_related(project: Project, force: bool = False) -> None:
-    """Copy the live night's related items into their live tables, as `update_live` does lists.
+    """Copy the live night's related items and categories' lists, as `update_live` does the rest.
 
     These are optional, so they follow apart from the lists and hold none of them up.
     """
     ledger, tables = read_ledger(project), project.tables
-    for table in (SIMILAR_ITEMS, BOUGHT_TOGETHER) if ledger.live else ():
+    has_categories = tables.version(CATEGORY_LISTS) >= 0
+    for table in (
+        (SIMILAR_ITEMS, BOUGHT_TOGETHER, *[CATEGORY_LISTS] * has_categories) if ledger.live else ()
+    ):
         if not force and _has_followed(tables, LIVE_COPIES[table.name], len(ledger.servings)):
             continue
         files = tables.files(table).only(date=ledger.live_date)
@@ -184,7 +189,9 @@ def newest_release(night: Night) -> Release | None:
     return Release(newest, {m: by_date[newest][m] for m in models}) if newest else None
 
 
-def go_live(night: Night, serving: Serving, by_model: Files, named: Files | None) -> bool:
+def go_live(
+    night: Night, serving: Serving, by_model: Files, named: Files | None, carried: Carried
+) -> bool:
     """Put a night's lists into `live`, if the run still may. Returns whether it did."""
     project = night.project
     with changing_production(project) as ledger:
@@ -198,7 +205,10 @@ def go_live(night: Night, serving: Serving, by_model: Files, named: Files | None
                 "The champion changed while the users were being scored.\n"
                 f"Run `nightrec publish --date {night.date}` again."
             )
-        keep_lists(project.tables, serving, by_model, named)
+        with carrying(night, serving, carried) as copies:
+            keep_lists(
+                project.tables, serving, None if MAIN in carried else by_model, named, copies
+            )
         append(project, decisions.serve(ledger, serving))
         update_live(project, force=True)
         update_registry(project)

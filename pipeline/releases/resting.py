@@ -1,24 +1,32 @@
 """What the lists with `rest_days` have served lately."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import reduce
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline.releases.ledger import read_ledger
+from pipeline.releases.weekly import made_for
 from pipeline.runs.context import Night
 from pipeline.scoring.executors import RESTING
 from pipeline.tables.declarations import SERVED
 
 
-def lately_served(night: Night) -> DataFrame | None:
-    """For each user, the items that such a list showed them, and from when it did."""
+def lately_served(night: Night, names: list[str]) -> DataFrame | None:
+    """For each user, the items that these lists showed them, and from when they did.
+
+    A weekly list counts only on the nights on which it was made.
+    """
     project, frames = night.project, []
     ledger, served = read_ledger(project), project.tables.files(SERVED)
-    for name, each in night.config.lists.items():
+    for name in names:
+        each = night.config.all_lists[name]
         days = (night.date - timedelta(days=back) for back in range(1, each.rest_days + 1))
         for serving, day in {ledger.live_after(day): day for day in days}.items():
+            made = made_for(project, serving).get(name) if serving and each.every else None
+            if made and date.fromisoformat(made.date) < day:
+                continue
             if serving and (files := served.only(serving=serving.id, list=name)).paths:
                 since = F.lit(Night(project, day).end_time).cast("long").alias("since")
                 listed = F.struct("list", "item_id", since).alias("listed")

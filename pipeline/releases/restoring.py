@@ -46,12 +46,14 @@ def _share_kept(rows: ds.Dataset, rules: ItemRules) -> float:
     if not (forbidden := _forbidden(rows, rules)):
         return 1
     kept = rows.filter(~pc.field("item_id").isin(forbidden))
-    return len(_ids(kept, "user_id")) / rows.count_rows(pc.field("rank") == 1)
+    return len(_ids(kept, "user_id")) / len(_ids(rows, "user_id"))
 
 
 def may_drop_rows(rules: ItemRules, *lists: Files) -> bool:
     """If not, the files can be copied as they are, which is several times quicker."""
-    return bool(rules.max_per_category) or any(_forbidden(each.dataset(), rules) for each in lists)
+    return bool(rules.max_per_category or rules.sold_in) or any(
+        _forbidden(each.dataset(), rules) for each in lists
+    )
 
 
 def _forbidden(rows: ds.Dataset, rules: ItemRules) -> list[str]:
@@ -89,8 +91,11 @@ def _filtered(rows: pa.Table, lists: np.ndarray, listed: str, rules: ItemRules) 
     ids, items = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     positions = rows["rank"].to_numpy() - 1
     usable = np.zeros((lists.max() + 1, positions.max() + 1), bool)
-    usable[lists, positions] = rules.permits(ids)[items]
-    if rules.max_per_category:
+    markets = rows["market"].combine_chunks().dictionary_encode("encode")
+    permitted = np.stack([rules.permits_in(each, ids) for each in markets.dictionary.to_pylist()])
+    usable[lists, positions] = permitted[markets.indices.to_numpy(), items]
+    is_by_category = "category" in rows.column_names and not rows["category"].null_count
+    if rules.max_per_category and not is_by_category:
         indexes = np.zeros(usable.shape, np.int32)
         indexes[lists, positions] = items
         codes = rules.category_codes(ids)[indexes]

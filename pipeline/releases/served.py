@@ -1,5 +1,6 @@
 """The table `served`: a copy of the lists that were live, which no backfill rewrites."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -15,15 +16,20 @@ from pipeline.tables.files import Copy, Files
 
 
 def keep_lists(
-    tables: Tables, serving: Serving, by_model: Files, named: Files | None = None
+    tables: Tables,
+    serving: Serving,
+    by_model: Files | None,
+    named: Files | None = None,
+    carried: Iterable[Copy] = (),
 ) -> None:
     """Copy each user's main list and named lists, from the model of their arm."""
-    experiment, copies = serving.experiment, []
+    experiment, copies = serving.experiment, list(carried)
     models = {TREATMENT: serving.model} | ({CONTROL: experiment.control} if experiment else {})
     for arm, model in models.items():
         copier = partial(_copy_arm, experiment, arm) if experiment else None
         partition = {"serving": serving.id, "arm": arm}
-        copies.append(Copy(by_model.only(model=model), copier, partition | {"list": MAIN}))
+        if by_model:
+            copies.append(Copy(by_model.only(model=model), copier, partition | {"list": MAIN}))
         if named:
             copies.append(Copy(named.only(model=model), copier, partition))
     tables.write(SERVED, copies, [serving.id])

@@ -58,7 +58,7 @@ def outcomes(night: Night) -> Iterator[Outcome]:
         serving = ledger.live_after(day)
         live = served.only(serving=serving and serving.id)
         for name in sorted(live.values("list"), key=lambda name: name != MAIN):
-            named = config.lists.get(name)
+            named = config.all_lists.get(name)
             own = replace(window, exclude_seen=named.excludes_seen(by_default)) if named else window
             for arm in reversed(live.only(list=name).values("arm")):
                 label, files = (

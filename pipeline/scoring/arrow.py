@@ -12,6 +12,7 @@ from models.data.dataset import Dataset, Entities
 from models.data.histories import NOT_RETURNED, SECONDS_PER_DAY, Histories, offsets_of
 from models.data.local_time import local_times
 from models.data.vocabulary import UNKNOWN, Vocabulary
+from models.ranking.rules import Policy
 
 if TYPE_CHECKING:  # they load PyTorch
     from models.ranking.reasons import Reasons
@@ -94,6 +95,18 @@ def to_rows(user_ids: pa.Array, lists: "Lists") -> pa.RecordBatch:
             "source": pa.array(["model", "fallback"]).take(lists.from_fallback[rows].astype(int)),
         }
     )
+
+
+def list_columns(user_ids: pa.Array, lists: "Lists", policy: Policy) -> dict[str, pa.Array]:
+    """Those of `to_rows`. In a list by category, each category has ranks of its own."""
+    rows = to_rows(user_ids, lists)
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    if policy.per_category:
+        users, positions = np.nonzero(lists.items != UNKNOWN)
+        codes = lists.categories[users, positions // policy.k]
+        columns["category"] = pa.array(policy.items.category_names, pa.string()).take(codes - 1)
+        columns["rank"] = pa.array(positions % policy.k + 1, pa.int32())
+    return columns
 
 
 def reason_columns(lists: "Lists", reasons: "Reasons") -> dict[str, pa.Array]:

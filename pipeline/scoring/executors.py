@@ -1,11 +1,13 @@
 """What runs in Spark's Python workers."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date, tzinfo
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +15,10 @@ import pyarrow.compute as pc
 
 from models.artifacts import load_model, save_model
 from models.data.dataset import Dataset, Entities
-from models.data.histories import Histories, offsets_of
+from models.data.histories import SECONDS_PER_DAY, Histories, offsets_of
+from models.data.vocabulary import UNKNOWN
 from models.device import prepare_process, scoring_device
+from models.ranking.due import due_items
 from models.ranking.reasons import Reasoner
 from models.ranking.recommender import Recommender
 from models.ranking.rules import MAIN
@@ -26,7 +30,7 @@ from pipeline.project import Project
 from pipeline.runs.context import Night
 from pipeline.runtime.memory import release_freed_pages
 from pipeline.runtime.places import Mirror, Place, fetched
-from pipeline.scoring.arrow import reason_columns, to_dataset, to_rows
+from pipeline.scoring.arrow import list_columns, reason_columns, to_dataset
 from pipeline.scoring.counts import NightCounts
 from pipeline.scoring.hashed_users import read_hashed_users
 from pipeline.scoring.policy import Policies
@@ -35,6 +39,8 @@ from pipeline.tables.declarations import LIVE_LISTS
 
 SCORED = pa.schema([each for each in LIVE_LISTS.schema if each.name != "date"])
 CHANCES = pa.schema({"user_id": pa.string(), "score": pa.float64()})
+ASKED = "asked"  # the list of an audience's or a request's own items
+MOST_MARKETS_HELD = 64
 RESTING = "resting"  # a column beside the histories: each user's list, item_id and since
 
 
@@ -55,6 +61,7 @@ def _recommender(shipped: Shipped) -> Recommender:
     from pyspark import SparkFiles, TaskContext
 
     prepare_process(threads=1)  # Spark runs one worker a core
+    recommender_in.cache_clear()  # it holds an earlier job's models
     root, policies = Path(SparkFiles.getRootDirectory()), shipped.policies
     gpu = (task := TaskContext.get()) and task.resources().get("gpu")  # one that Spark has allotted
     device = scoring_device(f"cuda:{gpu.addresses[0]}" if gpu else "cpu")
@@ -65,9 +72,7 @@ def _recommender(shipped: Shipped) -> Recommender:
         )
         for name, at in shipped.folders.items()
     }
-    recommender = policies.recommender(models)
-    recommender.catalogue.load_indexes(root / shipped.prepared)
-    return recommender
+    return policies.recommender(models)
 
 
 @lru_cache(maxsize=2)
@@ -75,15 +80,37 @@ def _reasoner(shipped: Shipped, model: str) -> Reasoner:
     return Reasoner(model, _recommender(shipped).models)
 
 
+@lru_cache(maxsize=MOST_MARKETS_HELD)
+def recommender_in(shipped: Shipped, market: str | None) -> Recommender:
+    from pyspark import SparkFiles
+
+    whole = _recommender(shipped)
+    recommender = whole.in_market(market) if market else whole
+    recommender.catalogue.load_indexes(Path(SparkFiles.getRootDirectory()) / shipped.prepared)
+    return recommender
+
+
+def by_market(
+    policies: Policies, batches: Iterable[pa.RecordBatch], *more: str
+) -> Iterator[tuple[str | None, pa.RecordBatch]]:
+    """Split batches by what their rows' markets sell, and by further columns of lists."""
+    stand_in = {market: first for first, alike in policies.by_market().items() for market in alike}
+    for batch in batches:
+        groups = defaultdict[tuple[Any, ...], list[int]](list)
+        markets = map(stand_in.get, batch["market"].to_pylist())
+        others = (map(tuple, batch[name].to_pylist()) for name in more)
+        for row, key in enumerate(zip(markets, *others, strict=True)):
+            groups[key].append(row)
+        yield from ((key[0], batch.take(rows)) for key, rows in groups.items())
+
+
 def list_rows(
     shipped: Shipped, batches: Iterable[pa.RecordBatch], versions: dict[str, str], served: list[str]
 ) -> Iterator[pa.RecordBatch]:
     """Every model's main list. The `served` models also give reasons and the named lists."""
-    recommender = _recommender(shipped)
-    wanted = {
-        model: list(recommender.policies) if model in served else [MAIN] for model in versions
-    }
-    for batch in batches:
+    for market, batch in by_market(shipped.policies, batches, "lists"):
+        recommender, names = recommender_in(shipped, market), batch["lists"][0].as_py()
+        wanted = {m: [n for n in names if m in served or n == MAIN] for m in versions}
         data = _with_resting(to_dataset([batch], shipped.zone), batch)
         pooled = recommender.pooled(data)
         found = recommender.all_lists(pooled.without_taken(), wanted)
@@ -95,9 +122,14 @@ def list_rows(
                 reasons = _reasoner(shipped, model).explain(pooled, together, popular)
                 reasons = reasons.as_variants(shipped.policies.products, data)
             for key, lists in by_list.items():
-                columns = _columns(
-                    recommender, key, recommender.as_variants(key, lists, data), batch
+                policy, variants = (
+                    recommender.policies[key],
+                    recommender.as_variants(key, lists, data),
                 )
+                columns = list_columns(batch["user_id"], variants, policy)
+                columns["market"] = batch["market"].take(np.nonzero(lists.items != UNKNOWN)[0])
+                if policy.due:
+                    columns["due_date"] = _due_dates(pooled, lists, policy.due)
                 if reasons:
                     ranks = slice(start, start := start + lists.items.shape[1])
                     columns |= reason_columns(lists, reasons.of(ranks))
@@ -105,16 +137,11 @@ def list_rows(
     release_freed_pages()  # the worker idles while the gate fills the JVM
 
 
-def _columns(
-    recommender: Recommender, key: str, lists: Lists, batch: pa.RecordBatch
-) -> dict[str, pa.Array]:
-    rows, policy = to_rows(batch["user_id"], lists), recommender.policies[key]
-    columns = dict(zip(rows.column_names, rows.columns, strict=True))
-    if policy.per_category:
-        sections, places = np.divmod(rows["rank"].to_numpy() - 1, policy.k)
-        columns["category"] = pa.array(policy.items.category_names, pa.string()).take(sections)
-        columns["rank"] = pa.array(places + 1, pa.int32())
-    return columns
+def _due_dates(data: Dataset, lists: Lists, span: range) -> pa.Array:
+    rows, positions = np.nonzero(lists.items != UNKNOWN)
+    items = lists.items_in(data.items.vocabulary)[rows, positions]
+    days = due_items(data.histories.clicks, span).last_time_on(rows, items) // SECONDS_PER_DAY
+    return pa.array(days.astype(np.int32), pa.date32(), mask=days == 0)
 
 
 def _scored(columns: dict[str, pa.Array], **constants: str) -> pa.RecordBatch:
@@ -142,15 +169,16 @@ def _with_resting(data: Dataset, batch: pa.RecordBatch) -> Dataset:
 
 
 def chance_rows(
-    shipped: Shipped, batches: Iterable[pa.RecordBatch], model: str, item_id: str
+    shipped: Shipped, batches: Iterable[pa.RecordBatch], model: str
 ) -> Iterator[pa.RecordBatch]:
-    """A model's score of one item, for each user who may be offered it."""
-    recommender = _recommender(shipped)
-    for batch in batches:
+    """For each user who may be offered any, the sum of a model's scores of the items on ASKED."""
+    for market, batch in by_market(shipped.policies, batches):
+        recommender = recommender_in(shipped, market)
         data = recommender.pooled(to_dataset([batch], shipped.zone))
-        scores = recommender.chances_of(model, data, item_id)
-        rows = pa.record_batch([batch["user_id"], pa.array(scores)], schema=CHANCES)
-        yield rows.filter(np.isfinite(scores))
+        best = recommender.all_lists(data, {model: [ASKED]})[model][ASKED]
+        scores = recommender.chances_of(model, data, best.items, best.vocabulary)
+        rows = pa.record_batch([batch["user_id"], np.nansum(scores, axis=1)], schema=CHANCES)
+        yield rows.filter(np.isfinite(scores).any(axis=1))
 
 
 def recount(

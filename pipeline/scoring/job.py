@@ -20,10 +20,12 @@ from pipeline.runtime.memory import release_freed_pages
 from pipeline.runtime.places import fetched, upload
 from pipeline.runtime.spark import is_local, ship_code, shipping_folder, spark_schema
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
-from pipeline.scoring.executors import CHANCES, SCORED, Shipped, chance_rows, list_rows, recount
+from pipeline.scoring.executors import RESTING, SCORED, Shipped, list_rows, recount
 from pipeline.scoring.hashed_users import write_hashed_users
 from pipeline.scoring.policy import Policies
+from pipeline.scoring.recipients import conditions_of, recipients
 from pipeline.scoring.training_data import sequence_files
+from pipeline.tables.declarations import USERS
 
 # Fixed by the data alone, so that any cluster scores the same users in the same batches, and a
 # lost executor costs one small task.
@@ -49,27 +51,19 @@ def score(
     folders: dict[str, Path],
     versions: dict[str, str],
     policies: Policies,
-    resting: DataFrame | None = None,
+    users: DataFrame,
 ) -> DataFrame:
     """The rows of every model's main list and of the named lists, told apart by `list`.
 
-    `folders` holds each model's `served` stage.
+    `folders` holds each model's `served` stage. `users` is of `recipients`, perhaps with RESTING.
     """
     served = night.config.served_models
-    task = partial(list_rows, _ship(night, folders, policies), versions=versions, served=served)
-    scored = _histories(night, resting).mapInArrow(task, spark_schema(SCORED))
+    task = partial(list_rows, ship(night, folders, policies), versions=versions, served=served)
+    scored = in_tasks(night, users).mapInArrow(task, spark_schema(SCORED))
     return scored.withColumn("date", F.lit(night.date))
 
 
-def chances(
-    night: Night, folders: dict[str, Path], policies: Policies, model: str, item_id: str
-) -> DataFrame:
-    """Each user's score of one item."""
-    task = partial(chance_rows, _ship(night, folders, policies), model=model, item_id=item_id)
-    return _histories(night).mapInArrow(task, spark_schema(CHANCES))
-
-
-def _ship(night: Night, folders: dict[str, Path], policies: Policies) -> Shipped:
+def ship(night: Night, folders: dict[str, Path], policies: Policies) -> Shipped:
     spark, job_id = night.project.spark, uuid4().hex
     prepared = (shipping := shipping_folder(spark)) / job_id
     for name, folder in folders.items():
@@ -106,14 +100,24 @@ def _write_indexes(
     frame = sequence_files(night).frame(night.project.spark).select(*HISTORY_COLUMNS)
     some = frame.orderBy(F.xxhash64("user_id")).limit(RECALL_USERS).toArrow()
     sample = to_dataset(some.to_batches(), night.config.zone)
-    recommender.catalogue.build_indexes(recommender.pooled(sample))
+    for market in {None, *policies.by_market()}:
+        recommender.in_market(market).catalogue.build_indexes(recommender.pooled(sample))
     recommender.catalogue.save_indexes(target)
 
 
-def _histories(night: Night, beside: DataFrame | None = None) -> DataFrame:
-    sequences = sequence_files(night)
-    histories = sequences.frame(night.project.spark).select(*HISTORY_COLUMNS)
-    if beside is not None:
-        histories = histories.join(beside, "user_id", "left")
-    tasks = max(sequences.dataset().count_rows() // USERS_PER_TASK + 1, MIN_TASKS)
-    return histories.repartition(tasks, "user_id").sortWithinPartitions("user_id")
+def in_tasks(night: Night, users: DataFrame) -> DataFrame:
+    """What the executors need of `recipients`, in tasks that the data alone decides."""
+    wanted = [
+        name for name in users.columns if name in (*HISTORY_COLUMNS, "market", "lists", RESTING)
+    ]
+    tasks = max(sequence_files(night).dataset().count_rows() // USERS_PER_TASK + 1, MIN_TASKS)
+    return users.select(wanted).repartition(tasks, "user_id").sortWithinPartitions("user_id")
+
+
+def recipients_of(night: Night, names: list[str]) -> DataFrame:
+    """The night's `recipients` of these lists."""
+    config, spark = night.config, night.project.spark
+    sequences, users = sequence_files(night).frame(spark), night.project.tables.files(USERS)
+    return recipients(
+        config, sequences, users.frame(spark), night.date, conditions_of(config, names)
+    )

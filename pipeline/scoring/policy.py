@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import pyarrow.compute as pc
+
 from models.data.products import Products
-from models.ranking.rules import ItemRules, Policy
+from models.ranking.rules import MAIN, ItemRules, Policy
 from pipeline.config import Config
 from pipeline.config.encodings import decoded
 from pipeline.errors import InputError
@@ -13,7 +15,7 @@ from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
 from pipeline.runtime.places import place_of, store_error
 from pipeline.scoring.products import products_of, unavailable_items
-from pipeline.tables.declarations import ITEMS
+from pipeline.tables.declarations import ITEMS, USERS
 
 if TYPE_CHECKING:
     from models.base import Model
@@ -28,6 +30,18 @@ class Policies:
     products: Products
     named: dict[str, Policy] = field(default_factory=dict)
     control: str | None = None  # the model that makes the lists of an experiment's control arm
+    markets: tuple[str, ...] = ()
+
+    @property
+    def lists(self) -> dict[str, Policy]:
+        return {MAIN: self.main, **self.named}
+
+    def by_market(self) -> dict[str | None, list[str | None]]:
+        """The markets that sell the same items, under the first of them; without any, None."""
+        alike: dict[frozenset[str], list[str | None]] = {}
+        for market in self.markets or [None]:
+            alike.setdefault(self.main.items.unsold_in(market), []).append(market)
+        return {each[0]: each for each in alike.values()}
 
     def recommender(self, models: "Mapping[str, Model]") -> "Recommender":
         from models.ranking.recommender import Recommender
@@ -54,8 +68,23 @@ def todays_policy(project: Project) -> Policy:
     if config.items and config.items.is_complete:
         listed = frozenset(items.to_table(["item_id"])["item_id"].to_pylist())
         allowed = listed if allowed is None else allowed & listed
-    rules = ItemRules(excluded, allowed, publish.max_per_category, categories)
+    restricted = items.to_table(
+        ["item_id", "markets"], pc.list_value_length(pc.field("markets")) > 0
+    )
+    sold_in = {row["item_id"]: frozenset(row["markets"]) for row in restricted.to_pylist()}
+    rules = ItemRules(
+        excluded, allowed, publish.max_per_category, categories, sold_in=products.inherited(sold_in)
+    )
     return Policy(publish.k, publish.exclude_seen, rules, publish.serendipity)
+
+
+def markets_of(project: Project) -> tuple[str, ...]:
+    """Those that the user file or the item file names."""
+    if project.config.markets is None:
+        return ()
+    users = project.tables.files(USERS).dataset().to_table(["market"])[0]
+    items = pc.list_flatten(project.tables.files(ITEMS).dataset().to_table(["markets"])[0])
+    return tuple(sorted({*users.unique().to_pylist(), *items.unique().to_pylist()} - {None}))
 
 
 def evaluation_policy(config: Config) -> Policy:
@@ -70,8 +99,13 @@ def policy_fingerprint(project: Project) -> str:
     items = policy.items
     allowed = None if items.allowed is None else sorted(items.allowed)
     rules = sorted(items.excluded), allowed, items.max_per_category, items.categories
-    reads_items = config.lists or (config.items and config.items.columns.parent is not None)
+    reads_items = config.describes_lists or (
+        config.items and config.items.columns.parent is not None
+    )
     item_rows = reads_items and project.tables.note(ITEMS).get("rows")
+    reads_users = config.markets or any(each.users for each in config.all_lists.values())
+    user_rows = reads_users and project.tables.note(USERS).get("rows")
+    more = [config.publish.list_keys(), config.markets, user_rows, config.evaluation.days]
     return fingerprint(
         policy.k,
         policy.exclude_seen,
@@ -80,6 +114,7 @@ def policy_fingerprint(project: Project) -> str:
         config.lists,
         config.experiment,
         item_rows,
+        *more * config.describes_lists,
     )
 
 

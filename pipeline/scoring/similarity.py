@@ -1,4 +1,4 @@
-"""The tables `similar_items` and `similar_users`, from a network's item embeddings."""
+"""A network's item embeddings, and the table `similar_users` that is made from them."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -12,46 +12,35 @@ from models.base import Embedding, Model
 from models.data.products import Products
 from models.device import prepare_process
 from models.ranking.neighbours import nearest
-from models.ranking.variants import for_products
 from models.registry import MODELS, model_class
 from pipeline.runs.context import Night
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
-from pipeline.scoring.policy import Policies
 from pipeline.scoring.products import products_of
-from pipeline.scoring.related import write_related
+from pipeline.scoring.related import related_rows
 from pipeline.scoring.spread import spread_of
 from pipeline.scoring.training_data import USERS_PER_BATCH, sequence_files
-from pipeline.tables.declarations import SIMILAR_ITEMS, SIMILAR_USERS, Table
+from pipeline.tables.declarations import SIMILAR_USERS
 
 LATEST_CLICKS, HALF_LIFE_CLICKS = 50, 25
 Points = tuple[list[str], np.ndarray]
 
 
-def write_similar_items(night: Night, folder: Path | None, policies: Policies) -> float | None:
-    """From the model in that folder, if there is one. Returns the recall of the search."""
-    if not (found := _embeddings(night, SIMILAR_ITEMS, folder)):
-        return None
-    vocabulary, vectors = found[0].items.vocabulary, found[1].numpy()
-    rules = for_products(policies.main, policies.products).items
-    listable = np.flatnonzero(rules.permits(vocabulary.ids))
-    items = vocabulary.lookup(listable), vectors[listable]
-    return _write_similar(night, SIMILAR_ITEMS, items, policies)
-
-
 def write_similar_users(night: Night, folder: Path | None) -> float | None:
-    if not (found := _embeddings(night, SIMILAR_USERS, folder)):
+    """From the model in that folder, if there is one. Returns the recall of the search."""
+    project, k = night.project, night.config.publish.similar
+    if folder is None or not k:
+        project.tables.write(SIMILAR_USERS, SIMILAR_USERS.schema.empty_table(), [night.date])
         return None
-    users = _users(night, *found, products_of(night.project))
-    return _write_similar(night, SIMILAR_USERS, users, None)
+    ids, vectors = _users(night, *load_embeddings(night, folder), products_of(project))
+    found = nearest(vectors, k, spread=spread_of(project))
+    related = ids, found.indexes, found.cosines
+    rows = related_rows(SIMILAR_USERS, related, [[id_] for id_ in ids], list(ids))
+    project.tables.write_date(SIMILAR_USERS, rows, night.date)
+    return found.recall
 
 
-def _embeddings(
-    night: Night, table: Table, folder: Path | None
-) -> tuple[Model, torch.Tensor] | None:
-    """The model and its items' directions. Where no list can be made, the night's is emptied."""
-    if folder is None or not night.config.publish.similar:
-        night.project.tables.write(table, table.schema.empty_table(), [night.date])
-        return None
+def load_embeddings(night: Night, folder: Path) -> tuple[Model, torch.Tensor]:
+    """The model, and its items' directions."""
     prepare_process(night.config.thread_count)
     model = load_model(folder)
     assert isinstance(model, Embedding)
@@ -78,9 +67,3 @@ def _users(night: Night, model: Model, vectors: torch.Tensor, products: Products
         ids += data.users.vocabulary.lookup(rows)
     order = np.argsort(np.array(ids, object))  # whatever files Spark put them in
     return [ids[row] for row in order], np.concatenate(found)[order]
-
-
-def _write_similar(night: Night, table: Table, points: Points, policies: Policies | None) -> float:
-    found = nearest(points[1], night.config.publish.similar, spread=spread_of(night.project))
-    write_related(night, table, (points[0], found.indexes, found.cosines), policies)
-    return found.recall

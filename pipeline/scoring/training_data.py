@@ -141,6 +141,10 @@ def load_catalogue(project: Project, table: Table) -> Entities | None:
     return Entities(Vocabulary(first_rows), features)
 
 
+def item_catalogue(project: Project, day: date) -> Entities | None:
+    return load_catalogue(project, ITEMS) if project.config.items else _labelled_items(project, day)
+
+
 def _labelled_items(project: Project, day: date) -> Entities | None:
     """The items as the event lines had described them by that day."""
     ids, titles, categories = labels_as_of(project.tables, day).to_pydict().values()

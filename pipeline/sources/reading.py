@@ -11,7 +11,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pipeline.config.sources import TIME_FORMS, Events, Items, Orders, Source
+from pipeline.config.sources import TIME_FORMS, Events, Items, Orders, Source, Users
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.sources.discovery import find_files
@@ -42,7 +42,7 @@ def read_source(
 ) -> DataFrame:
     """Read files as text: source_file, raw, the flags of a row, and the mapped columns.
 
-    A file of items or orders also gives `attributes`, all its columns as a JSON object.
+    A file of items, users or orders also gives `attributes`, all its columns as a JSON object.
     """
     groups = own_columns(project, files, source, section, scratch)
     frames = [_mapped(group, source, section) for group in groups]
@@ -132,7 +132,7 @@ def _mapped(group: Group, source: Source, section: str) -> DataFrame:
     for role in mapped:
         steps = source.normalise.get("item" if role == "parent" else role, [])
         mapped[role] = reduce(_normalised, steps, mapped[role])
-    if isinstance(source, Items | Orders):
+    if isinstance(source, Items | Orders | Users):
         cells = ((F.lit(k), numeric.text(n)) for k, n in schema.unambiguous.items())
         mapped["attributes"] = F.to_json(F.create_map(*(each for pair in cells for each in pair)))
     return frame.select(

@@ -6,7 +6,6 @@ from pipeline.histories.days import update_days
 from pipeline.project import Project
 from pipeline.runs.step import UndatedStep
 from pipeline.runtime.locks import IN_USE
-from pipeline.scoring.policy import todays_policy
 from pipeline.tables.declarations import EVENTS
 
 SMALL_BYTES = 64 << 20
@@ -32,7 +31,7 @@ class Ingest(UndatedStep):
                 ingest_events(project, scratch, force, allow_shrink)
             update_labels(project)
             update_days(project)
-            if project.config.lists:
+            if project.config.describes_lists:
                 _check_lists(project)
 
 
@@ -52,8 +51,8 @@ def _has_small_source(project: Project) -> bool:
 
 def _check_lists(project: Project) -> None:
     """Refuse a list that cannot be made now, and not after the training."""
-    from pipeline.scoring import named_lists
+    from pipeline.scoring import list_policies
 
-    named_lists.named_policies(project, todays_policy(project))
-    finders = named_lists.in_item_table, named_lists.in_event_table
-    named_lists.require_known_pins(project.config, *(partial(each, project) for each in finders))
+    list_policies.check_lists(project)
+    finders = list_policies.in_item_table, list_policies.in_event_table
+    list_policies.require_known_pins(project.config, *(partial(each, project) for each in finders))

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,13 @@ from pipeline.releases.production import (
     release_for,
     update_related,
 )
+from pipeline.releases.weekly import Carried, carried_lists
 from pipeline.runs import alerts, failures
 from pipeline.runs.context import FULL, Night
 from pipeline.runs.results import PublishResult, SequencesResult
 from pipeline.runs.step import NightStep
 from pipeline.runtime.memory import release_memory
-from pipeline.scoring.policy import Policies, policy_fingerprint, todays_policy
+from pipeline.scoring.policy import Policies, markets_of, policy_fingerprint, todays_policy
 from pipeline.scoring.products import products_of, with_clicks
 from pipeline.scoring.training_data import sequence_files, snapshots_content
 from pipeline.tables.declarations import (
@@ -41,7 +43,7 @@ log = logging.getLogger(__name__)
 class Publish(NightStep[PublishResult]):
     """Score every user, gate the lists and commit them."""
 
-    name, result, spark, version = "publish", PublishResult, True, 3
+    name, result, spark, version = "publish", PublishResult, True, 4
 
     def inputs(self, night: Night) -> Any:
         config = night.config
@@ -62,14 +64,16 @@ class Publish(NightStep[PublishResult]):
 
         project, model = night.project, night.config.publish.serve
         release, digest = release_for(night), policy_fingerprint(project)
-        policies = _policies(night)
+        policies, carried = _policies(night), carried_lists(night)
         content = night.result(SequencesResult).content
         if night.mode == FULL:  # all before this step has then succeeded
             failures.forget(project, night.date, but=self.name)
         with project.storage.scratch() as scratch, ExitStack() as stack:
             folders = served_stages(night, release, scratch)
             try:
-                checks, version, named = write_lists(night, release, folders, policies, stack)
+                checks, version, named = write_lists(
+                    night, release, folders, policies, carried, stack
+                )
             except Exception:
                 with changing_production(project) as ledger:
                     record(project, decisions.withdraw(ledger, release) if is_live(night) else [])
@@ -82,7 +86,7 @@ class Publish(NightStep[PublishResult]):
                 model=model,
                 content=content,
                 checks=checks,
-                live=go_live(night, serving, rows, named),
+                live=go_live(night, serving, rows, named, carried),
                 rows=rows.only(model=model).dataset().count_rows(),
                 tables=night.table_versions(RECOMMENDATIONS, DEFAULT_LIST),
             )
@@ -100,7 +104,10 @@ def _add_similar_tables(
 ) -> None:
     """These are optional, so their failure is an alert that keeps the lists from no store."""
     from pipeline.scoring.related import write_bought_together
-    from pipeline.scoring.similarity import embedding_model, write_similar_items
+    from pipeline.scoring.similarity import embedding_model
+    from pipeline.scoring.substitutes import write_similar_items
+
+    policies = replace(policies, main=todays_policy(night.project))  # just the item rules
 
     try:
         with failures.recording(night.project, night.date, "similar_tables"):
@@ -123,19 +130,22 @@ def _add_similar_tables(
 
 def _policies(night: Night) -> Policies:
     """The named lists exist only in production, so a backfill makes none."""
-    from pipeline.scoring.named_lists import named_policies
+    from pipeline.scoring.list_policies import list_policies
 
-    project, main = night.project, todays_policy(night.project)
-    named = named_policies(project, main) if night.config.lists and is_live(night) else {}
-    products, experiment = (
-        with_clicks(products_of(project), sequence_files(night)),
-        night.config.experiment,
-    )
-    return Policies(main, products, named, experiment.control if experiment else None)
+    project, experiment = night.project, night.config.experiment
+    named = list_policies(project, night.date)
+    main, products = named.pop(MAIN), with_clicks(products_of(project), sequence_files(night))
+    control = experiment.control if experiment else None
+    return Policies(main, products, named if is_live(night) else {}, control, markets_of(project))
 
 
 def write_lists(
-    night: Night, release: Release, folders: dict[str, Path], policies: Policies, stack: ExitStack
+    night: Night,
+    release: Release,
+    folders: dict[str, Path],
+    policies: Policies,
+    carried: Carried,
+    stack: ExitStack,
 ) -> tuple[list[dict[str, Any]], int, Files | None]:
     """Stage, gate and commit the models' lists.
 
@@ -149,22 +159,25 @@ def write_lists(
     from pipeline.gates.lists import check_lists
     from pipeline.gates.runner import enforce
     from pipeline.releases.resting import lately_served
-    from pipeline.scoring.default_list import write_default_list
-    from pipeline.scoring.job import score
+    from pipeline.scoring.default_lists import write_default_lists
+    from pipeline.scoring.job import recipients_of, score
 
     tables, spark, named = night.project.tables, night.project.spark, None
-    resting = lately_served(night) if policies.named else None
-    rows = score(night, folders, release.versions, policies, resting)
-    if policies.named:  # one pass of scoring feeds two tables
+    made = replace(policies, named={n: p for n, p in policies.named.items() if n not in carried})
+    users = recipients_of(night, list(made.lists))
+    resting = lately_served(night, list(made.lists)) if is_live(night) else None
+    scored = users.join(resting, "user_id", "left") if resting else users
+    rows = score(night, folders, release.versions, made, scored)
+    if made.named:  # one pass of scoring feeds two tables
         stack.callback(rows.persist(StorageLevel.DISK_ONLY).unpersist)
         named = stack.enter_context(tables.staged(LIVE_LISTS, rows.where(rows["list"] != MAIN)))
     with tables.staged(RECOMMENDATIONS, rows.where(rows["list"] == MAIN)) as staged:
         lists = staged.frame(spark), named.frame(spark) if named else None
-        found = check_lists(night.config, expected_of(night, folders, policies), *lists)
+        found = check_lists(night.config, expected_of(night, folders, made, users), *lists)
         checks = enforce(night, "lists", found)
         remember_settings(night)
         version = tables.commit(staged, [night.date])
     # A backfill of the live night must leave what visitors are served.
     if is_live(night) or night.date != live_date(night.project):
-        write_default_list(night, folders, policies)
+        write_default_lists(night, folders, policies)
     return checks, version, named

@@ -67,7 +67,11 @@ _LIST = {
     "reason": TEXT,
     "reason_item_ids": pa.list_(TEXT),
     "unexpectedness": DOUBLE,
+    "category": TEXT,
+    "market": TEXT,
+    "due_date": DATE,
 }
+_MARKET = {"market": TEXT}
 _SIMILAR = {"rank": INT, "similar_id": TEXT, "score": DOUBLE}
 _FEATURES = {"features": pa.list_(TEXT)}
 _EDGE = {"id": TEXT, "neighbour_id": TEXT}
@@ -140,15 +144,15 @@ ITEMS = Table(
     "`attributes` is the row as JSON.",
     {"item_id": TEXT, "title": TEXT, "available": FLAG, "categories": pa.list_(TEXT)}
     | _FEATURES
-    | {"description": TEXT, "parent_id": TEXT, "attributes": TEXT},
+    | {"description": TEXT, "parent_id": TEXT, "attributes": TEXT, "markets": pa.list_(TEXT)},
     key=("item_id",),
     format=2,
     rebuild=FROM_SOURCES,
 )
 USERS = Table(
     "users",
-    "Today's user file.",
-    {"user_id": TEXT} | _FEATURES,
+    "Today's user file. `attributes` has the columns that a list's `users` names, as JSON.",
+    {"user_id": TEXT} | _FEATURES | {"attributes": TEXT, "market": TEXT},
     key=("user_id",),
     user_columns=("user_id",),
     rebuild=FROM_SOURCES,
@@ -219,7 +223,7 @@ RECOMMENDATIONS = Table(
     "recommendations",
     "Every model's list for every night. Only those that are served have reasons.",
     _LIST,
-    key=("date", "model", "user_id", "rank"),
+    key=("date", "model", "user_id", "category", "rank"),
     partition=("date", "model"),
     user_columns=("user_id",),
     retention="lists_days",
@@ -229,7 +233,7 @@ LIVE = Table(
     "live",
     "The served list of the newest night.",
     _LIST,
-    key=("user_id", "rank"),
+    key=("user_id", "category", "rank"),
     partition=("date", "model"),
     user_columns=("user_id",),
     rebuild=BY_ITSELF,
@@ -256,17 +260,24 @@ SERVED = Table(
 DEFAULT_LIST = Table(
     "default_list",
     "Each night's list for visitors who have none of their own.",
-    {"date": DATE, "rank": INT, "item_id": TEXT, "score": DOUBLE},
-    key=("date", "rank"),
+    {"date": DATE, "rank": INT, "item_id": TEXT, "score": DOUBLE} | _MARKET,
+    key=("date", "market", "rank"),
     partition=("date",),
     retention="lists_days",
     rebuild=BY_NIGHT,
 )
+CATEGORY_LISTS = replace(
+    DEFAULT_LIST,
+    name="category_lists",
+    about="For each list by category, each category's list for those who have none of their own.",
+    columns=DEFAULT_LIST.columns | {"list": TEXT, "category": TEXT},
+    key=("date", "list", "category", "market", "rank"),
+)
 SIMILAR_ITEMS = Table(
     "similar_items",
-    "Each item's nearest items, by the cosine of their learned embeddings.",
-    {"date": DATE, "item_id": TEXT} | _SIMILAR,
-    key=("date", "item_id", "rank"),
+    "Each item's substitutes, by their category, text, features and learned embeddings.",
+    {"date": DATE, "item_id": TEXT} | _SIMILAR | _MARKET,
+    key=("date", "market", "item_id", "rank"),
     partition=("date",),
     retention="lists_days",
     rebuild=BY_NIGHT,
@@ -284,8 +295,8 @@ SIMILAR_USERS = Table(
 BOUGHT_TOGETHER = Table(
     "bought_together",
     "The items that share each item's baskets more than their popularity explains.",
-    {"date": DATE, "item_id": TEXT, "rank": INT, "related_id": TEXT, "score": DOUBLE},
-    key=("date", "item_id", "rank"),
+    {"date": DATE, "item_id": TEXT, "rank": INT, "related_id": TEXT, "score": DOUBLE} | _MARKET,
+    key=("date", "market", "item_id", "rank"),
     partition=("date",),
     retention="lists_days",
     rebuild=BY_NIGHT,
@@ -294,6 +305,13 @@ LIVE_DEFAULT = replace(
     DEFAULT_LIST,
     name="live_default",
     about="The default list that is served now.",
+    retention=None,
+    rebuild=BY_ITSELF,
+)
+LIVE_CATEGORY_LISTS = replace(
+    CATEGORY_LISTS,
+    name="live_category_lists",
+    about="The categories' default lists that are served now.",
     retention=None,
     rebuild=BY_ITSELF,
 )
@@ -314,6 +332,7 @@ LIVE_BOUGHT_TOGETHER = replace(
 # By a table of nights, the table that holds its live night under the item rules.
 LIVE_COPIES = {
     DEFAULT_LIST.name: LIVE_DEFAULT,
+    CATEGORY_LISTS.name: LIVE_CATEGORY_LISTS,
     SIMILAR_ITEMS.name: LIVE_SIMILAR_ITEMS,
     BOUGHT_TOGETHER.name: LIVE_BOUGHT_TOGETHER,
 }

@@ -9,7 +9,7 @@ from pipeline.onboarding.init.sample import Column
 
 FREQUENT_REPEATS, MIN_BASKETS = 0.1, 10
 GIANT_TIMES, GIANT_SHARE = 25, 0.01  # a user's clicks, against the median user's and against all
-WELL_LISTED = 0.8
+WELL_LISTED, HOME_REPEATS = 0.8, 3
 
 
 def describe_shop(draft: Draft, clicks: pd.DataFrame, has_quantities: bool) -> None:
@@ -21,10 +21,12 @@ def describe_shop(draft: Draft, clicks: pd.DataFrame, has_quantities: bool) -> N
     draft.set(
         "publish.exclude_seen", not is_repeated, "false where people buy the same things again"
     )
+    if is_repeated and draft.get("publish.items") in (None, "all") and not draft.get("publish.per"):
+        draft.set("publish.max_seen", HOME_REPEATS, "or the home page would just be buy_again")
     if is_repeated or has_quantities or clicks.basket_id.notna().any():
         for name, items in (("buy_again", "seen"), ("new_to_you", "new")):
             draft.set(f"lists.{name}.items", items)
-        main = "allows repeats" if is_repeated else "has none"
+        main = f"holds up to {HOME_REPEATS}" if is_repeated else "has none"
         draft.found.append(f"  {repeats:.0%} of the clicks are repeats, so the main list {main}")
         draft.found.append("  further lists: buy_again and new_to_you")
 

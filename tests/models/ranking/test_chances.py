@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from models.data.histories import SECONDS_PER_DAY
+from models.data.vocabulary import Vocabulary
 from models.evaluation.splits import by_time
 from models.ranking.recommender import Recommender
 from models.ranking.rules import MAIN, ItemRules, Policy
@@ -55,7 +56,9 @@ def test_every_list_has_scores_from_0_to_1_that_fall_with_the_rank(release):
 
 
 def test_an_audience_has_scores_from_0_to_1(release):
-    chances = Recommender(release, Policy(1, True)).chances_of("blend", rings(30, 1), "r0i3")
+    chances = Recommender(release, Policy(1, True)).chances_of(
+        "blend", rings(30, 1), np.zeros((30, 1), np.int32), Vocabulary(["r0i3"])
+    )
     assert 0 <= np.nanmin(chances) < np.nanmax(chances) <= 1
 
 

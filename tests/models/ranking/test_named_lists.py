@@ -3,7 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from models.data.histories import SECONDS_PER_DAY
 from models.data.products import Products
+from models.data.vocabulary import Vocabulary
+from models.ranking.due import due_items
 from models.ranking.recommender import Recommender
 from models.ranking.rules import MAIN, ItemRules, Policy
 from tests.models.examples import dataset, fixed, listed, rings
@@ -25,6 +28,9 @@ def named(data, policy):
         (Policy(2, True, pins=("e", "new")), ["e new", "new b"]),
         (Policy(2, True, ItemRules(frozenset("e")), pins=("e", "c")), ["c a", "c b"]),
         (Policy(2, True, KINDS, per_category=True), ["c e a c", "c b c"]),
+        (Policy(2, True, KINDS, per_category=True, categories=1), ["a c", "b c"]),
+        (Policy(3, False, max_seen=1), ["a b c", "a b c"]),
+        (Policy(3, False, max_seen=0), ["a c e", "b c d"]),
     ],
 )
 def test_a_named_list_follows_its_own_policy(policy, lists):
@@ -36,6 +42,25 @@ def test_an_item_rests_unless_it_was_taken_after_it_was_served():
     served = dataset({"ann": "a b c"}, items="a b c d e").histories
     data = replace(data, resting={"own": replace(served, times=np.ones(3, int))})
     assert named(data.without_taken(), Policy(3, False)) == ["a d e"]
+
+
+def test_an_item_is_due_one_interval_after_its_last_click_until_it_has_lapsed():
+    days = {"lapsed": (0, 5), "once": (20,), "soon": (12, 22), "later": (5, 29), "late": (10, 18)}
+    events = sorted((day, item) for item, each in days.items() for day in each)
+    data = dataset({"ann": " ".join(item for _, item in events)})
+    clicks = replace(data.histories, times=np.array([day for day, _ in events]) * SECONDS_PER_DAY)
+    due = due_items(clicks, range(30 * SECONDS_PER_DAY, 37 * SECONDS_PER_DAY))
+    found = zip(data.items.vocabulary.lookup(due.items), due.times // SECONDS_PER_DAY, strict=True)
+    assert dict(found) == {"soon": 32, "late": 26}
+
+
+@pytest.mark.parametrize("name", ["blend", "ssept"])
+def test_a_cap_on_seen_items_leaves_the_list_full(models, name):
+    data = rings(30, seed=1)
+    lists = Recommender(models, Policy(6, False, max_seen=1)).lists(data, [name])[name]
+    items = lists.items_in(data.items.vocabulary)
+    assert (lists.items >= 0).all()
+    assert data.histories.has(np.arange(30)[:, None], items).sum(axis=1).max() <= 1
 
 
 def test_other_lists_leave_the_main_list_as_it_is(models):
@@ -72,6 +97,7 @@ def test_a_list_by_category_shows_that_categorys_variant_and_a_pin_needs_no_pare
 @pytest.mark.parametrize("name", ["blend", "purs", "ssept"])
 def test_every_user_who_has_not_seen_an_item_has_a_chance_of_it(models, name):
     data = rings(30, seed=1)
-    chances = Recommender(models, Policy(1, True)).chances_of(name, data, "r2i3")
+    asked = np.zeros((30, 1), np.int32), Vocabulary(["r2i3"])
+    chances = Recommender(models, Policy(1, True)).chances_of(name, data, *asked)[:, 0]
     has_seen = data.histories.has(np.arange(30), data.items.vocabulary.indexes(["r2i3"]))
     assert list(np.isnan(chances)) == list(has_seen)

@@ -17,8 +17,9 @@ GOOD = "".join(f"u{n},a,2024-03-08,5\n" for n in range(200))
 
 ITEMS = (
     "item_id string, siblings array<string>, listable_in array<string>, pinned_in array<string>, "
-    "categories array<string>, always_known boolean"
+    "categories array<string>, always_known boolean, unsold_in array<string>"
 )
+USERS = "user_id string, item_ids array<string>, market string, lists array<string>"
 
 
 def test_one_bad_day_among_good_ones_blocks_that_night_only(tmp_path, capsys):
@@ -65,12 +66,12 @@ def test_the_list_gate_counts_each_kind_of_fault(tmp_path):
     histories.insert(0, ("crowded", ["a"]))
     frame = project.spark.createDataFrame
     items = [
-        (item, [item], ["live"] * (item != "z"), [], ["tea"] * (item in "cd"), True)
+        (item, [item], ["live"] * (item != "z"), [], ["tea"] * (item in "cd"), True, [])
         for item in "abcdz"
     ]
     expected = Expected(
         ["popular", "blend"],
-        frame(histories, "user_id string, item_ids array<string>"),
+        frame([(*each, None, ["live"]) for each in histories], USERS),
         frame(
             items,
             ITEMS,
@@ -88,7 +89,7 @@ def test_the_list_gate_counts_each_kind_of_fault(tmp_path):
         [("popular", user, *row, "model") for user, ranked in lists.items() for row in ranked]
         + [("blend", user, *row, "model") for user, _ in histories[:-1] for row in lists["good"]],
         "model string, user_id string, rank int, item_id string, score double, source string",
-    )
+    ).selectExpr("*", "string(null) category")
 
     def seen(config):
         results = check_lists(config, expected, staged)
@@ -113,18 +114,21 @@ def test_the_list_gate_counts_each_kind_of_fault(tmp_path):
 
 
 def test_each_named_list_is_held_to_its_own_rules(tmp_path):
-    lists = {"again": {"items": "seen", "k": 2}, "any": {"items": "all", "k": 2, "pins": ["d"]}}
+    lists = {
+        "again": {"items": "seen", "k": 2},
+        "any": {"items": "all", "k": 2, "pins": ["d"], "max_seen": 0},
+    }
     items = {"path": "items.csv", "columns": {"item": "id", "category": "kind"}}
     project = make_project(
         tmp_path, lists=lists, items=items, publish={"k": 1, "max_per_category": 1}
     )
     frame, every = project.spark.createDataFrame, ["live", "again", "any"]
-    shirt = [(size, ["shirt", "s", "m"], every, [], [], True) for size in "sm"]
-    tea = [(id_, [id_], every, ["any"] * (id_ == "d"), ["tea"], True) for id_ in "cd"]
-    items = frame([*shirt, *tea, ("e", ["e"], ["live"], [], [], True)], ITEMS)
+    shirt = [(size, ["shirt", "s", "m"], every, [], [], True, []) for size in "sm"]
+    tea = [(id_, [id_], every, ["any"] * (id_ == "d"), ["tea"], True, []) for id_ in "cd"]
+    items = frame([*shirt, *tea, ("e", ["e"], ["live"], [], [], True, ["de"])], ITEMS)
     expected = Expected(
         ["blend"],
-        frame([("ann", ["s"])], "user_id string, item_ids array<string>"),
+        frame([("ann", ["s"], "de", every)], USERS),
         items,
         None,
         list(lists),
@@ -142,7 +146,7 @@ def test_each_named_list_is_held_to_its_own_rules(tmp_path):
             "item_id string, score double, source string",
         )
         main, named = (
-            rows.where("list = 'live'").drop("list", "category"),
+            rows.where("list = 'live'").drop("list"),
             rows.where("list != 'live'"),
         )
         found = check_lists(project.config, expected, main, named)
@@ -154,6 +158,8 @@ def test_each_named_list_is_held_to_its_own_rules(tmp_path):
         "lists with unseen items": 1,
         "lists with repeats": 1,
         "lists with unavailable items": 1,
+        "lists with items of other markets": 1,
+        "lists with too many seen items": 1,
         "lists too long": 1,
     }
 

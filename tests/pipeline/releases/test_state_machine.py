@@ -36,7 +36,7 @@ from pipeline.releases.ledger import read_ledger
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import CHAMPION, FULL, Night
 from pipeline.runs.results import EvaluateResult, SequencesResult
-from pipeline.scoring import related, similarity
+from pipeline.scoring import related, substitutes
 from pipeline.steps import promote, publish
 from pipeline.tables.declarations import LIVE, RECOMMENDATIONS, SERVED
 from tests.projects import make_project
@@ -399,7 +399,7 @@ class OnDisk(Machine):
         with self.command("publish") as patch, suppress(GateError):
             patch.setattr(stages, "served_stages", lambda *_: {})
             patch.setattr(publish, "write_lists", write_lists)
-            patch.setattr(similarity, "write_similar_items", lambda *_: None)
+            patch.setattr(substitutes, "write_similar_items", lambda *_: None)
             patch.setattr(related, "write_bought_together", lambda *_: None)
             publish.Publish().run(night)
 

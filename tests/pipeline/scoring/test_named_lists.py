@@ -3,8 +3,7 @@ import json
 import pytest
 
 from pipeline.errors import InputError
-from pipeline.scoring.named_lists import named_policies
-from pipeline.scoring.policy import todays_policy
+from pipeline.scoring.list_policies import list_policies
 from tests.projects import HEADER, NO_NETWORK, make_project, nightrec
 
 FILES = {
@@ -27,7 +26,7 @@ def with_list(tmp_path_factory):
 
 
 def policy_of(project):
-    return named_policies(project, todays_policy(project))["mine"]
+    return list_policies(project, project.today())["mine"]
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline.errors import InputError
-from pipeline.scoring.named_lists import named_policies
-from pipeline.scoring.policy import todays_policy
+from pipeline.scoring.list_policies import list_policies
 from tests.pipeline.onboarding.test_init import init
 from tests.projects import make_project, nightrec, rows, table
 
@@ -115,12 +114,12 @@ def test_an_items_filter_stock_features_and_lists_read_numbers_alike(tmp_path, c
     assert stored.available.tolist() == [True, True, False]
     assert list(map(list, stored.features)) == [["1299", "1|2"], ["150.50", "3"], ["9", "4"]]
     assert list(stored.categories.iloc[0]) == ["1", "2"]
-    policy = named_policies(project, todays_policy(project))["dear"]
+    policy = list_policies(project, project.today())["dear"]
     assert (policy.items.allowed, policy.boosts["a"]) == ({"a"}, 1299 / 150.5)
 
     unsettled = make_project(tmp_path, items=items, lists={"dear": {"where": "cost > 5"}})
     with pytest.raises(InputError, match=r'(?s)"1\.200" in the column cost.*items\.decimal_mark'):
-        named_policies(unsettled, todays_policy(unsettled))
+        list_policies(unsettled, unsettled.today())
     ingest(tmp_path, {}, 2, items=items | {"features": ["cost"]})
     assert '"1.200" in the column cost' in capsys.readouterr().err
     ingest(tmp_path, {"items.csv": text + "d;on request;1;4;8\n"}, 2, items=items)

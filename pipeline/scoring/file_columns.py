@@ -1,5 +1,7 @@
-"""A user's Spark SQL expression on the item file's columns."""
+"""A user's Spark SQL expression on the columns of the item or the user file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from pyspark.errors import PySparkException
@@ -7,13 +9,14 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from pipeline.config.sources import Items
+from pipeline.config.sources import Source
 from pipeline.errors import InputError
 from pipeline.sources.formats.frames import is_blank, keys_of
 from pipeline.sources.formats.schema import folded, spellings_in
 from pipeline.sources.numbers import Survey, as_number, survey
+from pipeline.tables.declarations import Table
 
-ID = "_item_id"
+ID = "_id"
 WHOLE = r"^\s*[-+]?\d{1,18}\s*$"
 CODE = r"^\s*[-+]?(0\d|\d{19})"  # such as 007, which is no number
 
@@ -25,12 +28,15 @@ class Shape(NamedTuple):
     has_codes: bool | None
 
 
-class ItemColumns:
-    """The item file's own columns. One that holds only numbers is numeric, and a blank is null."""
+class FileColumns:
+    """A file's own columns. One that holds only numbers is numeric, and a blank is null."""
 
-    def __init__(self, items: DataFrame, expressions: list[str], source: Items | None) -> None:
-        row = keys_of(F.col("attributes"))
-        cells = items.select(F.col("item_id").alias(ID), F.explode(row).alias("name", "text"))
+    def __init__(
+        self, rows: DataFrame, table: Table, expressions: list[str], source: Source | None
+    ) -> None:
+        """`rows` are of the table `items` or `users`."""
+        row, self.section = keys_of(F.col("attributes")), table.name
+        cells = rows.select(F.col(table.key[0]).alias(ID), F.explode(row).alias("name", "text"))
         cells = cells.withColumn("text", F.when(~is_blank("text"), F.col("text")))
         text = F.col("text")
         shapes = cells.groupBy("name").agg(
@@ -55,36 +61,51 @@ class ItemColumns:
         text, shapes = F.col(f"_{n}"), [self.shapes[name] for name in self.names[n]]
         if seen.texts or not seen.numbers or any(shape.has_codes for shape in shapes):
             return text
-        number = as_number(text, seen.prefers_comma(self.names[n][0], "items", mark))
+        number = as_number(text, seen.prefers_comma(self.names[n][0], self.section, mark))
         is_whole = all(shape.is_whole is not False for shape in shapes)
         return number.cast("bigint" if is_whole else "double").alias(f"_{n}")
 
     def truths(self, expression: str, key: str) -> dict[str, bool]:
-        """By item, where a condition is not null."""
-        return self._evaluate(expression, key, "boolean", T.BooleanType)
+        """By id, where a condition is not null."""
+        return self._by_id(expression, key, "boolean")
 
     def numbers(self, expression: str, key: str) -> dict[str, float]:
-        """By item, where the expression has a value."""
-        return self._evaluate(expression, key, "double", T.NumericType)
+        """By id, where the expression has a value."""
+        return self._by_id(expression, key, "double")
 
-    def _evaluate(self, expression: str, key: str, cast: str, kind: type) -> dict[str, Any]:
+    def _by_id(self, expression: str, key: str, cast: str) -> dict[str, Any]:
+        with self.blaming(expression, key):
+            rows = self.evaluated(expression, key, cast).dropna().toArrow()
+        return dict(zip(*rows.to_pydict().values(), strict=True))
+
+    def evaluated(
+        self, expression: str, key: str, cast: str, facts: DataFrame | None = None
+    ) -> DataFrame:
+        """ID and `result`. With `facts`, for its ids, and its columns go before the file's."""
         spellings, is_name = spellings_in(expression), expression.strip() in self.shapes
+        own = [name for name in facts.columns if name != ID] if facts else []
         named = (
-            F.col(f"_{n}").alias("value" if is_name else spellings[word])
+            F.col(f"_{n}").alias("result" if is_name else spellings[word])
             for n, word in enumerate(self.used)
             if (word == folded(expression) if is_name else word in spellings)
+            and word not in map(folded, own)
         )
+        rows = self.frame.select(ID, *named)
+        rows = facts.join(rows, ID, "left") if facts else rows
+        found = rows.select(ID, F.expr("result" if is_name else expression).alias("result"))
+        kind = T.BooleanType if cast == "boolean" else T.NumericType
+        if not isinstance(found.schema["result"].dataType, kind | T.StringType):
+            wanted = "true or false" if cast == "boolean" else "a number"
+            raise InputError(f'{key} "{expression}" cannot be used: it must give {wanted}.')
+        return found.select(ID, F.col("result").cast(cast))
+
+    @contextmanager
+    def blaming(self, expression: str, key: str) -> Iterator[None]:
         try:
-            value = F.expr("value" if is_name else expression).alias("value")
-            found = self.frame.select(ID, *named).select(ID, value)
-            if not isinstance(found.schema["value"].dataType, kind | T.StringType):
-                wanted = "true or false" if cast == "boolean" else "a number"
-                raise InputError(f'{key} "{expression}" cannot be used: it must give {wanted}.')
-            rows = found.select(ID, F.col("value").cast(cast)).dropna().toArrow()
+            yield
         except PySparkException as error:
             problem = str(error).strip().splitlines()[0].partition(" Did you mean")[0]
-            raise InputError(
-                f'{key} "{expression}" cannot be used: {problem}\n'
-                f"The item file's columns are {', '.join(self.shapes)[:500]}."
-            ) from None
-        return dict(zip(*rows.to_pydict().values(), strict=True))
+            advice = f"The item file's columns are {', '.join(self.shapes)[:500]}."
+            if self.section == "users":
+                advice = "It may name the user file's columns, idle_days, clicks and value."
+            raise InputError(f'{key} "{expression}" cannot be used: {problem}\n{advice}') from None
