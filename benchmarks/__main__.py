@@ -22,6 +22,7 @@ BENCHMARKS = (
     "together",
     "lift",
     "lists",
+    "slots",
     "replay",
     "reasons",
     "export",

@@ -18,20 +18,21 @@ from pipeline.scoring.intervals import bootstrap_mean, interval
 K, SALES_DAYS = 10, 28
 
 
-def _later_baskets(week: Window) -> Histories:
-    """A row for each basket of two items or more."""
+def later_baskets(week: Window) -> Histories:
+    """A row for each basket of two items or more. Its `users` are rows of the window."""
     clicks = week.data.histories.between(week.first, week.stop).clicks
     assert clicks.baskets is not None
     numbers = np.unique(pair_keys(clicks.rows, clicks.baskets), return_inverse=True)[1]
     order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers)
     columns = (each[order] for each in (clicks.items, clicks.clicked, clicks.times))
-    baskets = Histories(np.arange(len(sizes)), offsets_of(sizes), *columns).distinct()
+    offsets = offsets_of(sizes)
+    baskets = Histories(clicks.rows[order][offsets[:-1]], offsets, *columns).distinct()
     return baskets.take(np.flatnonzero(baskets.lengths > 1))
 
 
 def figures(week: Window, related: dict[str, np.ndarray]) -> Iterator[list[object]]:
     """`related` holds, by name, each item's list [items, K]."""
-    baskets, past = _later_baskets(week), week.before.histories.clicks
+    baskets, past = later_baskets(week), week.before.histories.clicks
     given = baskets.items[baskets.offsets[:-1] + np.random.default_rng(0).integers(baskets.lengths)]
     best = np.argsort(-np.bincount(past.items[past.days_back < SALES_DAYS]))[: K + 1]
     others = np.argsort(best == given[:, None], axis=1, kind="stable")[:, :K]
@@ -54,7 +55,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
         similar = model.items.vocabulary.translate(similar, items.vocabulary)
         related = {
             "bought_together": bought_together(week.before.histories, rules, K)[0],
-            "similar_items": np.vstack([similar, [UNKNOWN] * K])[
+            "nearest embeddings": np.vstack([similar, [UNKNOWN] * K])[
                 items.map_to(model.items.vocabulary)
             ],
         }

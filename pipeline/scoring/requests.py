@@ -45,16 +45,17 @@ def answers(
 
 
 def _with_baskets(requests: pa.RecordBatch, zone: tzinfo, now: int) -> Dataset:
-    """The histories, each followed by its basket, whose items the main list leaves out."""
     data, ids = to_dataset([requests], zone), requests["basket"].flatten().to_pylist()
     items = Entities.plain(data.items.vocabulary.extended(ids).ids)
     rows = pc.list_parent_indices(requests["basket"]).to_numpy()
-    basket = rows, items.vocabulary.indexes(ids), now
+    return with_baskets(replace(data, items=items), rows, items.vocabulary.indexes(ids), now)
+
+
+def with_baskets(data: Dataset, rows: np.ndarray, items: np.ndarray, now: int) -> Dataset:
+    """The histories, each followed by its basket, whose items the main list leaves out."""
     nothing = data.histories.where(np.zeros(len(data.histories.items), bool))
-    resting = {MAIN: nothing.followed_by(*basket)} if ids else {}
-    return replace(
-        data, items=items, histories=data.histories.followed_by(*basket), resting=resting
-    )
+    resting = {MAIN: nothing.followed_by(rows, items, now)} if len(items) else {}
+    return replace(data, histories=data.histories.followed_by(rows, items, now), resting=resting)
 
 
 def _in_order(

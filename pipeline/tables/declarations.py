@@ -146,7 +146,7 @@ ITEMS = Table(
     | _FEATURES
     | {"description": TEXT, "parent_id": TEXT, "attributes": TEXT, "markets": pa.list_(TEXT)},
     key=("item_id",),
-    format=2,
+    format=3,
     rebuild=FROM_SOURCES,
 )
 USERS = Table(
@@ -155,6 +155,7 @@ USERS = Table(
     {"user_id": TEXT} | _FEATURES | {"attributes": TEXT, "market": TEXT},
     key=("user_id",),
     user_columns=("user_id",),
+    format=3,
     rebuild=FROM_SOURCES,
 )
 ITEM_EDGES = Table(
@@ -227,6 +228,7 @@ RECOMMENDATIONS = Table(
     partition=("date", "model"),
     user_columns=("user_id",),
     retention="lists_days",
+    format=3,
     rebuild=BY_NIGHT,
 )
 LIVE = Table(
@@ -236,6 +238,7 @@ LIVE = Table(
     key=("user_id", "category", "rank"),
     partition=("date", "model"),
     user_columns=("user_id",),
+    format=3,
     rebuild=BY_ITSELF,
 )
 LIVE_LISTS = Table(
@@ -245,6 +248,7 @@ LIVE_LISTS = Table(
     key=("list", "user_id", "category", "rank"),
     partition=("list", "date", "model"),
     user_columns=("user_id",),
+    format=3,
     rebuild=BY_ITSELF,
 )
 SERVED = Table(
@@ -255,6 +259,7 @@ SERVED = Table(
     partition=("serving", "list", "arm", "date", "model"),
     user_columns=("user_id",),
     retention="lists_days",
+    format=3,
     rebuild="Restore it from a backup. For the live night, `nightrec publish --force` rebuilds it.",
 )
 DEFAULT_LIST = Table(
@@ -264,6 +269,7 @@ DEFAULT_LIST = Table(
     key=("date", "market", "rank"),
     partition=("date",),
     retention="lists_days",
+    format=3,
     rebuild=BY_NIGHT,
 )
 CATEGORY_LISTS = replace(
@@ -280,6 +286,7 @@ SIMILAR_ITEMS = Table(
     key=("date", "market", "item_id", "rank"),
     partition=("date",),
     retention="lists_days",
+    format=3,
     rebuild=BY_NIGHT,
 )
 SIMILAR_USERS = Table(
@@ -299,6 +306,7 @@ BOUGHT_TOGETHER = Table(
     key=("date", "market", "item_id", "rank"),
     partition=("date",),
     retention="lists_days",
+    format=3,
     rebuild=BY_NIGHT,
 )
 LIVE_DEFAULT = replace(
