@@ -23,6 +23,7 @@ BENCHMARKS = (
     "lift",
     "lists",
     "slots",
+    "value",
     "replay",
     "reasons",
     "export",

@@ -54,6 +54,7 @@ def load(name: str, threshold: float | None = None, encoder: str | None = None) 
         clicked[order],
         times[order],
         baskets=pd.factorize(events["basket"])[0][order] if "basket" in events else None,
+        values=events["revenue"].to_numpy(np.float32)[order] if "revenue" in events else None,
     )
     return Dataset(
         _entities(list(user_ids), _user_features(name)),
@@ -95,7 +96,8 @@ def _events(name: str) -> pd.DataFrame:
         "InvoiceNo": "basket",
         "Description": "title",
     }
-    return rows.rename(columns=names).assign(time=seconds)
+    revenue = rows["Quantity"].astype(int) * rows["UnitPrice"].astype(float)
+    return rows.rename(columns=names).assign(time=seconds, revenue=revenue)
 
 
 def _item_features(name: str) -> pd.DataFrame | None:

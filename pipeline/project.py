@@ -11,7 +11,7 @@ from pipeline.config.own_models import prepare_own_models
 from pipeline.config.sections import is_url
 from pipeline.errors import DamageError, InputError
 from pipeline.runtime.locks import FileLocks, Locks
-from pipeline.runtime.places import Url
+from pipeline.runtime.places import Place, Url
 from pipeline.runtime.postgres_locks import PostgresLocks
 from pipeline.runtime.spark import start_spark
 from pipeline.runtime.storage import Storage
@@ -25,13 +25,14 @@ SMALL_EVENTS = 2_000_000
 
 
 class Project:
-    def __init__(self, config: Config, home: Path | None = None) -> None:
+    def __init__(self, config: Config, home: Place | None = None) -> None:
         """With `home`, a trial that leaves the config's own untouched."""
         self.config = config
         prepare_own_models(config)
         place = home or (Url.parse(config.home) if is_url(config.home) else config.home_path)
         self.storage = Storage(place)
-        self.locks: Locks = FileLocks((home or config.home_path) / "locks")
+        local = home if isinstance(home, Path) else config.home_path / "trial" if home else None
+        self.locks: Locks = FileLocks((local or config.home_path) / "locks")
         if config.locks and not home:
             # A shared folder may be mounted at another path on each machine.
             scope = config.name if isinstance(place, Path) else str(place)

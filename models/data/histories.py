@@ -65,6 +65,7 @@ class Histories:
     # For a non-click that was a click until a return took it back, the later time of that return.
     # For a return of an item with no earlier event, its own time. None: all are NOT_RETURNED.
     return_times: np.ndarray | None = None
+    values: np.ndarray | None = None  # each event's money, or NaN; None: no event has any
 
     @classmethod
     def empty(cls) -> "Histories":
@@ -206,13 +207,16 @@ class Histories:
         """With one more basket at the end of some rows: a click on each item, in its row."""
         order = np.argsort(np.append(self.rows, rows), kind="stable")
 
-        def longer(own: np.ndarray, value: np.ndarray | int) -> np.ndarray:
+        def longer(own: np.ndarray, value: np.ndarray | float) -> np.ndarray:
             return np.append(own, np.broadcast_to(value, len(rows)).astype(own.dtype))[order]
 
         lengths = self.lengths + np.bincount(rows, minlength=len(self))
         columns = longer(self.items, items), longer(self.clicked, True), longer(self.times, time)
         optional = (self.weights, 1), (self.baskets, -1), (self.return_times, NOT_RETURNED)
-        given = (None if own is None else longer(own, value) for own, value in optional)
+        given = (
+            None if own is None else longer(own, value)
+            for own, value in (*optional, (self.values, np.nan))
+        )
         return Histories(self.users, offsets_of(lengths), *columns, *given)
 
     def distinct(self) -> "Histories":
@@ -273,6 +277,6 @@ class Histories:
         self, users: np.ndarray, lengths: np.ndarray, events: np.ndarray
     ) -> "Histories":
         columns = (self.items[events], self.clicked[events], self.times[events])
-        optional = self.weights, self.baskets, self.return_times
+        optional = self.weights, self.baskets, self.return_times, self.values
         given = (None if each is None else each[events] for each in optional)
         return Histories(users, offsets_of(lengths), *columns, *given)

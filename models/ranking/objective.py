@@ -1,4 +1,4 @@
-"""What a list is chosen by: chance, boost and discovery. B: users, P: candidates."""
+"""What a list is chosen by: chance, value, boost and discovery. B: users, P: candidates."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ from torch import Tensor
 
 from models.base import Candidates, Model, Query
 from models.purs.model import PURS
+from models.ranking.money import TINY, expected_values
 from models.ranking.rules import ItemFilter, Policy
 
 # At a `discovery` of 1, the log of the weight of a far item for an average user.
@@ -21,13 +22,17 @@ class Objective(NamedTuple):
 def objective_of(
     model: Model, ranked: Candidates, policy: Policy, rules: ItemFilter, surprise: Tensor | None
 ) -> Objective:
-    """Discovery has a say in which items are listed, and a boost also in their order."""
+    """Discovery has a say in which items are listed, and value and boost also in their order."""
     shown = model.rescored(ranked, model.chances(ranked))
-    if not policy.boosts and surprise is None:
+    if not (policy.boosts or policy.values) and surprise is None:
         return Objective(ranked, shown)
     wanted = model.log_chances(ranked)
     if policy.boosts:
         wanted = wanted + torch.from_numpy(rules.log_boosts)[ranked.items]
+    if policy.values:
+        values = expected_values(ranked.histories, ranked.items.numpy(), rules.usual_values)
+        wanted = wanted + torch.from_numpy(values).float().clamp(min=TINY).log()
+    if policy.boosts or policy.values:
         shown = model.rescored(ranked, wanted.clamp(max=80).exp())
     if surprise is not None:
         wanted = wanted + policy.discovery * LOG_WEIGHT * surprise

@@ -62,8 +62,11 @@ class Recommender:
         return with_feeders(given, given[MAIN].k)
 
     def in_market(self, market: str | None) -> "Recommender":
+        return self.under({key: each.in_market(market) for key, each in self.given.items()})
+
+    def under(self, policies: dict[str, Policy]) -> "Recommender":
         other = copy(self)
-        other.given = {key: each.in_market(market) for key, each in self.given.items()}
+        other.given = policies
         other.catalogue = self.catalogue.under(self._as_ranked(other.given))
         return other
 
@@ -93,7 +96,7 @@ class Recommender:
             self.catalogue.prepare_for(data)
         found: dict[str, dict[str, Lists]] = {name: {} for name in wanted}
         for (name, key), lists in self._lists(data, wanted, among).items():
-            lists = self._on_one_scale(name, self._fall_back(key, lists, data, among))
+            lists = self._on_one_scale(name, key, self._fall_back(key, lists, data, among))
             found[name][key] = with_pins(lists, data, self.policies[key])
         return found
 
@@ -167,16 +170,19 @@ class Recommender:
         is_short = (lists.items != UNKNOWN).sum(axis=1) < longest
         return np.flatnonzero(is_short & has_more & bool(policy.items.max_per_category))
 
-    def _on_one_scale(self, name: str, lists: Lists) -> Lists:
+    def _on_one_scale(self, name: str, key: str, lists: Lists) -> Lists:
         """Where scores are chances, make them all so: at most 1, however much they are boosted.
 
         A fallback row counts the users who lately clicked its item. Their share is its chance.
+        A list that optimises value shows the chance times the money.
         """
         if not self.models[name].gives_chances:
             return lists
         if lists.from_fallback.any():
             lists.scores[lists.from_fallback] /= len(self.models[FALLBACK].users) + 1
-        return replace(lists, scores=lists.scores.clip(max=1))
+        return (
+            lists if self.policies[key].values else replace(lists, scores=lists.scores.clip(max=1))
+        )
 
     def _fall_back(self, key: str, lists: Lists, data: Dataset, among: np.ndarray | None) -> Lists:
         """Give the popular items to the users whose list is empty."""

@@ -72,6 +72,7 @@ class Policy:
     only_seen: bool = False  # only what the user has clicked
     per_category: bool = False  # a list of K for each category
     boosts: Mapping[str, float] = field(default_factory=dict)  # 1 for an item that it lacks
+    values: Mapping[str, float] = field(default_factory=dict)  # to rank by: see `money.py`
     pins: tuple[str, ...] = ()
     max_seen: int | None = None  # the most items that the user has an event on
     categories: int | None = None  # of a list by category, only the user's likeliest so many
@@ -91,7 +92,7 @@ class Policy:
         """How many candidates a list of K is cut from."""
         if self.per_category:
             return self.k + min(self.k, SPARE)
-        is_reordered = self.items.max_per_category or self.boosts or self.discovery
+        is_reordered = self.items.max_per_category or self.boosts or self.values or self.discovery
         return self.k * (DEPTH if is_reordered else 1)
 
 
@@ -127,6 +128,9 @@ class ItemFilter:
         self.category_sizes = np.bincount(codes.ravel(), minlength=size)  # by code
         boosts = [policy.boosts.get(id_, 1) for id_ in (ids if policy.boosts else ())]
         self.log_boosts = np.log(np.array(boosts, np.float32).clip(1e-12, 1e12))
+        typical = np.median(list(policy.values.values()) or 0)
+        values = [policy.values.get(id_, typical) for id_ in (ids if policy.values else ())]
+        self.usual_values = np.array(values, np.float32)
         if cap := rules.max_per_category:
             sizes = self.category_sizes[1:].clip(max=cap)
             self.longest = min(int(sizes.sum() + (~codes.any(axis=1)).sum()), len(codes))

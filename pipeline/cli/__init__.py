@@ -12,6 +12,7 @@ from models.errors import ModelError, NotFiniteError
 from pipeline.cli import (
     campaigns,
     dag_tasks,
+    evidence,
     experiments,
     init,
     inspection,
@@ -33,7 +34,7 @@ def cli() -> None:
     """A nightly batch recommender: event logs in, top-K tables out."""
 
 
-_MODULES = init, setup, nights, dag_tasks, inspection, production, experiments, campaigns
+_MODULES = init, setup, nights, dag_tasks, inspection, production, evidence, experiments, campaigns
 for _each in chain(nights.STEP_COMMANDS, *(vars(module).values() for module in _MODULES)):
     if isinstance(_each, click.Command):
         cli.add_command(_each)

@@ -1,6 +1,5 @@
-"""The commands `backtest`, `tune` and `study`."""
+"""The commands `tune` and `study`."""
 
-import json
 import logging
 from collections.abc import Callable, Collection
 from datetime import date
@@ -10,17 +9,11 @@ import click
 
 from models.purs.config import ABLATIONS
 from models.registry import FALLBACK, MODELS, TUNABLE
-from pipeline.cli.options import config_option, date_option, json_option, open_project
-from pipeline.cli.printing import as_columns
+from pipeline.cli.options import config_option, date_option, open_project
 from pipeline.night import run_night
 from pipeline.runs.context import DATA
 
 log = logging.getLogger(__name__)
-
-LEGEND = """How to read it: higher is better, and ± is a 95% interval.
-  `own`, shown where lists allow repeats, is the items that a user clicked on most days.
-  `new to user` and `repeated` score the same list on one kind of click, so a list that is full of
-  repeats is low on the first. `cold-start hits` is the share of hits on items with no event yet."""
 
 
 def _names_option(flag: str, known: Collection[str], about: str) -> Callable[[Any], Any]:
@@ -32,39 +25,6 @@ def _names_option(flag: str, known: Collection[str], about: str) -> Callable[[An
 
     flags = f"--{flag}s", f"--{flag}"
     return click.option(*flags, multiple=True, callback=parse, metavar="A,B|all", help=about)
-
-
-@click.command()
-@config_option
-@date_option("The last night. Default: the latest that `evaluation.days` follow.", "--to")
-@click.option("--weeks", type=click.IntRange(min=1), default=4, show_default=True)
-@json_option
-def backtest(day: date | None, weeks: int, as_json: bool) -> None:
-    """Make past nights' lists, and score them on the days that followed each."""
-    from pipeline.experiments import backtest as backtesting
-    from pipeline.experiments.backtest_summary import record, summarise
-
-    project = open_project()
-    summary = summarise(project, backtesting.backtest(project, day, weeks))
-    page = record(project, summary)
-    click.echo(json.dumps(summary, indent=2) if as_json else _backtest_table(summary))
-    log.info("%s\nThe page is %s", LEGEND, page)
-
-
-def _backtest_table(summary: dict[str, Any]) -> str:
-    lists, lead, figure = summary["overall"], summary["lead"], "{:.4f} ± {:.4f}".format
-    rows = [[f"NDCG@{summary['k']}", "users", *lists]]
-    for week in summary["weeks"]:
-        cells = (figure(week["ndcg"][name], week["half_width"][name]) for name in lists)
-        rows.append([week["date"], f"{week['users']:,}", *cells])
-    for segment in lists[summary["served"]]:
-        cells = (figure(*each[segment].values()) for each in lists.values())
-        rows.append([segment.replace("_", " "), "", *cells])
-    rows.append(
-        ["cold-start hits", "", *map("{:.1%}".format, summary["cold_start_share"].values())]
-    )
-    difference = f"{lead['mean']:+.4f} ± {lead['half_width']:.4f}"
-    return f"{as_columns(rows)}\n\n{summary['served']} against {lead['over']}: {difference}"
 
 
 @click.command()

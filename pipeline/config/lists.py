@@ -18,6 +18,9 @@ from models.ranking.rules import MAIN
 from models.registry import BLEND
 from pipeline.config.sections import Id, Section
 
+TREATMENT, CONTROL = "treatment", "control"
+OF_ARM = "@"  # which no name of a list holds
+
 
 def _usable_name(name: str) -> str:
     """A list's name is also a folder's, and part of a key in Redis."""
@@ -28,9 +31,21 @@ def _usable_name(name: str) -> str:
     return name
 
 
-def section_of(name: str) -> str:
+def arm_key(name: str, arm: str) -> str:
+    """What an arm's version of a list is called until it is served."""
+    return f"{name}{OF_ARM}{arm}"
+
+
+def name_and_arm(key: str) -> tuple[str, str]:
+    name, _, arm = key.partition(OF_ARM)
+    return name, arm
+
+
+def section_of(key: str) -> str:
     """Where a list's keys are in the config."""
-    return "publish" if name == MAIN else f"lists.{name}"
+    name, arm = name_and_arm(key)
+    section = "publish" if name == MAIN else f"lists.{name}"
+    return f"experiment.arms.{arm}.{section}" if arm else section
 
 
 ListName = Annotated[Id, AfterValidator(_usable_name)]
@@ -64,6 +79,8 @@ class ListSettings(Section):
     boost: Expression | None = None
     """An expression. Each chance is multiplied by its value over the median; a blank counts as the
     median."""
+    optimise: Literal["clicks", "value"] = "clicks"
+    """`value` ranks by the chance times [the money to expect](lists.md#ranking-by-money)."""
     pins: list[Id] = []
     """Ids that lead the list, whatever `where`, `rest_days` and the caps say."""
     rest_days: NonNegativeInt = 0
@@ -127,6 +144,16 @@ class Publish(ListSettings):
             implied["serendipity"] = given["discovery"]
         return implied | given
 
+    def changed(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """Its own keys under these, without those that they contradict."""
+        own = self.model_dump(exclude_unset=True)
+        for one, other in (("items", "exclude_seen"), ("discovery", "serendipity")):
+            if own.get(one) or one in keys:
+                own.pop(other, None)
+            if other in keys:
+                own.pop(one, None)
+        return own | keys
+
 
 class Markets(Section):
     users: str
@@ -135,8 +162,44 @@ class Markets(Section):
     between markets. A blank means all."""
 
 
+class Arm(Section):
+    publish: dict[str, Any] = {}
+    lists: dict[ListName, dict[str, Any]] = {}
+
+
 class Experiment(Section):
-    control: str
+    control: str | None = None
+    """The model that makes all lists of [the control group](experiments.md#a-control-group)."""
     share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    """Of the users, for the control."""
+    arms: dict[ListName, Arm] = {}
+    """By name, [other keys](experiments.md#arms) of `publish` and `lists`. The remaining users
+    are split evenly between `treatment` and these."""
     salt: Id = ""
-    """[A control group](lists.md#experiments)."""
+    """Change it to draw the groups anew."""
+
+    @model_validator(mode="after")
+    def _has_something_to_compare(self) -> Self:
+        if not (self.control or self.arms):
+            raise ValueError("give a control, or arms")
+        if taken := self.arms.keys() & {TREATMENT, CONTROL}:
+            raise ValueError(f'an arm cannot be called "{taken.pop()}"')
+        for name, arm in self.arms.items():
+            keys = {key for each in (arm.publish, *arm.lists.values()) for key in each}
+            if fixed := keys & {"every", "similar"} | arm.publish.keys() & {"users"}:
+                raise ValueError(f'the arm "{name}" cannot change {min(fixed)}')
+        return self
+
+    def __hash__(self) -> int:
+        return hash((self.control, self.share, self.salt, *sorted(self.arms)))
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """By arm, its share of the users."""
+        names, control = [TREATMENT, *self.arms], {CONTROL: self.share} if self.control else {}
+        return dict.fromkeys(names, (1 - sum(control.values())) / len(names)) | control
+
+    def models(self, served: str) -> dict[str, str]:
+        """By arm, the model that makes its lists."""
+        of_arms = {name: arm.publish.get("serve", served) for name, arm in self.arms.items()}
+        return {TREATMENT: served} | of_arms | ({CONTROL: self.control} if self.control else {})

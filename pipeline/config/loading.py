@@ -74,10 +74,19 @@ def config_files() -> list[Path]:
 
 
 def config_from(content: Any, file: Path) -> Config:
+    config = _validated(content, file, str(file))
+    for arm in config.experiment.arms if config.experiment else ():
+        config.arms[arm] = _validated(
+            config.content_for(arm), file, f"{file}: experiment.arms.{arm}"
+        )
+    return config
+
+
+def _validated(content: Any, file: Path, where: str) -> Config:
     try:
         config = Config.model_validate(content)
     except ValidationError as error:
-        problems = dict.fromkeys(f"{file}: {_explain(each, content)}" for each in error.errors())
+        problems = dict.fromkeys(f"{where}: {_explain(each, content)}" for each in error.errors())
         raise InputError("\n".join(problems)) from None
     config._file = file.absolute()
     return config
@@ -91,7 +100,7 @@ def _explain(error: ErrorDetails, content: Any) -> str:
     for part in error["loc"]:
         if section is None or part == "[key]":
             break
-        if keys == ["lists"]:  # its keys are the user's names
+        if keys in (["lists"], ["experiment", "arms"]):  # its keys are the user's names
             keys.append(str(part))
             continue
         if isinstance(part, int):

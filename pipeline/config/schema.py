@@ -21,7 +21,15 @@ from models.ranking.config import supports_discovery
 from models.ranking.rules import MAIN
 from models.registry import BLEND, FALLBACK
 from pipeline.config.gates import Gates
-from pipeline.config.lists import Experiment, ListName, ListSettings, Markets, Publish, section_of
+from pipeline.config.lists import (
+    Experiment,
+    ListName,
+    ListSettings,
+    Markets,
+    Publish,
+    arm_key,
+    section_of,
+)
 from pipeline.config.model_section import Models
 from pipeline.config.pods import written_secrets
 from pipeline.config.sections import Id, Section, is_url, without_login
@@ -167,6 +175,7 @@ class Config(Section):
     retention: Retention = Retention()
 
     _file: Path = PrivateAttr()
+    _arms: "dict[str, Config]" = PrivateAttr(default_factory=dict)
 
     @field_validator("timezone")
     @classmethod
@@ -234,6 +243,8 @@ class Config(Section):
             if (each.where or each.boost) and self.items is None:
                 own = "where" if each.where else "boost"
                 raise ValueError(f"{key}.{own} needs an item file, under items")
+            if each.optimise == "value" and not self.has_values:
+                raise ValueError(f"{key}.optimise needs events.value")
             if each.rest_days >= self.retention.lists_days:
                 raise ValueError(f"{key}.rest_days must be below retention.lists_days")
         if self.markets and not (self.items and self.users):
@@ -243,7 +254,7 @@ class Config(Section):
     @model_validator(mode="after")
     def _control_is_another_model(self) -> Self:
         others = [name for name in self.model_settings if name != self.publish.serve]
-        if self.experiment and self.experiment.control not in others:
+        if self.experiment and self.experiment.control not in [None, *others]:
             raise ValueError(
                 f'experiment.control is "{self.experiment.control}", and must be a model that '
                 f"is not publish.serve (found: {', '.join(others)})"
@@ -286,9 +297,35 @@ class Config(Section):
         return {MAIN: self.publish, **self.lists}
 
     @property
+    def arms(self) -> "dict[str, Config]":
+        """The config as it is for the users of each of `experiment.arms`."""
+        return self._arms
+
+    def content_for(self, arm: str) -> dict[str, Any]:
+        """What to validate for an arm's config."""
+        assert self.experiment
+        changes = self.experiment.arms[arm]
+        lists = {name: each.model_dump(exclude_unset=True) for name, each in self.lists.items()}
+        lists |= {name: lists.get(name, {}) | keys for name, keys in changes.lists.items()}
+        own = {"publish": self.publish.changed(changes.publish), "lists": lists, "experiment": None}
+        return {name: getattr(self, name) for name in self.model_fields_set} | own
+
+    @property
+    def every_list(self) -> dict[str, ListSettings]:
+        """`all_lists`, and each arm's version of them."""
+        arms = ((arm, config.all_lists) for arm, config in self.arms.items())
+        return self.all_lists | {arm_key(n, a): each for a, own in arms for n, each in own.items()}
+
+    @property
     def describes_lists(self) -> bool:
         """Whether there is more to the lists than the main one's K and item rules."""
-        return bool(self.lists or self.markets or self.publish.list_keys().keys() - {"k"})
+        return bool(
+            self.lists or self.markets or self.arms or self.publish.list_keys().keys() - {"k"}
+        )
+
+    @property
+    def has_values(self) -> bool:
+        return any(each.value for each in self.events)
 
     @property
     def has_categories(self) -> bool:
@@ -317,8 +354,11 @@ class Config(Section):
 
     @property
     def served_models(self) -> list[str]:
-        """The model whose lists go live, and that of an experiment's control arm."""
-        return [self.publish.serve, *([self.experiment.control] if self.experiment else [])]
+        """The model whose lists go live, and those of an experiment's arms."""
+        served = self.publish.serve
+        return list(
+            dict.fromkeys(self.experiment.models(served).values() if self.experiment else [served])
+        )
 
     @property
     def networks(self) -> list[str]:

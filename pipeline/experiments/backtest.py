@@ -3,15 +3,14 @@
 import logging
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import partial
 
 import numpy as np
+import pandas as pd
 
-from models.artifacts import save_model
 from models.base import Model
 from models.data.dataset import Dataset
 from models.data.vocabulary import UNKNOWN
-from models.device import choose_device, prepare_process
+from models.device import prepare_process
 from models.evaluation.evaluator import Evaluator
 from models.evaluation.most_bought import most_bought
 from models.evaluation.segments import cold_start_hits, ndcg_by_segment
@@ -19,33 +18,22 @@ from models.evaluation.splits import Window, between_times
 from models.ranking.recommender import Recommender
 from models.ranking.variants import for_products
 from models.registry import FALLBACK
-from models.training.stages import train_stages
-from models.training.trainer import TrainingOptions
-from pipeline.config.own_models import own_model_digest
 from pipeline.errors import InputError
-from pipeline.experiments.setup import stored_model
+from pipeline.experiments.cold_training import stage_of, train_cold
+from pipeline.experiments.list_backtest import list_scores, past_night, simple_scores
 from pipeline.histories.days import Days
 from pipeline.histories.sequences import sequences_of
 from pipeline.histories.settled import newest_versions
 from pipeline.night import run_undated_steps
 from pipeline.project import Project
 from pipeline.runs.context import Night
-from pipeline.runs.fingerprints import fingerprint
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.memory import release_memory
-from pipeline.runtime.places import Mirror
-from pipeline.runtime.storage import Storage
 from pipeline.scoring.policy import todays_policy
 from pipeline.scoring.products import products_of
 from pipeline.scoring.training_data import (
-    for_training,
     read_sequences,
-    snapshots_content,
-    split_of,
-    with_catalogue,
 )
-from pipeline.steps.sequences import Sequences
-from pipeline.steps.train import Train
 from pipeline.tables.declarations import SEQUENCES
 
 log = logging.getLogger(__name__)
@@ -59,8 +47,9 @@ class Week:
 
     date: date
     users: int
-    ndcg: dict[str, dict[str, np.ndarray]]  # by list and segment, for each user
-    hits: dict[str, tuple[int, int]]  # by list: on cold-start items, and in all
+    ndcg: dict[str, dict[str, np.ndarray]]  # by model and segment, for each user
+    hits: dict[str, tuple[int, int]]  # by model: on cold-start items, and in all
+    lists: dict[str, tuple[pd.DataFrame, pd.DataFrame]]  # its scores, and the simple list's
 
 
 def backtest(project: Project, last: date | None, weeks: int) -> list[Week]:
@@ -111,18 +100,27 @@ def _events_up_to(project: Project, day: date) -> tuple[Dataset, Days]:
 
 def _week(night: Night, window: Window, content: str) -> Week:
     evaluator = Evaluator(window, night.config.evaluation.max_users)
-    lists = lists_of(night, evaluator, content)
+    project, most = night.project, night.config.evaluation.max_users
+    keys = train_cold(night, window.before, content)
+    models = stage_of(project.storage, keys, "served")
+    lists = lists_of(night, evaluator, models)
+    with past_night(project, night.date, window, most) as past:
+        own, simple = (
+            list_scores(project, past, models),
+            simple_scores(project, past, models[FALLBACK]),
+        )
     return Week(
         night.date,
         len(evaluator.truth),
         {name: ndcg_by_segment(evaluator, items) for name, items in lists.items()},
         {name: cold_start_hits(evaluator, items) for name, items in lists.items()},
+        {name: (own[name], simple[name]) for name in own},
     )
 
 
-def lists_of(night: Night, evaluator: Evaluator, content: str) -> dict[str, np.ndarray]:
-    """By list, the first `evaluation.k` items [users, K] that the night would have published."""
-    k, models = night.config.evaluation.k, _trained(night, evaluator.window.before, content)
+def lists_of(night: Night, evaluator: Evaluator, models: dict[str, Model]) -> dict[str, np.ndarray]:
+    """By model, its first `evaluation.k` items [users, K] under today's item rules."""
+    k = night.config.evaluation.k
     policy = for_products(todays_policy(night.project), products_of(night.project))
     lists = evaluator.ranked(Recommender(models, policy), models)
     if not evaluator.window.exclude_seen:
@@ -136,43 +134,3 @@ def _filled(items: np.ndarray, others: np.ndarray) -> np.ndarray:
     is_listed = (others[:, :, None] == items[:, None]).any(axis=2)
     both = np.hstack([items, np.where(is_listed, UNKNOWN, others)])
     return np.take_along_axis(both, np.argsort(both == UNKNOWN, axis=1, kind="stable"), axis=1)
-
-
-def _trained(night: Night, past: Dataset, content: str) -> dict[str, Model]:
-    """The `served` stages of a cold night. What is stored for the same inputs is not trained."""
-    project, config, storage = night.project, night.config, night.project.storage
-    split = split_of(night, for_training(project, past, night.date))
-    keys: dict[str, str] = {}
-    data = content, Sequences.version, config.clicks, config.timezone, snapshots_content(project)
-    for step in Train.instances(config):
-        name, base_keys = step.model, {each: keys[each] for each in step.needs_models(config)}
-        digest = fingerprint(
-            data, step.version, step.inputs(night), base_keys, own_model_digest(config, name)
-        )
-        keys[name] = key = night.key("backtest", f"{name}-{digest}")
-        with project.locks.hold(f"{night.date}-backtest"), storage.scratch() as scratch:
-            if storage.read_json(f"{key}/training.json"):
-                continue
-            log.info("backtest %s: train %s", night.date, name)
-            folder = Mirror(storage.path(key), scratch)
-            options = TrainingOptions(
-                config.seed,
-                choose_device(config.device),
-                config.publish.exclude_seen,
-                checkpoints=folder.path / "checkpoints",
-                on_checkpoint=folder.push,
-                show_progress=True,
-            )
-            settings, base = config.model_settings[name], partial(_stage_of, storage, base_keys)
-            fit, holdout, served = train_stages(name, settings, split, options, base)
-            for stage in (fit, holdout):
-                save_model(name, stage.model.with_counts(None), folder.path / stage.name)
-            save_model(name, with_catalogue(project, served.model), folder.path / "served")
-            folder.push()
-            storage.write_json(f"{key}/training.json", {"format": 1, "curve": fit.curve})
-            storage.delete(f"{key}/checkpoints")
-    return _stage_of(storage, keys, "served")
-
-
-def _stage_of(storage: Storage, keys: dict[str, str], stage: str) -> dict[str, Model]:
-    return {name: stored_model(storage, f"{key}/{stage}") for name, key in keys.items()}

@@ -4,15 +4,16 @@ from typing import Any
 
 import mlflow
 import numpy as np
+import pandas as pd
 
 from models.evaluation.segments import ALL
 from models.registry import FALLBACK
 from pipeline.experiments.backtest import OWN, Week
+from pipeline.experiments.list_backtest import compared, estimate
 from pipeline.project import Project
 from pipeline.releases.registry import Registry
 from pipeline.report import render
 from pipeline.runtime.places import Place, fetched
-from pipeline.scoring.intervals import bootstrap_mean, interval
 
 
 def summarise(project: Project, weeks: list[Week]) -> dict[str, Any]:
@@ -34,22 +35,25 @@ def summarise(project: Project, weeks: list[Week]) -> dict[str, Any]:
                 "date": str(week.date),
                 "users": week.users,
                 "ndcg": {name: float(week.ndcg[name][ALL].mean()) for name in names},
-                "half_width": {n: _estimate(week.ndcg[n][ALL])["half_width"] for n in names},
+                "half_width": {n: estimate(week.ndcg[n][ALL])["half_width"] for n in names},
+                "lists": {n: compared(*each, config.has_values) for n, each in week.lists.items()},
             }
             for week in weeks
         ],
         "overall": {
-            name: {s: _estimate(each) for s, each in segments.items() if not np.isnan(each).all()}
+            name: {s: estimate(each) for s, each in segments.items() if not np.isnan(each).all()}
             for name, segments in pooled.items()
         },
+        "lists": {name: _pooled(weeks, name, config.has_values) for name in config.all_lists},
         "cold_start_share": {n: float(cold / max(every, 1)) for n, (cold, every) in hits.items()},
-        "lead": {"over": obvious} | _estimate(pooled[served][ALL] - pooled[obvious][ALL]),
+        "lead": {"over": obvious} | estimate(pooled[served][ALL] - pooled[obvious][ALL]),
     }
 
 
-def _estimate(per_user: np.ndarray) -> dict[str, Any]:
-    mean, half_width = interval([bootstrap_mean(per_user)])
-    return {"mean": mean, "half_width": half_width}
+def _pooled(weeks: list[Week], name: str, has_value: bool) -> dict[str, Any]:
+    sides = zip(*(week.lists[name] for week in weeks), strict=True)
+    ours, simple = (pd.concat(each, keys=range(len(weeks))) for each in sides)
+    return compared(ours, simple, has_value)
 
 
 def record(project: Project, summary: dict[str, Any]) -> Place:
@@ -65,6 +69,9 @@ def record(project: Project, summary: dict[str, Any]) -> Place:
             mlflow.log_metrics(by_list, step)
         for name, segments in summary["overall"].items():
             mlflow.log_metrics({f"{s}.{name}.{metric}": v["mean"] for s, v in segments.items()})
+        for name, each in summary["lists"].items():
+            found = {f"lists.{name}.{m}": each[m] for m in ("ndcg", "value") if each[m] is not None}
+            mlflow.log_metrics(found)
         mlflow.log_dict(summary, "backtest.json")
         mlflow.log_dict(project.config.shareable(), "config.json")
         with project.storage.scratch() as scratch:

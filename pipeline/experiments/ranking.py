@@ -16,13 +16,13 @@ from models.ranking.recommender import Recommender
 from models.ranking.rules import Policy
 from pipeline.errors import InputError
 from pipeline.project import Project
-from pipeline.releases.arms import in_control
 from pipeline.releases.entries import Serving
 from pipeline.releases.live_night import live_night
 from pipeline.releases.stages import served_stages
 from pipeline.runs.context import Night
 from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.spark import spark_schema
+from pipeline.scoring.arms import arms_of
 from pipeline.scoring.arrow import HISTORY_COLUMNS
 from pipeline.scoring.executors import ASKED
 from pipeline.scoring.job import ship
@@ -52,8 +52,11 @@ def _with_models(live: Serving, requests: pa.RecordBatch) -> pa.RecordBatch:
     """Add the model of each user's arm."""
     users, models = requests["user_id"].to_pylist(), [live.model] * len(requests)
     if experiment := live.experiment:
-        held_out = zip(users, in_control(experiment, users), strict=True)
-        models = [experiment.control if user and is_in else live.model for user, is_in in held_out]
+        arms, model_of = (
+            zip(users, arms_of(experiment, users), strict=True),
+            experiment.models(live.model),
+        )
+        models = [model_of[arm] if user else live.model for user, arm in arms]
     return requests.append_column("model", pa.array(models, TEXT))
 
 

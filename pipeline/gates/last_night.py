@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from models.ranking.rules import MAIN
 from pipeline.config import Config
+from pipeline.config.lists import TREATMENT
 from pipeline.releases.ledger import is_live, read_ledger
 from pipeline.releases.served import lists_of
 from pipeline.runs.context import Night
@@ -52,14 +52,13 @@ def last_night_of(night: Night) -> LastNight | None:
     serving = next((each for each in reversed(ledger.servings) if each.date < night.date), None)
     if serving is None or not is_live(night):
         return None
-    if serving == ledger.live:
+    if serving == ledger.live and not serving.experiment:
         files = project.tables.files(LIVE)
     elif kept := lists_of(project.tables, serving):
-        files = kept.only(list=MAIN)
+        files = kept.only(list=MAIN, arm=TREATMENT)  # the other arms had other lists
     else:
         return None
     rows = files.frame(project.spark)
-    rows = rows.where(F.col("model") == serving.model)  # an experiment's control had other lists
     if night.allow_change:
         project.storage.write_json(night.key(ALLOW_CHANGE), {"on": str(project.today())})
     checks = project.storage.read_json(Night(project, serving.date).key("gate-lists.json"))

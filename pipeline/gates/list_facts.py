@@ -11,6 +11,7 @@ from models.data.files import ids_of
 from models.data.products import is_product
 from models.ranking.rules import MAIN, Policy
 from pipeline.config import Config
+from pipeline.config.lists import name_and_arm
 from pipeline.gates.last_night import LastNight, last_night_of
 from pipeline.runs.context import Night
 from pipeline.scoring.policy import Policies
@@ -48,7 +49,7 @@ def expected_of(
         parent = [products.parents[variants[0]]] if id_ in products.variants else []
         parent = parent if products.ids_for(parent) == [id_] else []
         siblings |= dict.fromkeys(variants, (id_, parent + variants))
-    categories = policies.main.items.categories
+    categories = max((each.items.categories for each in lists.values()), key=len)
     items = {
         "item_id": pa.array(siblings, TEXT),
         "siblings": pa.array([own for _, own in siblings.values()], TEXTS),
@@ -147,8 +148,10 @@ def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
 
 def _rules(config: Config, expected: Expected) -> tuple[int, list[Column]]:
     """How many products every model knows, and a struct of rules for each model's list."""
-    publish, product = config.publish, F.col("siblings")[0]
-    lists = {name: config.all_lists[name] for name in (MAIN, *expected.named)}
+    product, lists = (
+        F.col("siblings")[0],
+        {name: config.every_list[name] for name in (MAIN, *expected.named)},
+    )
     everywhere = F.when(F.size("unsold_in") == 0, product)
     counts = (
         F.count_distinct(F.when(F.array_contains("listable_in", n), everywhere)) for n in lists
@@ -157,6 +160,7 @@ def _rules(config: Config, expected: Expected) -> tuple[int, list[Column]]:
     known, *listable = always_known.agg(F.count_distinct(product), *counts).collect()[0]
     rules = []
     for (name, each), count in zip(lists.items(), listable, strict=True):
+        publish = config.arms.get(name_and_arm(name)[1], config).publish
         k, cap = each.k or publish.k, None if each.per else publish.max_per_category
         values = {
             "list": name,

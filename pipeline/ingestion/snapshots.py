@@ -104,7 +104,7 @@ def changed_snapshots(project: Project, force: bool, scratch: Path) -> Iterator[
     """Stage the snapshots that have changed, and commit them once the block has ended well."""
     tables, changed = project.tables, list[tuple[Files, dict[str, Any]]]()
     with ExitStack() as stack:
-        for table in SNAPSHOTS:
+        for table in (each for each in SNAPSHOTS if each.name not in tables.borrowed):
             source: Source | None = getattr(project.config, table.name)
             # The file holds all of a snapshot, so a damaged one is simply read again.
             tables.drop_if_unreadable(table)
@@ -147,7 +147,7 @@ def _refuse_emptied(project: Project, staged: Files, source: Source) -> None:
 
 
 def _conditions(project: Project) -> list[str]:
-    return [each.users for each in project.config.all_lists.values() if each.users]
+    return [each.users for each in project.config.every_list.values() if each.users]
 
 
 def read_snapshot(

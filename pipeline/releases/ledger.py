@@ -68,7 +68,7 @@ def rows_of(before: Ledger, entries: list[Entry], now: datetime | None) -> pa.Ta
         if serving:
             details = {name: getattr(serving, name) for name in ("model", "content", "policy")}
             if serving.experiment:
-                details["experiment"] = serving.experiment.model_dump()
+                details["experiment"] = serving.experiment.model_dump(mode="json")
         shared = {
             "release": changes if action in CHAMPION_ACTIONS else 0,
             "action": action,

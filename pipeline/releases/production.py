@@ -163,9 +163,8 @@ def release_for(night: Night) -> Release:
     if release is None:
         raise InputError(problem)
     experiment = night.config.experiment if is_live(night) else None
-    needed = {"publish.serve": served} | (
-        {"experiment.control": experiment.control} if experiment else {}
-    )
+    models = experiment.models(served) if experiment else {}
+    needed = {"publish.serve": served} | {f"The model of the arm {a}": m for a, m in models.items()}
     for key, model in needed.items():
         if model not in release.versions:
             raise InputError(
@@ -206,9 +205,8 @@ def go_live(
                 f"Run `nightrec publish --date {night.date}` again."
             )
         with carrying(night, serving, carried) as copies:
-            keep_lists(
-                project.tables, serving, None if MAIN in carried else by_model, named, copies
-            )
+            main = None if MAIN in carried else by_model
+            keep_lists(project.tables, serving, main, named, copies)
         append(project, decisions.serve(ledger, serving))
         update_live(project, force=True)
         update_registry(project)

@@ -53,9 +53,11 @@ def _histories(given: Any) -> pa.RecordBatch:
         pa.array(frame[name].tolist()).cast(HISTORY.field(name).type, safe=False)
         for name in HISTORY.names
     ]
-    # Only training and evaluation ask when a purchase was sent back.
-    no_returns = pa.nulls(len(frame), HISTORY.field("event_times").type)
-    return pa.record_batch(columns, schema=HISTORY).append_column("return_times", no_returns)
+    rows = pa.record_batch(columns, schema=HISTORY)
+    # A version's own list asks neither when a purchase was sent back, nor what it was worth.
+    for name, like in (("return_times", "event_times"), ("values", "weights")):
+        rows = rows.append_column(name, pa.nulls(len(frame), HISTORY.field(like).type))
+    return rows
 
 
 set_model(Version())

@@ -5,12 +5,14 @@ from collections.abc import Collection
 from typing import Any
 
 from pipeline.releases.ledger import is_live, read_ledger
+from pipeline.report import backtest_table, lift_table
 from pipeline.report.changes import changes
 from pipeline.report.outcomes import outcomes
 from pipeline.report.sample import sample_users
 from pipeline.runs.context import FULL, Night
 from pipeline.runs.results import (
     EvaluateResult,
+    ExperimentResult,
     PromoteResult,
     PublishResult,
     Result,
@@ -39,6 +41,7 @@ def render(template: str, **values: Any) -> bytes:
     environment = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
     )
+    environment.globals.update(backtest_table=backtest_table, lift_table=lift_table)
     environment.filters["number"] = "{:,}".format
     return environment.get_template(template).render(values).encode()
 
@@ -74,6 +77,8 @@ def _page(night: Night, failure: dict[str, Any] | None, was_served: bool) -> byt
     models = evaluated.models if evaluated else {}
     trained = {name: found for name in models if (found := night.find(TrainResult, name))}
     gates = ["events", "lists"] if publish or failed == "publish" else ["events"]
+    compared = night.find(ExperimentResult) if publish and night.config.experiment else None
+    lift = compared.lift if compared else None
     return render(
         "report.html",
         config=night.config,
@@ -99,6 +104,8 @@ def _page(night: Night, failure: dict[str, Any] | None, was_served: bool) -> byt
         over_nights=charts.over_nights(night) if models else [],
         trade_off=charts.trade_off(models, night.config.evaluation.k),
         outcomes=list(outcomes(night)) if publish else [],
+        lift=lift,
+        lift_charts=charts.lift_charts(lift) if lift else [],
         changes=changes(night, publish.model) if publish else None,
         users=sample_users(night, SAMPLE_USERS, with_interests=not failure) if publish else [],
     )

@@ -17,6 +17,7 @@ from pipeline.runs.results import EvaluateResult, Registered, TrainResult
 
 NIGHTS = 30
 CURVES = {"loss": "Training loss, all three stages", "ndcg_at_10": "Validation NDCG@10"}
+LIFT_METRICS = {"all_clicks": "Clicks a user", "value": "Value a user"}
 COLOURS = {"blend": "#1f2937", "ssept": "#2563eb", "purs": "#d9580c", "popular": "#8a919c"}
 
 Lines = dict[str, tuple[Sequence[Any], Sequence[float]]]
@@ -77,7 +78,36 @@ def trade_off(models: dict[str, Registered], k: int) -> Markup | None:
     return _svg(axes)
 
 
-def _lines(title: str, across: str, lines: Lines, marker_size: int = 3) -> Axes:
+def lift_over_time(lift: dict[str, Any]) -> dict[str, Figure]:
+    """By metric, each comparison's difference so far, inside its interval."""
+    figures = {}
+    for metric, title in LIFT_METRICS.items():
+        own = {
+            f"{each['arm']} against {each['against']}": points
+            for each in lift["comparisons"]
+            if (points := each["over_time"].get(metric))
+        }
+        if not own:
+            continue
+        lines: Lines = {
+            name: ([p["day"] for p in points], [p["difference"] for p in points])
+            for name, points in own.items()
+        }
+        axes = _lines(f"{title}: the difference so far", "day of the experiment", lines, columns=1)
+        for line, points in zip(axes.get_lines(), own.values(), strict=True):
+            days, low, high = zip(*((p["day"], *p["interval"]) for p in points), strict=True)
+            axes.fill_between(days, low, high, color=line.get_color(), alpha=0.15, linewidth=2)
+        axes.axhline(0, color="#1f2937", linewidth=0.8)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        figures[metric] = cast(Figure, axes.figure)
+    return figures
+
+
+def lift_charts(lift: dict[str, Any]) -> list[Markup]:
+    return [_svg(figure.axes[0]) for figure in lift_over_time(lift).values()]
+
+
+def _lines(title: str, across: str, lines: Lines, marker_size: int = 3, columns: int = 4) -> Axes:
     axes = Figure((4, 2.8), layout="constrained").add_subplot()
     for name, (x, y) in lines.items():
         colour = COLOURS.get(name, f"C{[*MODELS, *lines].index(name)}")
@@ -88,7 +118,7 @@ def _lines(title: str, across: str, lines: Lines, marker_size: int = 3) -> Axes:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", color="#e5e7eb")
     axes.figure.legend(
-        loc="outside lower center", ncols=4, frameon=False, handletextpad=0.4, columnspacing=1
+        loc="outside lower center", ncols=columns, frameon=False, handletextpad=0.4, columnspacing=1
     )
     return axes
 
@@ -98,5 +128,5 @@ def _svg(axes: Axes) -> Markup:
     no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": axes.get_title("left")}):
         figure.savefig(text, format="svg", metadata=no_metadata)
-    # The SVG is safe as markup: it holds only models' names and numbers.
+    # The SVG is safe as markup: it holds only numbers, and the names of models and arms.
     return Markup(text.getvalue()[text.getvalue().index("<svg") :])

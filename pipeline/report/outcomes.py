@@ -13,7 +13,7 @@ from models.data.products import Products
 from models.evaluation.metrics import ndcg
 from models.evaluation.splits import Window, between_times
 from models.ranking.rules import MAIN
-from pipeline.releases.arms import CONTROL
+from pipeline.config.lists import TREATMENT
 from pipeline.releases.ledger import read_ledger
 from pipeline.runs.context import Night
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
@@ -58,11 +58,11 @@ def outcomes(night: Night) -> Iterator[Outcome]:
         serving = ledger.live_after(day)
         live = served.only(serving=serving and serving.id)
         for name in sorted(live.values("list"), key=lambda name: name != MAIN):
-            named = config.all_lists.get(name)
-            own = replace(window, exclude_seen=named.excludes_seen(by_default)) if named else window
-            for arm in reversed(live.only(list=name).values("arm")):
+            for arm in sorted(live.only(list=name).values("arm"), key=lambda arm: arm != TREATMENT):
+                named = config.arms.get(arm, config).all_lists.get(name, config.publish)
+                own = replace(window, exclude_seen=named.excludes_seen(by_default))
                 label, files = (
-                    f"{name} ({arm})" if arm == CONTROL else name,
+                    name if arm == TREATMENT else f"{name} ({arm})",
                     live.only(list=name, arm=arm),
                 )
                 outcome.served.update(_measured(label, own, files, products, config.evaluation.k))

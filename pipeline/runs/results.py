@@ -102,3 +102,9 @@ class PublishResult(Result):
     live: bool
     rows: int
     similar_recall: dict[str, float] = {}
+
+
+class ExperimentResult(Result):
+    step = "experiment"
+
+    lift: dict[str, Any] | None = None  # as `lift --json` prints it

@@ -20,19 +20,19 @@ if TYPE_CHECKING:  # they load PyTorch
 
 HISTORY_COLUMNS = [
     *("user_id", "item_ids", "clicked", "event_times"),
-    *("weights", "basket_ids", "return_times"),
+    *("weights", "basket_ids", "return_times", "values"),
 ]
 
 
 def to_dataset(batches: Iterable[pa.RecordBatch], zone: tzinfo) -> Dataset:
     """Read rows of `sequences`, with their times as the clocks of `zone` show them.
 
-    Only one batch's id strings are in memory at a time; the rest is up to 29 bytes an event.
+    Only one batch's id strings are in memory at a time; the rest is up to 33 bytes an event.
     """
     user_ids: list[str] = []
     index_of: dict[str, int] = {}
-    kinds = ("i8", "i4", "?", "i8", "f4", "i4", "i8")
-    lengths, items, clicked, times, weights, baskets, returns = (
+    kinds = ("i8", "i4", "?", "i8", "f4", "i4", "i8", "f4")
+    lengths, items, clicked, times, weights, baskets, returns, values = (
         [np.zeros(0, kind)] for kind in kinds
     )
     for batch in batches:
@@ -51,6 +51,7 @@ def to_dataset(batches: Iterable[pa.RecordBatch], zone: tzinfo) -> Dataset:
         days = pa.array(-1 - times[-1] // SECONDS_PER_DAY, pa.int32())  # below all named baskets
         baskets.append(pc.coalesce(named, days).to_numpy())
         returns.append(_return_times(_by_event(batch["return_times"], lengths[-1]), zone))
+        values.append(_values(_by_event(batch["values"], lengths[-1])))
     histories = Histories(
         np.arange(len(user_ids), dtype=np.int32),
         offsets_of(np.concatenate(lengths)),
@@ -60,6 +61,7 @@ def to_dataset(batches: Iterable[pa.RecordBatch], zone: tzinfo) -> Dataset:
         np.concatenate(weights) if any((each != 1).any() for each in weights) else None,
         np.concatenate(baskets) if any((each >= 0).any() for each in baskets) else None,
         np.concatenate(returns) if any((each != NOT_RETURNED).any() for each in returns) else None,
+        None if all(np.isnan(each).all() for each in values) else np.concatenate(values),
     )
     return Dataset(Entities.plain(user_ids), Entities.plain(list(index_of)), histories)
 
@@ -74,6 +76,12 @@ def _return_times(instants: pa.Array, zone: tzinfo) -> np.ndarray:
     times = np.full(len(instants), NOT_RETURNED)
     times[np.asarray(instants.is_valid())] = _local_times(instants.drop_null(), zone)
     return times
+
+
+def _values(money: pa.Array) -> np.ndarray:
+    if money.null_count == len(money):
+        return np.broadcast_to(np.float32(np.nan), len(money))
+    return np.asarray(money.to_numpy(zero_copy_only=False).clip(-1e30, 1e30), "f4")
 
 
 def _by_event(lists: pa.ListArray, lengths: np.ndarray) -> pa.Array:

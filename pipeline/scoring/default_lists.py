@@ -41,7 +41,7 @@ def write_default_lists(night: Night, folders: dict[str, Path], policies: Polici
             if policy is policies.main:
                 rows = _rows(night, popular, replace(own, per_category=False), policies)
                 main.append(with_constants(rows, **named))
-            if policy.per_category:
+            if policy.per_category and name in night.config.all_lists:  # a visitor is in no arm
                 by_category.append(with_constants(_rows(night, popular, own, policies), **named))
     _write(night, DEFAULT_LIST, main)
     if by_category or night.project.tables.version(CATEGORY_LISTS) >= 0:

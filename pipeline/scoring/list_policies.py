@@ -18,24 +18,42 @@ from models.data.local_time import end_of_day
 from models.data.products import Products
 from models.ranking.rules import MAIN, ItemRules, Policy
 from pipeline.config import Config
-from pipeline.config.lists import ListSettings, section_of
+from pipeline.config.lists import ListSettings, name_and_arm, section_of
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.scoring.file_columns import FileColumns
-from pipeline.scoring.policy import todays_policy
+from pipeline.scoring.money import usual_values_in
+from pipeline.scoring.policy import Policies, markets_of, todays_policy
+from pipeline.scoring.products import products_of, with_clicks
 from pipeline.scoring.recipients import check_conditions, conditions_of
 from pipeline.tables.declarations import EVENTS, ITEMS, USERS
+from pipeline.tables.files import Files
 
 log = logging.getLogger(__name__)
 
 MOST_ROWS_A_USER = 1000  # of one list by category
 
 
+def night_policies(project: Project, day: date, sequences: Files) -> Policies:
+    """Of every list and arm, for the night that has these sequences."""
+    config, products = project.config, with_clicks(products_of(project), sequences)
+    lists = list_policies(project, day)
+    if earners := [key for key, each in config.every_list.items() if each.optimise == "value"]:
+        if not (values := usual_values_in(sequences, products)):
+            log.warning("%s.optimise has no effect: no click has a value", section_of(earners[0]))
+        lists |= {key: replace(lists[key], values=values) for key in earners}
+    control = config.experiment.control if config.experiment else None
+    return Policies(lists.pop(MAIN), products, lists, control, markets_of(project))
+
+
 def list_policies(project: Project, day: date, items: DataFrame | None = None) -> dict[str, Policy]:
     """`items` holds the item table's rows, where they are not yet ingested."""
-    base, catalogue = todays_policy(project), _Catalogue(project, items)
-    lists = project.config.all_lists
-    return {name: _policy(name, each, base, catalogue, day) for name, each in lists.items()}
+    bases = {arm: todays_policy(project, arm) for arm in ("", *project.config.arms)}
+    catalogue = _Catalogue(project, items)
+    return {
+        key: _policy(key, each, bases[name_and_arm(key)[1]], catalogue, day)
+        for key, each in project.config.every_list.items()
+    }
 
 
 def check_lists(
@@ -44,7 +62,7 @@ def check_lists(
     """Refuse a list that cannot be made. The frames stand in for tables that are not ingested."""
     config, tables = project.config, project.tables
     list_policies(project, project.today(), items)
-    conditions = conditions_of(config, list(config.all_lists))
+    conditions = conditions_of(config, list(config.every_list))
     if config.markets or any(conditions.values()):
         users = users or tables.files(USERS).frame(project.spark)
         check_conditions(config, users, conditions)
@@ -91,7 +109,7 @@ class _Catalogue:
     @cached_property
     def columns(self) -> FileColumns:
         config = self.project.config
-        texts = [t for each in config.all_lists.values() for t in (each.where, each.boost) if t]
+        texts = [t for each in config.every_list.values() for t in (each.where, each.boost) if t]
         return FileColumns(self.items, ITEMS, texts, config.items)
 
 
@@ -105,7 +123,7 @@ def _policy(name: str, own: ListSettings, base: Policy, catalogue: _Catalogue, d
         k=own.k or base.k,
         exclude_seen=exclude_seen,
         items=_rules(key, own, base.items, catalogue),
-        discovery=base.discovery if name == MAIN else own.discovery,
+        discovery=base.discovery if name_and_arm(name)[0] == MAIN else own.discovery,
         only_seen=own.only_seen,
         per_category=bool(own.per),
         boosts=boosts,
@@ -164,10 +182,10 @@ def in_event_table(project: Project, ids: set[str]) -> set[str]:
 
 def require_known_pins(config: Config, *finders: Callable[[set[str]], Collection[str]]) -> None:
     """Each finder gives those of some ids that it knows; the next is asked only for the rest."""
-    unknown = {pin for each in config.all_lists.values() for pin in each.pins}
+    unknown = {pin for each in config.every_list.values() for pin in each.pins}
     for find in finders:
         unknown = unknown and unknown.difference(find(unknown))
-    for name, each in config.all_lists.items():
+    for name, each in config.every_list.items():
         if own := [f'"{pin}"' for pin in each.pins if pin in unknown]:
             raise InputError(
                 f"{section_of(name)}.pins: no item file or event names {', '.join(own)}.\n"

@@ -49,8 +49,11 @@ class Policies:
         return Recommender(models, self.main, self.named, self.products, self.control)
 
 
-def todays_policy(project: Project) -> Policy:
-    config, items = project.config, project.tables.files(ITEMS).dataset()
+def todays_policy(project: Project, arm: str = "") -> Policy:
+    config, items = (
+        project.config.arms.get(arm, project.config),
+        project.tables.files(ITEMS).dataset(),
+    )
     publish, products = config.publish, products_of(project)
     categories: dict[str, list[str]] = {}
     if publish.max_per_category:
@@ -103,9 +106,13 @@ def policy_fingerprint(project: Project) -> str:
         config.items and config.items.columns.parent is not None
     )
     item_rows = reads_items and project.tables.note(ITEMS).get("rows")
-    reads_users = config.markets or any(each.users for each in config.all_lists.values())
+    reads_users = config.markets or any(each.users for each in config.every_list.values())
     user_rows = reads_users and project.tables.note(USERS).get("rows")
     more = [config.publish.list_keys(), config.markets, user_rows, config.evaluation.days]
+    more += [sorted(listed_ids(each, "blocklist")) for each in config.arms.values()]
+    more += [
+        sorted(listed_ids(e, "allowlist")) for e in config.arms.values() if e.publish.allowlist
+    ]
     return fingerprint(
         policy.k,
         policy.exclude_seen,

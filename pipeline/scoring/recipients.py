@@ -2,11 +2,15 @@
 
 from datetime import date
 
-from pyspark.sql import DataFrame
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.functions import arrow_udf  # type: ignore[attr-defined]
 
+from models.ranking.rules import MAIN
 from pipeline.config import Config
-from pipeline.config.lists import section_of
+from pipeline.config.lists import Experiment, name_and_arm, section_of
+from pipeline.scoring.arms import arms_of
 from pipeline.scoring.file_columns import ID, FileColumns
 from pipeline.tables.declarations import USERS
 
@@ -14,7 +18,7 @@ Conditions = dict[str, tuple[str, str] | None]  # by list: its `users`, and that
 
 
 def conditions_of(config: Config, names: list[str]) -> Conditions:
-    lists = config.all_lists
+    lists = config.every_list
     return {n: (own, f"{section_of(n)}.users") if (own := lists[n].users) else None for n in names}
 
 
@@ -26,17 +30,31 @@ def recipients(
     if config.markets:
         rows = sequences.join(users.select("user_id", "market"), "user_id", "left")
     chosen = {name: each for name, each in conditions.items() if each}
-    if not chosen:
-        return rows.withColumn("lists", F.lit(list(conditions)))
-    columns = FileColumns(users, USERS, [text for text, _ in chosen.values()], config.users)
-    flags = {name: f"_is_for_{number}" for number, name in enumerate(chosen)}
-    for name, (text, key) in chosen.items():
+    is_for = dict.fromkeys(conditions, F.lit(True))
+    if config.experiment and any(name_and_arm(name)[1] for name in conditions):
+        rows = rows.withColumn("_arm", _own_arm(config.experiment))
+        # Everybody has the plain main list too, as a row of `recommendations`.
+        is_for |= {n: F.col("_arm") == name_and_arm(n)[1] for n in conditions if n != MAIN}
+    texts = [text for text, _ in chosen.values()]
+    columns = FileColumns(users, USERS, texts, config.users) if chosen else None
+    for number, (name, (text, key)) in enumerate(chosen.items()):
+        assert columns
         with columns.blaming(text, key):
             found = columns.evaluated(text, key, "boolean", _facts(sequences, day))
-        rows = rows.join(found.toDF("user_id", flags[name]), "user_id", "left")
-    names = (F.when(F.col(flags[n]) if n in flags else F.lit(True), n) for n in conditions)
-    rows = rows.withColumn("lists", F.array_compact(F.array(*names))).drop(*flags.values())
-    return rows.where(F.size("lists") > 0)
+        rows = rows.join(found.toDF("user_id", f"_is_for_{number}"), "user_id", "left")
+        is_for[name] &= F.col(f"_is_for_{number}")
+    names = F.array_compact(F.array(*(F.when(each, name) for name, each in is_for.items())))
+    return rows.select(*sequences.columns, "market", names.alias("lists")).where("size(lists) > 0")
+
+
+def _own_arm(experiment: Experiment) -> Column:
+    """The user's arm if it has settings of its own, and else blank."""
+
+    def own(user_ids: pa.Array) -> pa.Array:
+        arms = arms_of(experiment, user_ids.to_pylist())
+        return pa.array([arm if arm in experiment.arms else "" for arm in arms], pa.string())
+
+    return arrow_udf(own, "string")("user_id")
 
 
 def _facts(sequences: DataFrame, day: date) -> DataFrame:

@@ -11,6 +11,7 @@ from pipeline.steps import (
     clicks,
     counts,
     evaluate,
+    experiment,
     export,
     ingest,
     neighbours,
@@ -65,7 +66,8 @@ GRAPH = [
     Node(
         neighbours.Neighbours, after=["publish", "export"], modes=SCORING_MODES, on_failure=CONTINUE
     ),
-    Node(report.Report, after=["publish"], modes=SCORING_MODES, on_failure=CONTINUE),
+    Node(experiment.Experiment, after=["publish"], modes=LIVE_MODES, on_failure=CONTINUE),
+    Node(report.Report, after=["publish", "experiment"], modes=SCORING_MODES, on_failure=CONTINUE),
 ]
 NODES = {node.step.name: node for node in GRAPH}
 

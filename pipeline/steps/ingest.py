@@ -31,8 +31,7 @@ class Ingest(UndatedStep):
                 ingest_events(project, scratch, force, allow_shrink)
             update_labels(project)
             update_days(project)
-            if project.config.describes_lists:
-                _check_lists(project)
+            refuse_bad_lists(project)
 
 
 def _has_small_source(project: Project) -> bool:
@@ -49,10 +48,12 @@ def _has_small_source(project: Project) -> bool:
     return sum(sizes) <= SMALL_BYTES
 
 
-def _check_lists(project: Project) -> None:
+def refuse_bad_lists(project: Project) -> None:
     """Refuse a list that cannot be made now, and not after the training."""
     from pipeline.scoring import list_policies
 
+    if not project.config.describes_lists:
+        return
     list_policies.check_lists(project)
     finders = list_policies.in_item_table, list_policies.in_event_table
     list_policies.require_known_pins(project.config, *(partial(each, project) for each in finders))

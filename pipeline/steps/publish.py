@@ -4,9 +4,10 @@ import logging
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from models.ranking.rules import MAIN
+from pipeline.config.lists import name_and_arm
 from pipeline.releases import decisions
 from pipeline.releases.entries import Release, Serving
 from pipeline.releases.ledger import is_live, live_date
@@ -24,8 +25,7 @@ from pipeline.runs.context import FULL, Night
 from pipeline.runs.results import PublishResult, SequencesResult
 from pipeline.runs.step import NightStep
 from pipeline.runtime.memory import release_memory
-from pipeline.scoring.policy import Policies, markets_of, policy_fingerprint, todays_policy
-from pipeline.scoring.products import products_of, with_clicks
+from pipeline.scoring.policy import Policies, policy_fingerprint, todays_policy
 from pipeline.scoring.training_data import sequence_files, snapshots_content
 from pipeline.tables.declarations import (
     BOUGHT_TOGETHER,
@@ -36,6 +36,9 @@ from pipeline.tables.declarations import (
     SIMILAR_ITEMS,
 )
 from pipeline.tables.files import Files
+
+if TYPE_CHECKING:
+    from pipeline.gates.runner import Result
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +67,7 @@ class Publish(NightStep[PublishResult]):
 
         project, model = night.project, night.config.publish.serve
         release, digest = release_for(night), policy_fingerprint(project)
-        policies, carried = _policies(night), carried_lists(night)
+        policies, carried = policies_of(night), carried_lists(night)
         content = night.result(SequencesResult).content
         if night.mode == FULL:  # all before this step has then succeeded
             failures.forget(project, night.date, but=self.name)
@@ -128,15 +131,46 @@ def _add_similar_tables(
         alerts.send(night.project, failure, backfill=not result.live)
 
 
-def _policies(night: Night) -> Policies:
+def policies_of(night: Night) -> Policies:
     """The named lists exist only in production, so a backfill makes none."""
-    from pipeline.scoring.list_policies import list_policies
+    from pipeline.scoring.list_policies import night_policies
 
-    project, experiment = night.project, night.config.experiment
-    named = list_policies(project, night.date)
-    main, products = named.pop(MAIN), with_clicks(products_of(project), sequence_files(night))
-    control = experiment.control if experiment else None
-    return Policies(main, products, named if is_live(night) else {}, control, markets_of(project))
+    policies = night_policies(night.project, night.date, sequence_files(night))
+    return policies if is_live(night) else replace(policies, named={})
+
+
+def staged_lists(
+    night: Night,
+    release: Release,
+    folders: dict[str, Path],
+    policies: Policies,
+    carried: Carried,
+    stack: ExitStack,
+) -> "tuple[Files, Files | None, list[Result]]":
+    """The models' main lists, the named lists, and the gate's results on both.
+
+    They stay staged for as long as `stack` is open.
+    """
+    from pyspark import StorageLevel
+
+    from pipeline.gates.list_facts import expected_of
+    from pipeline.gates.lists import check_lists
+    from pipeline.releases.resting import lately_served
+    from pipeline.scoring.job import recipients_of, score
+
+    tables, spark, named = night.project.tables, night.project.spark, None
+    due = {k: each for k, each in policies.named.items() if name_and_arm(k)[0] not in carried}
+    made = replace(policies, named=due)
+    users = recipients_of(night, list(made.lists))
+    resting = lately_served(night, list(made.lists)) if is_live(night) else None
+    scored = users.join(resting, "user_id", "left") if resting else users
+    rows = score(night, folders, release.versions, made, scored)
+    if made.named:  # one pass of scoring feeds two tables
+        stack.callback(rows.persist(StorageLevel.DISK_ONLY).unpersist)
+        named = stack.enter_context(tables.staged(LIVE_LISTS, rows.where(rows["list"] != MAIN)))
+    main = stack.enter_context(tables.staged(RECOMMENDATIONS, rows.where(rows["list"] == MAIN)))
+    lists = main.frame(spark), named.frame(spark) if named else None
+    return main, named, check_lists(night.config, expected_of(night, folders, made, users), *lists)
 
 
 def write_lists(
@@ -147,36 +181,18 @@ def write_lists(
     carried: Carried,
     stack: ExitStack,
 ) -> tuple[list[dict[str, Any]], int, Files | None]:
-    """Stage, gate and commit the models' lists.
+    """Commit the models' lists, if they pass the gate.
 
-    Returns the gate's results, the table's version, and the named lists, which stay staged for as
-    long as `stack` is open.
+    Returns the gate's results, the table's version, and the named lists, which are only staged.
     """
-    from pyspark import StorageLevel
-
     from pipeline.gates.last_night import remember_settings
-    from pipeline.gates.list_facts import expected_of
-    from pipeline.gates.lists import check_lists
     from pipeline.gates.runner import enforce
-    from pipeline.releases.resting import lately_served
     from pipeline.scoring.default_lists import write_default_lists
-    from pipeline.scoring.job import recipients_of, score
 
-    tables, spark, named = night.project.tables, night.project.spark, None
-    made = replace(policies, named={n: p for n, p in policies.named.items() if n not in carried})
-    users = recipients_of(night, list(made.lists))
-    resting = lately_served(night, list(made.lists)) if is_live(night) else None
-    scored = users.join(resting, "user_id", "left") if resting else users
-    rows = score(night, folders, release.versions, made, scored)
-    if made.named:  # one pass of scoring feeds two tables
-        stack.callback(rows.persist(StorageLevel.DISK_ONLY).unpersist)
-        named = stack.enter_context(tables.staged(LIVE_LISTS, rows.where(rows["list"] != MAIN)))
-    with tables.staged(RECOMMENDATIONS, rows.where(rows["list"] == MAIN)) as staged:
-        lists = staged.frame(spark), named.frame(spark) if named else None
-        found = check_lists(night.config, expected_of(night, folders, made, users), *lists)
-        checks = enforce(night, "lists", found)
-        remember_settings(night)
-        version = tables.commit(staged, [night.date])
+    main, named, found = staged_lists(night, release, folders, policies, carried, stack)
+    checks = enforce(night, "lists", found)
+    remember_settings(night)
+    version = night.project.tables.commit(main, [night.date])
     # A backfill of the live night must leave what visitors are served.
     if is_live(night) or night.date != live_date(night.project):
         write_default_lists(night, folders, policies)

@@ -4,7 +4,7 @@ from typing import Any
 
 from pipeline.report import ReportResult, report_key, write_report
 from pipeline.runs.context import FULL, Night
-from pipeline.runs.results import EvaluateResult, PublishResult, ValidateResult
+from pipeline.runs.results import EvaluateResult, ExperimentResult, PublishResult, ValidateResult
 from pipeline.runs.step import NightStep
 from pipeline.runtime.places import fetched
 
@@ -15,7 +15,7 @@ class Report(NightStep[ReportResult]):
     name, result = "report", ReportResult
 
     def inputs(self, night: Night) -> Any:
-        return night.result(PublishResult), night.find(ValidateResult)
+        return night.result(PublishResult), night.find(ValidateResult), night.find(ExperimentResult)
 
     def run(self, night: Night) -> ReportResult:
         from pipeline.releases.registry import Registry

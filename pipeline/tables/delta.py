@@ -61,9 +61,13 @@ class Tables:
         self.storage, self.locks, self.replaced_days = storage, locks, replaced_days
         self._handles: dict[tuple[str, int | None], _Handle] = {}
         self._unchanged: dict[str, list[Place]] = {}
+        self.borrowed: dict[str, Storage] = {}  # by table: another home, which is only read
+
+    def storage_of(self, table: Table) -> Storage:
+        return self.borrowed.get(table.name, self.storage)
 
     def path(self, table: Table) -> Place:
-        return self.storage.path(f"tables/{table.name}")
+        return self.storage_of(table).path(f"tables/{table.name}")
 
     def version(self, table: Table) -> int:
         """The newest Delta version, or -1 before the first write."""
@@ -294,6 +298,7 @@ class Tables:
 
     def _prepare(self, table: Table) -> None:
         """Create the table, or give it today's columns, format and retention."""
+        assert table.name not in self.borrowed
         if found := re.search(r"%[0-9A-Fa-f]{2}|\\", str(self.path(table))):
             raise InputError(
                 f'{self.path(table)}: a Delta table cannot have "{found[0]}" in its path.\n'

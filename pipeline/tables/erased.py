@@ -29,7 +29,7 @@ class Erased:
     def of(cls, tables: Tables) -> Self:
         """Raises unless the key that made the hashes is there."""
         hashes = frozenset(erased_hashes(tables))
-        return cls(hashes, ErasureKey.of(tables.storage, hashes)) if hashes else cls()
+        return cls(hashes, ErasureKey.of(tables.storage_of(ERASED), hashes)) if hashes else cls()
 
     def __bool__(self) -> bool:
         return bool(self.hashes)

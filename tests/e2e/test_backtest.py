@@ -52,6 +52,9 @@ def test_it_gives_a_real_nights_figure_resumes_and_leaves_production(
     assert [week["date"] for week in weeks] == ["2025-03-21", COLD_NIGHT]
     users, ndcg = published_ndcg(project, COLD_NIGHT)
     assert (weeks[1]["users"], weeks[1]["ndcg"]) == (users, pytest.approx(ndcg))
+    live = weeks[1]["lists"]["live"]
+    assert (live["users"], live["value"]) == (users, None)
+    assert (live["ndcg"], live["other"]["ndcg"]) == pytest.approx((ndcg["blend"], ndcg["popular"]))
     assert production() == before
 
     monkeypatch.delattr(Trainer, "train")
@@ -72,8 +75,8 @@ def test_it_gives_a_real_nights_figure_resumes_and_leaves_production(
 def test_later_events_change_none_of_a_weeks_lists(shop_with, monkeypatch):
     project, made, lists_of = shop_with(publish={"exclude_seen": False}), [], backtest.lists_of
 
-    def watched(night, evaluator, content):
-        lists, past = lists_of(night, evaluator, content), evaluator.past
+    def watched(night, evaluator, models):
+        lists, past = lists_of(night, evaluator, models), evaluator.past
         users, ids = past.users.vocabulary.lookup(past.histories.users), past.items.vocabulary.ids
         made.append(
             {

@@ -68,7 +68,8 @@ def in_stores(postgres, redis_url):
     with psycopg.connect(postgres) as database:
         found = sorted(database.execute("SELECT list, user_id, item_id FROM named_lists"))
     fields = redis.Redis.from_url(redis_url, decode_responses=True).hgetall("named_lists")
-    listed = ((*key.split(":"), e["item_id"]) for key in fields for e in json.loads(fields[key]))
+    lists = ((re.split("[/:]", key), json.loads(text)) for key, text in fields.items())
+    listed = ((key[0], key[-1], e["item_id"]) for key, own in lists for e in own if "rank" in e)
     assert sorted(listed) == found
     return found
 
@@ -175,7 +176,7 @@ def test_the_report_and_show_hold_every_list(configured, capsys):
     project = configured()
     page = project.config.resolve(f"warehouse/reports/{DAYS[1]}.html").read_text()
     sections = re.findall(r'<section id="(\w+)"', page)
-    assert [e for e in sections if e != "comparison"][:4] == [
+    assert [e for e in sections if e not in ("comparison", "experiment")][:4] == [
         "verdict",
         "outcomes",
         "changes",

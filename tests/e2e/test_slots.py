@@ -82,6 +82,7 @@ def test_the_lists_are_what_the_page_says(shop):
     assert lists.query("list == 'departments'").groupby("user_id").category.nunique().max() == 5
     assert (lists.query("list == 'email'").user_id.astype(int) % 2 == 1).all()
     lapsed = events[events.user_id.isin(lists.query("list == 'winback'").user_id)]
+    lapsed = lapsed.query("quantity > 0")
     assert (events.event_time.max() - lapsed.event_time.max()).days >= 90
     assert lists.due_date.notna().equals(lists.list == "running_low")
     products = pd.read_csv(shop.config.resolve("products.csv"), dtype=str).set_index("sku")

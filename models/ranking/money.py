@@ -1,0 +1,64 @@
+"""The money that a user's click on an item is expected to bring. B: users, P: candidates."""
+
+import numpy as np
+import pandas as pd
+
+from models.data.histories import SECONDS_PER_DAY, Histories, pair_keys
+
+# A line counts for at most this many times what is usual, so that one huge order rules nothing.
+MOST_OF_ITEM, MOST_OF_USER = 4, 5
+# What is usual weighs as much as so many of the user's lines: on any item, and on this one.
+USER_PRIOR, OWN_PRIOR = 3.0, 0.5
+HALF_LIFE_DAYS = 180
+TINY = 1e-6
+
+
+def usual_values(lines: pd.DataFrame) -> dict[str, float]:
+    """By item, the mean of its lines. `lines` has item_id, value and the `count` of such lines.
+
+    The cap rests on the item's median line. One more line, of the shop's median, takes part in it.
+    """
+    lines = lines.assign(size=lines["value"].abs())
+    if not len(paid := lines[lines["size"] > 0]):
+        return {}
+    typical = _medians(paid.assign(item_id="")).iloc[0]
+    extra = pd.DataFrame({"item_id": lines["item_id"].unique(), "size": typical, "count": 1})
+    caps = MOST_OF_ITEM * lines["item_id"].map(_medians(pd.concat([paid, extra])))
+    sums = lines.assign(total=lines["value"].clip(-caps, caps) * lines["count"])
+    sums = sums.groupby("item_id")[["total", "count"]].sum()
+    return dict((sums["total"] / sums["count"]).items())
+
+
+def _medians(lines: pd.DataFrame) -> pd.Series:
+    """Of each item's sizes. Of two in the middle, the lower."""
+    lines = lines.sort_values("size", ignore_index=True)
+    counts = lines.groupby("item_id")["count"]
+    return lines[2 * counts.cumsum() >= counts.transform("sum")].groupby("item_id")["size"].first()
+
+
+def expected_values(histories: Histories, items: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """[B, P]: the mean of the user's own lines, pulled towards a guess from their other lines.
+
+    That guess is the item's `usual` value, times how much larger than usual the user's lines are.
+    """
+    if histories.values is None:
+        return usual[items]
+    lines = histories.where(histories.clicked & np.isfinite(histories.values))
+    assert lines.values is not None
+    ages = (lines.last_times[lines.rows] - lines.times) / SECONDS_PER_DAY
+    weights, expected = np.exp2(-ages / HALF_LIFE_DAYS), usual[lines.items]
+    ratios = np.abs(lines.values) / np.abs(expected).clip(min=TINY)
+    logs = np.log(ratios.clip(1 / MOST_OF_USER**2, MOST_OF_USER**2))
+    sums, counts = (np.bincount(lines.rows, each, len(lines)) for each in (weights * logs, weights))
+    scales = np.exp(sums / (counts + USER_PRIOR))
+
+    caps = MOST_OF_USER * scales[lines.rows] * np.abs(expected)
+    pairs, numbers = np.unique(pair_keys(lines.rows, lines.items), return_inverse=True)
+    asked = pair_keys(np.arange(len(items))[:, None], items)
+    at = np.searchsorted(pairs, asked)
+    at[np.append(pairs, -1)[at] != asked] = len(pairs)  # a place that holds nothing
+    sums, counts = (
+        np.bincount(numbers, each, len(pairs) + 1)[at]
+        for each in (weights * lines.values.clip(-caps, caps), weights)
+    )
+    return (sums + OWN_PRIOR * scales[:, None] * usual[items]) / (counts + OWN_PRIOR)

@@ -1,0 +1,43 @@
+"""Bring an experiment's figures up to the night, for the report and MLflow."""
+
+import logging
+from typing import Any, Self
+
+from pipeline.config import Config
+from pipeline.releases.ledger import is_live
+from pipeline.runs.context import Night
+from pipeline.runs.results import ExperimentResult, PublishResult
+from pipeline.runs.step import NightStep
+
+log = logging.getLogger(__name__)
+
+
+class Experiment(NightStep[ExperimentResult]):
+    """Compare the experiment's arms up to the night, as `lift` does."""
+
+    name, result, spark = "experiment", ExperimentResult, True
+
+    @classmethod
+    def instances(cls, config: Config) -> list[Self]:
+        return [cls()] if config.experiment else []
+
+    def inputs(self, night: Night) -> Any:
+        published = night.result(PublishResult)
+        return published.content, published.rerun_key
+
+    def run(self, night: Night) -> ExperimentResult:
+        from pipeline.lift.figures import NothingToCompareError, lift
+        from pipeline.lift.tracking import log_lift
+
+        if not is_live(night):
+            return ExperimentResult()
+        try:
+            found = lift(night.project, night.date)
+        except NothingToCompareError:
+            log.info("the experiment starts tonight, so there is nothing to compare yet")
+            return ExperimentResult()
+        log_lift(night.project, found)
+        log.info(
+            "compared %s users over %s days", f"{sum(found['users'].values()):,}", found["days"]
+        )
+        return ExperimentResult(lift=found)
