@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from benchmarks.nights import WITHOUT_NETWORKS, trained_night
 from models.evaluation.list_outcomes import outcome_of
@@ -21,9 +20,10 @@ def figures(row: str) -> tuple[int, np.ndarray]:
     """The users, and the mean NDCG and value [2] of the plain list and of the other [2]."""
     models, week = trained_night(row, WITHOUT_NETWORKS)
     clicks, vocabulary = week.before.histories.clicks, week.data.items.vocabulary
-    lines = {"item_id": vocabulary.lookup(clicks.items), "value": clicks.values, "count": 1}
+    assert clicks.values is not None
+    usual = usual_values(vocabulary.lookup(clicks.items), clicks.values, np.ones(len(clicks.items)))
     plain = Policy(10, week.exclude_seen)
-    earners = {"earners": Policy(10, week.exclude_seen, values=usual_values(pd.DataFrame(lines)))}
+    earners = {"earners": Policy(10, week.exclude_seen, values=usual)}
     recommender, past = Recommender(models, plain, earners), week.before.take(week.rows)
     found = recommender.all_lists(past, {"blend": [MAIN, "earners"]})["blend"]
     later = past.with_histories(

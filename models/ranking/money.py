@@ -1,9 +1,11 @@
 """The money that a user's click on an item is expected to bring. B: users, P: candidates."""
 
+from collections.abc import Sequence
+
 import numpy as np
-import pandas as pd
 
 from models.data.histories import SECONDS_PER_DAY, Histories, pair_keys
+from models.data.vocabulary import Vocabulary
 
 # A line counts for at most this many times what is usual, so that one huge order rules nothing.
 MOST_OF_ITEM, MOST_OF_USER = 4, 5
@@ -13,27 +15,26 @@ HALF_LIFE_DAYS = 180
 TINY = 1e-6
 
 
-def usual_values(lines: pd.DataFrame) -> dict[str, float]:
-    """By item, the mean of its lines. `lines` has item_id, value and the `count` of such lines.
+def usual_values(ids: Sequence[str], values: np.ndarray, counts: np.ndarray) -> dict[str, float]:
+    """By item, the mean of its lines. There are `counts` lines of each id with the value beside it.
 
     The cap rests on the item's median line. One more line, of the shop's median, takes part in it.
     """
-    lines = lines.assign(size=lines["value"].abs())
-    if not len(paid := lines[lines["size"] > 0]):
+    vocabulary, sizes, paid = Vocabulary(dict.fromkeys(ids)), np.abs(values), counts * (values != 0)
+    if not paid.any():
         return {}
-    typical = _medians(paid.assign(item_id="")).iloc[0]
-    extra = pd.DataFrame({"item_id": lines["item_id"].unique(), "size": typical, "count": 1})
-    caps = MOST_OF_ITEM * lines["item_id"].map(_medians(pd.concat([paid, extra])))
-    sums = lines.assign(total=lines["value"].clip(-caps, caps) * lines["count"])
-    sums = sums.groupby("item_id")[["total", "count"]].sum()
-    return dict((sums["total"] / sums["count"]).items())
+    items, every = vocabulary.indexes(ids), np.arange(len(vocabulary))
+    typical = _medians(np.zeros_like(items), sizes, paid).repeat(len(every))
+    with_one_more = (items, every), (sizes, typical), (paid, np.ones(len(every)))
+    caps = MOST_OF_ITEM * _medians(*map(np.concatenate, with_one_more))[items]
+    means = np.bincount(items, values.clip(-caps, caps) * counts) / np.bincount(items, counts)
+    return dict(zip(vocabulary.ids, means.tolist(), strict=True))
 
 
-def _medians(lines: pd.DataFrame) -> pd.Series:
-    """Of each item's sizes. Of two in the middle, the lower."""
-    lines = lines.sort_values("size", ignore_index=True)
-    counts = lines.groupby("item_id")["count"]
-    return lines[2 * counts.cumsum() >= counts.transform("sum")].groupby("item_id")["size"].first()
+def _medians(groups: np.ndarray, sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Of each group's sizes. Of two in the middle, the lower."""
+    order, totals = np.lexsort((sizes, groups)), np.bincount(groups, counts)
+    return sizes[order][np.searchsorted(counts[order].cumsum(), totals.cumsum() - totals / 2)]
 
 
 def expected_values(histories: Histories, items: np.ndarray, usual: np.ndarray) -> np.ndarray:

@@ -27,5 +27,5 @@ def usual_values_in(sequences: Files, products: Products) -> dict[str, float]:
         counts = found if counts is None else counts.add(found, fill_value=0)
     if counts is None:
         return {}
-    lines = counts.reset_index(name="count")
-    return usual_values(lines.assign(item_id=products.ids_for(lines["item_id"])))
+    ids, values = (counts.index.get_level_values(name).to_numpy() for name in ("item_id", "value"))
+    return usual_values(products.ids_for(ids), values, counts.to_numpy())

@@ -5,7 +5,7 @@ from datetime import date
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.functions import arrow_udf  # type: ignore[attr-defined]
+from pyspark.sql.pandas.functions import ArrowUDFType, arrow_udf
 
 from models.ranking.rules import MAIN
 from pipeline.config import Config
@@ -54,7 +54,7 @@ def _own_arm(experiment: Experiment) -> Column:
         arms = arms_of(experiment, user_ids.to_pylist())
         return pa.array([arm if arm in experiment.arms else "" for arm in arms], pa.string())
 
-    return arrow_udf(own, "string")("user_id")
+    return arrow_udf(own, "string", ArrowUDFType.SCALAR)("user_id")
 
 
 def _facts(sequences: DataFrame, day: date) -> DataFrame:

@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from models.data.dataset import Dataset, Entities
@@ -44,7 +43,8 @@ def spelled(lists):
 
 def test_one_huge_order_does_not_rule_an_items_usual_value():
     lines = [("a", 10, 9), ("a", 1e6, 1), ("once", 1e6, 1), ("dear", 900, 3), ("loss", -2, 5)]
-    found = usual_values(pd.DataFrame(lines, columns=["item_id", "value", "count"]))
+    ids, values, counts = zip(*lines, strict=True)
+    found = usual_values(ids, np.array(values), np.array(counts))
     assert found == {"a": 13, "once": 40, "dear": 900, "loss": -2}
 
 
