@@ -17,9 +17,13 @@ from pipeline.scheduling.shops import Shop, load_shops
 from pipeline.scheduling.wiring import data_tasks, placed, task_policy
 
 
-def some_of(names: list[str], default: list[str]) -> Param:
+def some_of(names: list[str], default: list[str], about: str) -> Param:
     return Param(
-        default, type=["array", "null"], items={"type": "string", "enum": names}, examples=names
+        default,
+        about,
+        type=["array", "null"],
+        items={"type": "string", "enum": names},
+        examples=names,
     )
 
 
@@ -44,13 +48,21 @@ for shop in load_shops()[0]:
     tune = experiment(
         shop,
         "tune",
-        models=some_of(TUNABLE, shop.config.networks),
-        trials=Param(20, type="integer", minimum=1),
+        models=some_of(TUNABLE, shop.config.networks, "The models whose settings to search."),
+        trials=Param(
+            20, "The settings to try for each model, with earlier runs'.", type="integer", minimum=1
+        ),
     )
     study = experiment(
         shop,
         "study",
-        models=some_of(list(MODELS), list(shop.config.model_settings)),
-        ablations=some_of(list(ABLATIONS), []),
-        seeds=Param(3, type="integer", minimum=1),
+        models=some_of(
+            list(MODELS),
+            list(shop.config.model_settings),
+            "The first is what the others are compared with.",
+        ),
+        ablations=some_of(list(ABLATIONS), [], "Versions of PURS that each lack one of its parts."),
+        seeds=Param(
+            3, "How often to train each model, from other random starts.", type="integer", minimum=1
+        ),
     )

@@ -3,7 +3,7 @@
 Source files to top-K tables for the logical date, in the project's time zone. Each step is a
 command that you can run yourself, such as `nightrec train --model ssept --date <date>`. Clearing a
 task is always safe, as finished work is skipped. Until `publish` succeeds, `live` holds the last
-good night.
+good night. A run with no logical date builds the latest day that has events.
 
 | Failed task | What to do |
 |---|---|
@@ -16,7 +16,7 @@ good night.
 | `evaluate`, `promote` | `nightrec doctor` shows whether MLflow answers. |
 | `publish` | The output gate (see `allow_change`), or too little `spark.driver_memory`. |
 | `export` | The store still holds the night before. Clear the task once it answers. |
-| `neighbours`, `report` | The lists are live and exported all the same. Clear the task. |
+| `neighbours`, `experiment`, `report` | The lists are live all the same. Clear the task. |
 | `alert` | It fails whenever another task has, after it has sent the alert. |
 
 A task that fails on bad input or a gate is not retried. A backfill never touches `live`, and
@@ -36,38 +36,41 @@ from pipeline.scheduling import WAIT_TASK
 from pipeline.scheduling.guards import CHAMPION_TASK, Alert, IfLive, WaitForInput
 from pipeline.scheduling.operators import AUTO
 from pipeline.scheduling.shops import load_shops
-from pipeline.scheduling.timetable import NightlyTimetable
+from pipeline.scheduling.timetable import ByHandTimetable, NightlyTimetable
 from pipeline.scheduling.wiring import night_tasks, placed, task_policy
 from pipeline.tables.declarations import LIVE
 
-TICK_THE_BOX = (
-    'A backfill gets this value only if "Override parameters on existing runs" is ticked. '
-    "That holds for new runs too."
-)
 MODES = {
     AUTO: "auto: a whole night, but a backfill only prepares data",
-    FULL: "full: train and score",
-    DATA: "data: stop after sequences",
-    SCORE: "score: score with earlier versions",
+    FULL: "full: train the models, and score with them",
+    DATA: "data: only prepare the users' histories",
+    SCORE: "score: train nothing, and score with the newest models that the date allows",
+}
+MODE = (
+    "How much of the night to run. Only a whole night that is no backfill changes what is served. "
+    'In a backfill, tick "Override parameters on existing runs", or Airflow sends none of these '
+    "values, even to new runs."
+)
+FLAGS = {
+    "allow_quiet": "Go on although the day has few events or none, as on a holiday.",
+    "allow_change": "Serve the lists although they differ much from last night's, as after a sale.",
+    "allow_shrink": "Let ingest drop many stored events, as when you have corrected old files.",
 }
 
 
 def nightly(config: Config, prefix: str) -> DAG:
     live = Asset(f"nightrec_{config.name}_live", Project(config).tables.path(LIVE).as_uri())
+    timetable = NightlyTimetable if config.airflow.scheduled else ByHandTimetable
 
     with DAG(
         f"{prefix}_nightly",
         # With an interval, the run that fires at midnight has the day before as its logical date.
-        schedule=NightlyTimetable(config.airflow.schedule, config.timezone),
+        schedule=timetable(config.airflow.schedule, config.timezone),
         start_date=pendulum.datetime(1971, 1, 1, tz=config.timezone),
         catchup=False,
         max_active_runs=1,
-        params={
-            "mode": Param(AUTO, TICK_THE_BOX, enum=list(MODES), values_display=MODES),
-            "allow_quiet": Param(False, TICK_THE_BOX, type="boolean"),
-            "allow_change": Param(False, TICK_THE_BOX, type="boolean"),
-            "allow_shrink": Param(False, TICK_THE_BOX, type="boolean"),
-        },
+        params={"mode": Param(AUTO, MODE, enum=list(MODES), values_display=MODES)}
+        | {name: Param(False, about, type="boolean") for name, about in FLAGS.items()},
         default_args=task_policy(config),
         doc_md=__doc__,
         tags={"nightrec"},

@@ -20,7 +20,7 @@ from pipeline.runtime.locks import IN_USE
 from pipeline.runtime.memory import release_memory
 from pipeline.runtime.places import unless_store_is_down
 from pipeline.side_by_side import SideBySide
-from pipeline.steps.graph import NODES, OnFailure, Task, champion_stands_in, plan
+from pipeline.steps.graph import OnFailure, Task, champion_stands_in, plan
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +37,15 @@ def run_night(
     allow_change: bool = False,
 ) -> Night:
     """Ingest, settle the date, and run every step in this process. A failure sends one alert."""
-    with alerts.alerting(project, day, "ingest"):
+    try:
         run_undated_steps(project, force, day, allow_shrink)
         with failures.recording(project, None, "date"):
             day = day or project.latest_day()
-            night = Night(project, day, force, backfill, mode, allow_quiet, allow_change)
+    except Exception as error:
+        failed = Night(project, day or project.yesterday(), backfill=backfill, mode=mode)
+        announce(project, failures.describe(day, "ingest", error), failed)
+        raise
+    night = Night(project, day, force, backfill, mode, allow_quiet, allow_change)
     run_dated_steps(night)
     return night
 
@@ -108,14 +112,14 @@ def run_left_out(night: Night, failed: list[str]) -> None:
         _log_later(_run_tasks(night, later))
 
 
-def announce(project: Project, failure: failures.Failure, night: Night | None) -> bool:
+def announce(project: Project, failure: failures.Failure, night: Night) -> bool:
     """Send a failure's alert, and put it in the night's report. Returns whether it was sent."""
-    backfill = bool(night and night.is_backfill)
+    backfill = night.is_backfill
     # Whatever has failed may fail again here, and must not keep the alert from going out.
     with suppress(Exception):
-        backfill = bool(night and not is_live(night))
+        backfill = not is_live(night)
     is_sent = alerts.send(project, failure, backfill)
-    if night and failure["step"].partition("_")[0] in NODES.keys() - {"ingest"}:
+    if failure["step"] not in ("tune", "study"):
         with suppress(Exception):
             write_report(night, failure)
     return is_sent
@@ -160,6 +164,7 @@ def _run_task(night: Night, task: Task) -> None:
     result = step.run(night)
     seconds = round(time.perf_counter() - started, 1)
     night.save(result.model_copy(update=keys | {"seconds": seconds}), step.model)
+    log.info("%s %s took %g s: %s", night.date, label, seconds, step.summary(night, result))
 
 
 def _keys(night: Night, task: Task) -> dict[str, Any]:

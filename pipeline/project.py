@@ -57,6 +57,9 @@ class Project:
     def today(self) -> date:
         return datetime.now(self.config.zone).date()
 
+    def yesterday(self) -> date:
+        return self.today() - timedelta(days=1)
+
     def start_of(self, day: date) -> datetime:
         return datetime.combine(day, time(), self.config.zone)
 

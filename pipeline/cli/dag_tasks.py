@@ -1,6 +1,7 @@
 """The commands that the DAG calls around a night's steps."""
 
 import json
+import logging
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -21,8 +22,10 @@ from pipeline.runs import alerts, failures
 from pipeline.runs.context import Night
 from pipeline.runtime.places import creatable, unless_store_is_down
 from pipeline.scheduling import WAIT_TASK
-from pipeline.scheduling.arrival import has_arrived, missing_input
+from pipeline.scheduling.arrival import awaited_sources, missing_input
 from pipeline.steps.graph import plan
+
+log = logging.getLogger(__name__)
 
 _to_option = click.option(
     "--to", type=click.Path(dir_okay=False, path_type=Path), help="Also write it to this file."
@@ -57,7 +60,9 @@ def latest_date(live: bool, given: date | None, to: Path | None) -> None:
     if live:
         return _answer(live_date(project), to)
     with failures.recording(project, None, "date"):
-        _answer(given or project.latest_day(), to)
+        day = given or project.latest_day()
+    log.info("the night is %s", day)
+    _answer(day, to)
 
 
 @click.command()
@@ -66,7 +71,9 @@ def latest_date(live: bool, given: date | None, to: Path | None) -> None:
 @_to_option
 def arrived(day: date, to: Path | None) -> None:
     """Print whether the day's input is there, or none is to be expected: yes or no."""
-    _answer("yes" if has_arrived(open_project(day), day) else "no", to)
+    for source in (awaited := awaited_sources(open_project(day), day)):
+        log.info("waiting for a file with events of %s at %s", day, source.label)
+    _answer("no" if awaited else "yes", to)
 
 
 @click.command()
@@ -83,7 +90,9 @@ def alert(day: date | None, step: str, backfill: bool) -> None:
             failure = missing_input(project, day)
             failures.save(project, failure)
     click.echo(failure["message"], err=True)
-    if not announce(project, failure, Night(project, day, backfill=backfill) if day else None):
+    if not announce(
+        project, failure, Night(project, day or project.yesterday(), backfill=backfill)
+    ):
         raise NightrecError("The alert was not sent.")
 
 
@@ -108,7 +117,7 @@ def recover(given: date | None, status: str) -> None:
         run_left_out(night := Night(project, day), failed)
         end_failed_night(night, failed, failure)
     else:
-        announce(project, failure, None)
+        announce(project, failure, Night(project, project.yesterday()))
 
 
 @click.command()

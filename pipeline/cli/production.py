@@ -2,6 +2,7 @@
 
 import logging
 from datetime import date
+from itertools import chain
 
 import click
 
@@ -79,9 +80,11 @@ def rollback(day: date | None) -> None:
 def prune(dry_run: bool) -> None:
     """Delete what `retention` no longer keeps."""
     from pipeline.maintenance.prune import prune
+    from pipeline.scheduling.embedded import EmbeddedAirflow
 
     project, lines = open_project(), 0
-    for line in prune(project, dry_run):
+    airflow, days = EmbeddedAirflow(project.config), project.config.retention.logs_days
+    for line in chain(prune(project, dry_run), airflow.prune(days, dry_run)):
         click.echo(f"{'would remove' if dry_run else 'removing'} {line}")
         lines += 1
     if not lines:

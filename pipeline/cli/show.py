@@ -42,7 +42,7 @@ def _history(project: Project, user: Profile) -> list[str]:
     lines = [f"User {user.user_id}'s history: the latest {len(shown)} of {user.events:,} events"]
     for event in shown:
         time = event.time.astimezone(project.config.zone)
-        kind = "click" if event.clicked else "no click"
+        kind = "click" if event.clicked else "returned" if event.returned else "no click"
         lines.append(f"  {time:%Y-%m-%d %H:%M}  {kind:8}  {_named(user.titles, event.item_id)}")
     return lines
 

@@ -111,7 +111,11 @@ class Retention(Section):
     sequences_days: PositiveInt = 7
     """Sequences, checkpoints and unregistered weights."""
     versions_days: PositiveInt = 30
-    """Model versions with no alias. Runs stay."""
+    """Model versions with no alias."""
+    runs_days: PositiveInt = 365
+    """The nights' runs in MLflow, once their versions have gone."""
+    logs_days: PositiveInt = 30
+    """The embedded Airflow's runs and logs."""
     replaced_days: NonNegativeInt = 7
     """Old table versions."""
     visitor_days: PositiveInt = 30

@@ -86,6 +86,8 @@ class Kubernetes(Placement):
 class Airflow(Section):
     schedule: str = "0 0 * * *"
     """Cron, in `timezone`. Keep it at midnight."""
+    scheduled: bool = True
+    """If false, a night runs only when you trigger it or a backfill."""
     delay_hours: NonNegativeFloat = 2
     wait_hours: NonNegativeFloat = 4
     """A scheduled run starts this late, and then waits this long for input."""

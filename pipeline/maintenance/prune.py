@@ -60,6 +60,7 @@ def _expired(project: Project, dry_run: bool) -> Iterator[str]:
         catch_up(project)
     retention = Retention.of(project)
     yield from _nights(retention, dry_run)
+    yield from _pages(retention, dry_run)
     yield from _tables(retention, dry_run)
     if leftovers := project.storage.find(f"{STAGING}/*"):
         yield f"staging: {len(leftovers)} folders that killed runs left"
@@ -114,6 +115,18 @@ def _nights(retention: Retention, dry_run: bool) -> Iterator[str]:
                 remove_weights(night)
 
 
+def _pages(retention: Retention, dry_run: bool) -> Iterator[str]:
+    """Those of backtests and previews, and the reports of nights that failed before any record."""
+    storage, recorded = retention.project.storage, retention.project.recorded_days()
+    for key in storage.find("reports/????-??-??*.html"):
+        night = Night(retention.project, date.fromisoformat(key.removeprefix("reports/")[:10]))
+        goes_with_night = key == report_key(night) and night.date in recorded
+        if retention.may_drop(night.date, "lists_days") and not goes_with_night:
+            yield key
+            if not dry_run:
+                storage.delete(key)
+
+
 def _weight_folders(night: Night) -> list[str]:
     """The folders of checkpoints, of a study's models, and of weights that were not registered."""
     keys = night.project.storage.find(night.key("*/*/**/*"))
@@ -155,3 +168,10 @@ def _versions(retention: Retention, dry_run: bool) -> Iterator[str]:
         yield f"{each.name} version {each.version}, of {each.tags['date']}"
         if not dry_run:
             registry.delete(each)
+    in_use = {versions[key].run_id for key in kept & versions.keys()}
+    runs = registry.runs_of_nights()
+    due = [r for r in runs if retention.may_drop(runs[r], "runs_days") and r not in in_use]
+    if due:
+        yield f"{len(due)} runs in MLflow, up to the night of {max(runs[each] for each in due)}"
+    for run_id in () if dry_run else due:
+        registry.delete_run(run_id)

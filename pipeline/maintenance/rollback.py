@@ -1,6 +1,7 @@
 """Go back to an earlier night's lists and its release, with no Spark and no scoring."""
 
 import logging
+from contextlib import suppress
 from datetime import date
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from pipeline.releases.ledger import append, read_ledger
 from pipeline.releases.production import live_is_behind
 from pipeline.releases.restoring import BLOCKED, lists_by_rules, require_coverage
 from pipeline.releases.served import lists_of
+from pipeline.report import note_rollback
 from pipeline.runtime.locks import IN_USE, PRODUCTION
 from pipeline.scoring.policy import todays_policy
 from pipeline.tables.declarations import DEFAULT_LIST, LIVE, LIVE_LISTS, SERVED
@@ -36,7 +38,10 @@ def rollback(project: Project, day: date | None) -> None:
             _require_restorable(project, target)
             _pass_gate(project, target)
             append(project, decisions.roll_back(ledger, target))
-        if problems := follow_ledger(project):
+        problems = follow_ledger(project)
+        with suppress(OSError):  # a report must not stand in a rollback's way
+            note_rollback(project)
+        if problems:
             advice = f"The rollback is recorded. To finish: `nightrec rollback --to {target.date}`."
             raise NightrecError("\n".join([*problems, advice]))
     log.info("`live` holds the lists of %s, and %s is pinned", target.date, target.release)

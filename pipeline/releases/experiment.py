@@ -18,6 +18,7 @@ from pipeline.runtime.places import Place, Url
 IDENTITY = "identity.json"
 ARTIFACTS = "/mlflow/artifacts"
 ID_TAG, HOME_TAG = "nightrec.home_id", "nightrec.home"
+OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}  # and not on traces
 # Where MLflow's database holds absolute paths. Its API cannot change them.
 LOCATIONS = {
     "experiments": "artifact_location",
@@ -42,7 +43,7 @@ def claim_experiment(project: Project, client: MlflowClient, uri: str, is_privat
     found = found or client.get_experiment_by_name(name)
     if not found and is_private:  # a home without its identity, under a new name
         found = next(iter(experiments_with_artifacts(client)), None)
-    tags = {ID_TAG: home_id, HOME_TAG: here}
+    tags = {ID_TAG: home_id, HOME_TAG: here} | OPENS_ON_RUNS
     if not found:
         # A server chooses its own place for artifacts; a database would use ./mlruns.
         place = None if project.config.mlflow.is_server else here + ARTIFACTS

@@ -66,8 +66,8 @@ def register(
             needs = " ".join(map("/".join, manifest["dependencies"].items()))
             tags = {"date": str(night.date), "model": model, "code_version": code_version()}
             tags |= {"identity": identity, "dependencies": needs}
-            with registry.open_run(f"{night.date} {model}"):
-                mlflow.set_tags(tags)
+            seconds = night.result(TrainResult, model).seconds
+            with registry.past_run(f"{night.date} {model}", seconds, tags):
                 log_training(night, model, registry, identity)
                 logged = _log_model(model, _write_bundle(night, scratch, weights, manifest))
             found = registry.create_version(model, logged, tags)

@@ -2,7 +2,10 @@
 
 import logging
 import sqlite3
-from contextlib import closing
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -32,6 +35,7 @@ CHAMPION, CHALLENGER = "champion", "challenger"
 SQLITE = "sqlite:///"
 EMBEDDED_DATABASE = "mlflow/mlflow.db"
 REPORT_ARTIFACT, BUNDLE = "report", "artifacts/bundle"
+PARENT_TAG = "mlflow.parentRunId"
 ON_DISK = ("file:", "/")
 REBUILD_DATABASE = (
     "Restore it from a backup, or move the folder mlflow away: the next night then trains cold."
@@ -88,6 +92,35 @@ class Registry:
         """A new run, or the earlier one again if it still exists."""
         mlflow.set_experiment(experiment_id=self.experiment_id)
         return mlflow.start_run(earlier_id if self.has_run(earlier_id) else None, run_name=name)
+
+    @contextmanager
+    def past_run(self, name: str, seconds: float, tags: dict[str, str]) -> Iterator[str]:
+        """Open a run for work that took so long and has ended. Yields its id."""
+        now, parent = int(time.time() * 1000), mlflow.active_run()
+        tags = tags | ({PARENT_TAG: parent.info.run_id} if parent else {})
+        run = self.client.create_run(self.experiment_id, now - int(seconds * 1000), tags, name).info
+        mlflow.set_experiment(experiment_id=self.experiment_id)
+        with mlflow.start_run(run.run_id, nested=bool(parent)):
+            yield run.run_id
+        self.client.set_terminated(run.run_id, end_time=now)
+
+    def runs_of_nights(self) -> dict[str, date]:
+        """By id, the night of each run that `evaluate` has made."""
+        query = "tags.identity != '' and tags.date != ''"
+        runs: Any = mlflow.search_runs([self.experiment_id], query, output_format="list")
+        return {each.info.run_id: date.fromisoformat(each.data.tags["date"]) for each in runs}
+
+    def delete_run(self, run_id: str) -> None:
+        """With its nested runs and files. A server only hides them, until its `mlflow gc`."""
+        nested = self.client.search_runs([self.experiment_id], f"tags.`{PARENT_TAG}` = '{run_id}'")
+        for run in [*nested, self.client.get_run(run_id)]:
+            if (artifacts := _artifacts_of(run)).list_artifacts():
+                artifacts.delete_artifacts()
+            self.project.storage.delete(f"{ARTIFACTS[1:]}/{run.info.run_id}")
+            self.client.delete_run(run.info.run_id)
+            if not self.config.mlflow.is_server:
+                # What `mlflow gc` calls. The command would also purge others' deleted experiments.
+                self.client._tracking_client.store._hard_delete_run(run.info.run_id)
 
     def has_run(self, run_id: str | None) -> bool:
         """A user may have deleted it, and MLflow then refuses to change it."""

@@ -19,6 +19,14 @@ from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
 from pipeline.runs.results import ClicksResult, SequencesResult, TrainResult, ValidateResult
 
+ABOUT = {
+    "blend": "A ranker on trends, related items, attributes, repeats and the networks' scores.",
+    "ssept": "SSE-PT, a transformer that learns what a user wants next.",
+    "purs": "PURS, a network that learns what would pleasantly surprise a user.",
+    "popular": "The items that most users clicked lately. It stands in where a model has no list.",
+}
+BASELINE = "A published baseline, to compare with."
+
 
 def log_training(night: Night, model: str, registry: Registry, identity: str) -> None:
     """Log to the open run."""
@@ -35,12 +43,30 @@ def log_training(night: Night, model: str, registry: Registry, identity: str) ->
         params |= {prefix + key: settings[key] for key in settings.keys() & _keys(each)}
     mlflow.log_params(params)
     mlflow.log_dict(config.shareable(), "config.json")
-    if trained.notes:
-        mlflow.set_tag("mlflow.note.content", "\n".join(trained.notes))
+    window = _window(night, trained.stages["holdout"]["cutoff"])
+    tested = f"the clicks from {window}" if window else f"the split `{config.evaluation.split}`"
+    notes = f"**Test window:** {tested}, which the measured stage had not seen.", *trained.notes
+    mlflow.set_tag("mlflow.note.content", "\n\n".join(notes))
     name = f"{night.date} {model} training"
-    with mlflow.start_run(run_name=name, nested=True, tags={"identity": identity}) as run:
+    with registry.past_run(name, trained.seconds, {"identity": identity}) as run_id:
         mlflow.log_params({k: v for k, v in trained.settings.items() if k not in _keys(model)})
-        _log_course(night, trained, registry, run.info.run_id)
+        _log_course(night, trained, registry, run_id)
+
+
+def describe_models(registry: Registry) -> None:
+    """Say on each registered model's page what it is, and which one is served."""
+    config = registry.config
+    served = registry.name_of(config.publish.serve)
+    for model in config.model_settings:
+        about = ABOUT.get(model, "Your own model." if model in config.own_models else BASELINE)
+        role = "SERVED: its champion makes the live lists." if model == config.publish.serve else ""
+        text = f"{role or f'Not served: {served} is.'} {about}"
+        for each in registry.client.search_registered_models(f"name = '{registry.name_of(model)}'"):
+            is_ours = not each.description or each.description.startswith(
+                ("SERVED:", "Not served:")
+            )
+            if is_ours and each.description != text:
+                registry.client.update_registered_model(each.name, text)
 
 
 def _keys(model: str) -> Collection[str]:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Collection
+from datetime import datetime
 from typing import Any
 
+from pipeline.project import Project
 from pipeline.releases.ledger import is_live, read_ledger
 from pipeline.report import backtest_table, lift_table
 from pipeline.report.changes import changes
@@ -22,7 +24,8 @@ from pipeline.runs.results import (
 
 SAMPLE_USERS = 3
 # After a failure in one of these, the records of later steps are an earlier run's.
-BEFORE_LISTS = ("validate", "clicks", "sequences")
+BEFORE_EVENTS = ("wait", "ingest", "date")
+BEFORE_LISTS = (*BEFORE_EVENTS, "validate", "clicks", "sequences")
 BEFORE_METRICS = (*BEFORE_LISTS, "counts", "train", "evaluate")
 VERDICT = b'<section id="verdict"'
 
@@ -54,17 +57,28 @@ def write_report(night: Night, failure: dict[str, Any] | None = None) -> None:
     if old and not is_live(night):
         return  # `status` and the alert tell of a backfill's failure
     if old and failure and VERDICT + b' class="bad"' not in old:
-        storage.write(key, _with_failure(old, failure))
+        _add_notice(night, "failure", failure=failure)
     else:
         storage.write(key, _page(night, failure, was_served))
     if failure:
         night.invalidate(ReportResult)
 
 
-def _with_failure(page: bytes, failure: dict[str, Any]) -> bytes:
-    """Put a notice of the failure above the page's verdict, in place of any earlier notice."""
-    page = re.sub(rb"(?s)<!--failure-->.*?<!--/failure-->", b"", page)
-    return page.replace(VERDICT, render("failure.html", failure=failure) + VERDICT, 1)
+def note_rollback(project: Project) -> None:
+    """Say what is served now, on the reports of the restored night and of those after it."""
+    ledger = read_ledger(project)
+    assert ledger.live
+    for day in {each.date for each in ledger.servings if each.date >= ledger.live.date}:
+        _add_notice(Night(project, day), "rollback", today=project.today())
+
+
+def _add_notice(night: Night, kind: str, **values: Any) -> None:
+    """Put it above the report's verdict, in place of any earlier one of its kind."""
+    storage, live = night.project.storage, read_ledger(night.project).live
+    if page := storage.read(report_key(night)):
+        page = re.sub(f"(?s)<!--{kind}-->.*?<!--/{kind}-->".encode(), b"", page)
+        notice = render(f"{kind}.html", date=night.date, live=live, **values)
+        storage.write(report_key(night), page.replace(VERDICT, notice + VERDICT, 1))
 
 
 def _page(night: Night, failure: dict[str, Any] | None, was_served: bool) -> bytes:
@@ -77,6 +91,7 @@ def _page(night: Night, failure: dict[str, Any] | None, was_served: bool) -> byt
     models = evaluated.models if evaluated else {}
     trained = {name: found for name in models if (found := night.find(TrainResult, name))}
     gates = ["events", "lists"] if publish or failed == "publish" else ["events"]
+    gates = [] if failed in BEFORE_EVENTS else gates
     compared = night.find(ExperimentResult) if publish and night.config.experiment else None
     lift = compared.lift if compared else None
     return render(
@@ -85,7 +100,8 @@ def _page(night: Night, failure: dict[str, Any] | None, was_served: bool) -> byt
         date=night.date,
         failure=failure,
         was_served=was_served,
-        validate=night.find(ValidateResult),
+        live=read_ledger(night.project).live,
+        validate=night.find(ValidateResult) if gates else None,
         publish=publish,
         promote=night.find(PromoteResult) if models else None,
         checks=[
@@ -101,7 +117,8 @@ def _page(night: Night, failure: dict[str, Any] | None, was_served: bool) -> byt
         },
         models=models,
         curves=charts.training_curves(trained),
-        over_nights=charts.over_nights(night) if models else [],
+        over_nights=charts.over_nights(night),
+        test_window=_test_window(night, trained),
         trade_off=charts.trade_off(models, night.config.evaluation.k),
         outcomes=list(outcomes(night)) if publish else [],
         lift=lift,
@@ -109,6 +126,14 @@ def _page(night: Night, failure: dict[str, Any] | None, was_served: bool) -> byt
         changes=changes(night, publish.model) if publish else None,
         users=sample_users(night, SAMPLE_USERS, with_interests=not failure) if publish else [],
     )
+
+
+def _test_window(night: Night, trained: dict[str, TrainResult]) -> str:
+    cutoff = next((each.stages["holdout"]["cutoff"] for each in trained.values()), None)
+    if cutoff is None:
+        return "each user's held-out clicks"
+    first = datetime.fromisoformat(cutoff).astimezone(night.config.zone).date()
+    return f"the clicks from {first} to {night.date}"
 
 
 def without_users(page: bytes, hashes: Collection[str]) -> bytes | None:

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from models.ranking.rules import MAIN
 from pipeline.histories.labels import labels_as_of
 from pipeline.tables.declarations import ITEMS, SEQUENCES
 from pipeline.tables.delta import Tables
@@ -14,7 +16,7 @@ from pipeline.tables.erasure_key import hash_of
 from pipeline.tables.files import Files
 
 LATEST_EVENTS = 200
-EVENT_COLUMNS = ("item_ids", "clicked", "event_times")
+EVENT_COLUMNS = ("item_ids", "clicked", "event_times", "return_times")
 LEAD_INS = {
     "history": "because of",
     "bought_with": "bought with",
@@ -28,6 +30,7 @@ class Event(NamedTuple):
     item_id: str
     clicked: bool
     time: datetime
+    returned: datetime | None
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,13 @@ class Profile:
 
     def title(self, item_id: str) -> str:
         return self.titles.get(item_id) or item_id
+
+    def twin_of(self, name: str) -> str | None:
+        """The list that this one repeats: the main one, or one before it in the alphabet."""
+        items = {key: [row["item_id"] for row in rows] for key, rows in self.named.items()}
+        in_order = sorted(items, key=lambda key: (key != MAIN, key.lower()))
+        first = next(key for key in in_order if items[key] == items[name])
+        return None if first == name else first
 
     def reason(self, row: dict[str, Any]) -> str:
         words = (row["reason"] or "").replace("_", " ")
@@ -66,8 +76,8 @@ def profiles(tables: Tables, day: date, user_ids: list[str], *lists: Files) -> l
         own = sequence_of.get(user_id, {})
         by_model: Rows = {}
         named: Rows = {}
-        columns = (own.get(name, [])[-LATEST_EVENTS:] for name in EVENT_COLUMNS)
-        history = list(map(Event._make, zip(*columns, strict=True)))
+        columns = ((own.get(name) or [])[-LATEST_EVENTS:] for name in EVENT_COLUMNS)
+        history = list(map(Event._make, zip_longest(*columns)))
         ids = {event.item_id for event in history}
         for row in (row for row in rows if row["user_id"] == user_id):
             group, key = (named, row["list"]) if "list" in row else (by_model, row["model"])

@@ -1,5 +1,6 @@
 """What each step hands to the steps after it. A result is stored as the step's record."""
 
+from collections import Counter
 from datetime import date
 from typing import Any, ClassVar
 
@@ -25,6 +26,11 @@ class Result(BaseModel):
     def digest(self) -> Any:
         """What later steps' fingerprints hold of this result."""
         return self.fingerprint
+
+
+def checks_in_words(checks: list[dict[str, Any]]) -> str:
+    counts = Counter(each["status"] for each in checks)
+    return "checks: " + ", ".join(f"{count} {status}" for status, count in counts.most_common())
 
 
 class ValidateResult(Result):

@@ -63,6 +63,10 @@ class NightStep(Step, ABC, Generic[R]):
     @abstractmethod
     def run(self, night: Night) -> R: ...
 
+    @abstractmethod
+    def summary(self, night: Night, result: R) -> str:
+        """What it did, in numbers, for the last line of its log."""
+
     def inputs(self, night: Night) -> Any:
         """What the step reads, beside the results that it needs. A change outdates it."""
 

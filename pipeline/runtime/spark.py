@@ -18,6 +18,7 @@ from pipeline.config import Config
 from pipeline.config.secrets import with_secrets
 from pipeline.config.sections import is_url
 from pipeline.errors import InputError
+from pipeline.runtime.jvm_output import without_start_up_lines
 from pipeline.runtime.progress import show_progress
 
 if TYPE_CHECKING:
@@ -115,7 +116,8 @@ def start_spark(config: Config, is_small: bool) -> "SparkSession":
     # PySpark takes the executors' Python from this variable alone.
     default_python = os.environ.get("PYSPARK_PYTHON", sys.executable)
     os.environ["PYSPARK_PYTHON"] = settings.get(EXECUTOR_PYTHON, default_python)
-    spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
+    with without_start_up_lines():
+        spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
     if sys.stderr.isatty():
         show_progress(spark.sparkContext)
     return spark

@@ -15,10 +15,6 @@ from pipeline.scheduling import WAIT_TASK
 from pipeline.sources.discovery import find_files
 
 
-def has_arrived(project: Project, day: date) -> bool:
-    return not awaited_sources(project, day)
-
-
 def awaited_sources(project: Project, day: date) -> list[Events]:
     try:
         return [each for each in project.config.events if not _has_come(project, each, day)]

@@ -6,12 +6,15 @@ import re
 import subprocess
 import sys
 from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pipeline
 from pipeline.config import Config
 from pipeline.config.loading import CONFIG_VARIABLE
-from pipeline.config.secrets import with_secrets
+from pipeline.config.secrets import with_secrets, without_secrets
 from pipeline.errors import NightrecError
 from pipeline.runtime.logs import rotating_log
 
@@ -20,6 +23,11 @@ log = logging.getLogger(__name__)
 NIGHTLY_DAG = "nightrec_nightly"
 POOL_SLOTS, TASKS_AT_ONCE = 2, 4
 LOG_TAIL = 40
+TASK_STARTS = r"\[DAG TEST\] running task <TaskInstance: (?P<dag>\S+)\.(?P<task>\w+) (?P<run>\S+)"
+TASK_ENDS = "[DAG TEST] end task"
+GROWING_TABLES = (
+    "dag_run,task_instance,task_instance_history,task_reschedule,xcom,asset_event,job,log"
+)
 
 
 def dags_folder() -> Path:
@@ -38,6 +46,7 @@ class EmbeddedAirflow:
         inherited = {key: v for key, v in os.environ.items() if not key.startswith("AIRFLOW")}
         self.environment = inherited | {
             CONFIG_VARIABLE: str(config.file),
+            "PYTHONUNBUFFERED": "1",  # so that each line of a demo goes to the right task's log
             "AIRFLOW_HOME": str(self.home),
             "AIRFLOW__CORE__DAGS_FOLDER": str(dags_folder()),
             # airflow.cfg has these as absolute paths, which a copy of the home would share.
@@ -76,9 +85,32 @@ class EmbeddedAirflow:
         """Run a DAG to its end, one task at a time."""
         self._run("pipeline.cli.dag_once", dag_id)
 
+    def prune(self, days: int, dry_run: bool) -> Iterator[str]:
+        """Delete older logs and runs, and yield a line if there are any."""
+        before = datetime.now(UTC) - timedelta(days)
+        files = (path for path in (self.home / "logs").rglob("*") if path.is_file())
+        if not (old := [path for path in files if path.stat().st_mtime < before.timestamp()]):
+            return  # each run leaves a log, so none is that old
+        yield f"Airflow's runs from before {before.date()}, and {len(old)} of its log files"
+        if dry_run:
+            return
+        flags = f"--clean-before-timestamp={before.isoformat()}", f"--tables={GROWING_TABLES}"
+        self._run("airflow", "db", "clean", *flags, "--skip-archive", "--yes")
+        for path in old:
+            path.unlink()
+            with suppress(OSError):  # the folder holds later logs
+                os.removedirs(path.parent)
+
+    def _new_task_log(self, dag: str, task: str, run: str) -> Path:
+        """Where the Logs tab looks. Airflow itself writes nothing there without a scheduler."""
+        folder = self.home / f"logs/dag_id={dag}/run_id={run}/task_id={task}"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / f"attempt={len(list(folder.iterdir())) + 1}.log"
+
     def _run(self, *module_and_arguments: str) -> None:
         self.home.mkdir(parents=True, exist_ok=True)
         last_lines: deque[str] = deque(maxlen=LOG_TAIL)
+        task_log: Path | None = None
         with (
             rotating_log(self.log_file) as write,
             subprocess.Popen(
@@ -93,8 +125,14 @@ class EmbeddedAirflow:
             for line in process.stdout or ():
                 write(line)
                 last_lines.append(line)
-                if started := re.search(r"\[DAG TEST\] starting task_id=(\w+)", line):
-                    log.info("airflow: task %s", started[1])
+                if started := re.search(TASK_STARTS, line):
+                    log.info("airflow: task %s", started["task"])
+                    task_log = self._new_task_log(**started.groupdict())
+                elif TASK_ENDS in line:
+                    task_log = None
+                elif task_log:
+                    with task_log.open("a", encoding="utf-8") as file:
+                        file.write(without_secrets(line))
         if process.returncode:
             tail = "".join(last_lines).rstrip("\n")
             raise NightrecError(f"{tail}\nAirflow's run failed. The whole log: {self.log_file}")

@@ -36,11 +36,20 @@ class WaitForInput(Command, BaseSensorOperator):
         run: Any = context["dag_run"]
         if run.run_type != "scheduled":
             return True
-        delay = timedelta(hours=self.config.airflow.delay_hours)
-        if datetime.now(UTC) < run.data_interval_end + delay:
+        airflow, night = self.config.airflow, str(night_of(run, self.config.timezone))
+        first_look = run.data_interval_end + timedelta(hours=airflow.delay_hours)
+        if datetime.now(UTC) < first_look:
+            message = "The night of %s starts at %s, after airflow.delay_hours."
+            self.log.info(message, night, self._local(first_look))
             return False
-        night = str(night_of(run, self.config.timezone))
-        return self.run_command(context, "--date", night) == "yes"
+        if self.run_command(context, "--date", night) == "yes":
+            return True
+        last_look = self._local(run.start_date + timedelta(seconds=self.timeout))
+        self.log.info("It looks every %d minutes, until %s.", POKE_SECONDS // 60, last_look)
+        return False
+
+    def _local(self, moment: datetime) -> str:
+        return f"{moment.astimezone(self.config.zone):%Y-%m-%d %H:%M %Z}"
 
 
 class ChampionStep(Step):

@@ -183,4 +183,5 @@ class SettleDate(Command):
 
     def execute(self, context: Context) -> None:
         night = night_of(context["dag_run"], self.config.timezone) or self.run_command(context)
+        self.log.info("This run builds the night of %s.", night)
         context["ti"].xcom_push("return_value", night)  # a pod's task pushes no result by itself

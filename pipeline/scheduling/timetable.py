@@ -11,6 +11,7 @@ import pendulum
 from airflow.plugins_manager import AirflowPlugin
 from airflow.timetables.base import DagRunInfo, TimeRestriction
 from airflow.timetables.interval import CronDataIntervalTimetable
+from airflow.utils.types import DagRunType
 
 DAY, QUARTER_HOUR = timedelta(days=1), timedelta(minutes=15)
 # Zones a whole day apart share their midnights. Unless it is the project's own, a midnight is
@@ -48,6 +49,17 @@ class NightlyTimetable(CronDataIntervalTimetable):
     def next_dagrun_info(self, *, restriction: TimeRestriction, **more: Any) -> DagRunInfo | None:
         return super().next_dagrun_info(restriction=self._in_own_zone(restriction), **more)
 
+    def generate_run_id(self, *, run_type: DagRunType, **run: Any) -> str:
+        """Name the night that the run builds, where Airflow would name the day after it."""
+        interval, zone = run.get("data_interval"), self._timezone
+        if interval is None or run_type not in (DagRunType.SCHEDULED, DagRunType.BACKFILL_JOB):
+            return super().generate_run_id(run_type=run_type, **run)
+        start, end = interval.start.astimezone(zone), interval.end.astimezone(zone)
+        night = end.date() - DAY if run_type == DagRunType.SCHEDULED else start.date()
+        # A schedule may fire twice a day, and an hour may come twice as the clocks go back.
+        again = f"_at_{start:%H%M%z}" if end - start < DAY - CLOCK_CHANGE else ""
+        return run_type.generate_run_id(suffix=f"night_of_{night}{again}")
+
     def _in_own_zone(self, restriction: TimeRestriction) -> TimeRestriction:
         start, end = restriction.earliest, restriction.latest
         if start is None or end is None:  # the scheduler's range has no end
@@ -59,6 +71,15 @@ class NightlyTimetable(CronDataIntervalTimetable):
         return TimeRestriction(first, last.end_of("day"), restriction.catchup)
 
 
+class ByHandTimetable(NightlyTimetable):
+    """It starts no run by itself. Unlike a DAG with no schedule, it allows backfills."""
+
+    def next_dagrun_info(self, *, restriction: TimeRestriction, **more: Any) -> DagRunInfo | None:
+        if restriction.latest is None:
+            return None
+        return super().next_dagrun_info(restriction=restriction, **more)
+
+
 class Plugin(AirflowPlugin):
     name = "nightrec"
-    timetables = [NightlyTimetable]  # noqa: RUF012
+    timetables = [NightlyTimetable, ByHandTimetable]  # noqa: RUF012

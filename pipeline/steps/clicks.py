@@ -20,3 +20,7 @@ class Clicks(NightStep[ClicksResult]):
     def run(self, night: Night) -> ClicksResult:
         passed = night.result(ValidateResult).tables[EVENTS.name]
         return ClicksResult(tables={CLICKS.name: update_clicks(night.project, passed, night.force)})
+
+    def summary(self, night: Night, result: ClicksResult) -> str:
+        passed = night.result(ValidateResult)
+        return f"{passed.clicks:,} of the {passed.events:,} events are clicks"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pipeline.runs.context import Night
-from pipeline.runs.results import Result
+from pipeline.runs.results import Result, ValidateResult
 from pipeline.runs.step import NightStep
 from pipeline.scoring.counts import counted_with, horizons_of
 
@@ -27,3 +27,7 @@ class Count(NightStep[CountsResult]):
         prepare_process(night.config.thread_count)
         night.project.storage.delete(night.key("counts"))
         return CountsResult(files=count_night(night))
+
+    def summary(self, night: Night, result: CountsResult) -> str:
+        clicks = night.result(ValidateResult).clicks
+        return f"{len(result.files)} sets of counts, of up to {clicks:,} clicks"

@@ -76,3 +76,7 @@ class Evaluate(NightStep[EvaluateResult]):
                 headline = ", ".join(f"{key} {metrics[key]:.4f}" for key in shown)
                 log.info("%s version %s: %s", name, version, headline or "no user to measure")
         return EvaluateResult(models={name: result.models[name] for name in settings})
+
+    def summary(self, night: Night, result: EvaluateResult) -> str:
+        users = max(each.metrics["test_users"] for each in result.models.values())
+        return f"{len(result.models)} versions registered, and measured on {users:,.0f} users"

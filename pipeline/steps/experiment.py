@@ -1,6 +1,5 @@
 """Bring an experiment's figures up to the night, for the report and MLflow."""
 
-import logging
 from typing import Any, Self
 
 from pipeline.config import Config
@@ -8,8 +7,6 @@ from pipeline.releases.ledger import is_live
 from pipeline.runs.context import Night
 from pipeline.runs.results import ExperimentResult, PublishResult
 from pipeline.runs.step import NightStep
-
-log = logging.getLogger(__name__)
 
 
 class Experiment(NightStep[ExperimentResult]):
@@ -34,10 +31,13 @@ class Experiment(NightStep[ExperimentResult]):
         try:
             found = lift(night.project, night.date)
         except NothingToCompareError:
-            log.info("the experiment starts tonight, so there is nothing to compare yet")
             return ExperimentResult()
         log_lift(night.project, found)
-        log.info(
-            "compared %s users over %s days", f"{sum(found['users'].values()):,}", found["days"]
-        )
         return ExperimentResult(lift=found)
+
+    def summary(self, night: Night, result: ExperimentResult) -> str:
+        if result.lift is None:
+            return "no day has followed the experiment's lists yet"
+        return (
+            f"compared {sum(result.lift['users'].values()):,} users over {result.lift['days']} days"
+        )

@@ -7,6 +7,7 @@ from pipeline.export.followers import export_live
 from pipeline.runs.context import Night
 from pipeline.runs.results import Result
 from pipeline.runs.step import NightStep
+from pipeline.tables.declarations import LIVE
 
 
 class ExportResult(Result):
@@ -29,3 +30,7 @@ class Export(NightStep[ExportResult]):
     def run(self, night: Night) -> ExportResult:
         export_live(night.project)
         return ExportResult()
+
+    def summary(self, night: Night, result: ExportResult) -> str:
+        rows = night.project.tables.files(LIVE).dataset().count_rows()
+        return f"{rows:,} rows of `live`, and the lists beside it, are in each store"

@@ -34,3 +34,7 @@ class Neighbours(NightStep[NeighboursResult]):
                 folder = Registry(project).fetch(name, versions[name], scratch) / name / "served"
             recall = write_similar_users(night, folder)
         return NeighboursResult(recall=recall, tables=night.table_versions(SIMILAR_USERS))
+
+    def summary(self, night: Night, result: NeighboursResult) -> str:
+        rows = night.project.tables.files(SIMILAR_USERS).only(date=night.date).dataset()
+        return f"{rows.count_rows():,} rows of {SIMILAR_USERS.name}"

@@ -5,7 +5,6 @@ The rule is `judge_challenger` in `releases/comparison.py`, after `releases/serv
 it again.
 """
 
-import logging
 from typing import Any
 
 from models.registry import FALLBACK
@@ -16,8 +15,6 @@ from pipeline.releases.production import changing_production, record
 from pipeline.runs.context import Night
 from pipeline.runs.results import PromoteResult
 from pipeline.runs.step import NightStep
-
-log = logging.getLogger(__name__)
 
 
 class Promote(NightStep[PromoteResult]):
@@ -40,14 +37,17 @@ class Promote(NightStep[PromoteResult]):
         verdict = _on_merit(night, challenger) if is_live(night) else None
         with changing_production(night.project) as ledger:
             if not (verdict and is_live(night)):
-                log.info("not a live run: the champions stay as they are")
                 return PromoteResult()
             verdict = decisions.overrule(ledger, challenger, verdict)
             record(night.project, decisions.apply_verdict(ledger, challenger, verdict))
-        log.info("%s: %s", verdict.outcome, verdict.reason)
         return PromoteResult(
             verdict=verdict.outcome, reason=verdict.reason, comparison=verdict.comparison
         )
+
+    def summary(self, night: Night, result: PromoteResult) -> str:
+        if result.verdict is None:
+            return "not a live run, so the champions stay as they are"
+        return f"{result.verdict}: {result.reason}"
 
 
 def _on_merit(night: Night, challenger: Release) -> Verdict:
@@ -59,7 +59,7 @@ def _on_merit(night: Night, challenger: Release) -> Verdict:
 
     ledger, served = read_ledger(night.project), night.config.publish.serve
     if ledger.champion is None:
-        return Verdict(PROMOTED, "There is no champion yet.")
+        return Verdict(PROMOTED, "These are the first models.")
     if ledger.champion == challenger:
         return ledger.promotion_of(challenger) or Verdict(PROMOTED, "It is the champion already.")
     registry, version = Registry(night.project), ledger.champion.versions.get(served)

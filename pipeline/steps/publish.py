@@ -22,7 +22,7 @@ from pipeline.releases.production import (
 from pipeline.releases.weekly import Carried, carried_lists
 from pipeline.runs import alerts, failures
 from pipeline.runs.context import FULL, Night
-from pipeline.runs.results import PublishResult, SequencesResult
+from pipeline.runs.results import PublishResult, SequencesResult, checks_in_words
 from pipeline.runs.step import NightStep
 from pipeline.runtime.memory import release_memory
 from pipeline.scoring.policy import Policies, policy_fingerprint, todays_policy
@@ -93,13 +93,17 @@ class Publish(NightStep[PublishResult]):
                 rows=rows.only(model=model).dataset().count_rows(),
                 tables=night.table_versions(RECOMMENDATIONS, DEFAULT_LIST),
             )
-            where = RECOMMENDATIONS.name + f" and {LIVE.name}" * result.live
-            log.info(
-                "published %s rows of %s, by %s, to %s", f"{result.rows:,}", model, release, where
-            )
             release_memory(project.spark)  # the gate has filled the JVM
             _add_similar_tables(night, folders, policies, result)
         return result
+
+    def summary(self, night: Night, result: PublishResult) -> str:
+        where = RECOMMENDATIONS.name + f" and {LIVE.name}" * result.live
+        release, gate = (
+            Release(result.release_date, result.versions),
+            checks_in_words(result.checks),
+        )
+        return f"published {result.rows:,} rows of {result.model}, by {release}, to {where}; {gate}"
 
 
 def _add_similar_tables(

@@ -19,12 +19,19 @@ class Report(NightStep[ReportResult]):
 
     def run(self, night: Night) -> ReportResult:
         from pipeline.releases.registry import Registry
+        from pipeline.releases.run_details import describe_models
 
         write_report(night)
+        registry = Registry(night.project)
         published, key = night.result(PublishResult), report_key(night)
         evaluated = night.find(EvaluateResult) if night.mode == FULL else None
         versions = published.versions | (evaluated.versions if evaluated else {})
         with night.project.storage.scratch() as scratch:
             page = fetched(night.project.storage.path(key), scratch)
-            Registry(night.project).attach_report(published.model, versions[published.model], page)
+            registry.attach_report(published.model, versions[published.model], page)
+        describe_models(registry)
         return ReportResult(files=[key])
+
+    def summary(self, night: Night, result: ReportResult) -> str:
+        page = night.project.storage.path(report_key(night))
+        return f"{len(page.read_bytes()) // 1000:,} kB in {page}"

@@ -24,3 +24,7 @@ class Sequences(NightStep[SequencesResult]):
         sequences = sequences_of(project, versions, night.date)
         version = project.tables.write(SEQUENCES, sequences, [night.date])
         return SequencesResult(content=passed.content, tables={SEQUENCES.name: version})
+
+    def summary(self, night: Night, result: SequencesResult) -> str:
+        users = night.project.tables.files(SEQUENCES).only(date=night.date).dataset().count_rows()
+        return f"the histories of {users:,} users"

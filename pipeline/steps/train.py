@@ -108,6 +108,15 @@ class Train(NightStep[TrainResult]):
         storage.delete(checkpoints)
         return result
 
+    def summary(self, night: Night, result: TrainResult) -> str:
+        clicks, parts = night.result(ValidateResult).clicks, [""]
+        if epochs := [f"{name} {e['epochs']}" for name, e in result.stages.items() if e["epochs"]]:
+            parts.append(f"epochs: {', '.join(epochs)}")
+        if shares := result.stages["served"].get("importance"):
+            leading = sorted(shares, key=shares.get, reverse=True)[:3]
+            parts.append(f"{len(shares)} features, led by {', '.join(leading)}")
+        return f"learned from {clicks:,} clicks, on {result.device}{'; '.join(parts)}"
+
     def train(self, night: Night, device: "torch.device") -> TrainResult:
         """Train and store the stages. Under torchrun every rank runs this, and the first stores."""
         with night.project.storage.scratch() as scratch:

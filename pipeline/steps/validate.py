@@ -6,7 +6,7 @@ from pipeline.errors import InputError
 from pipeline.histories.days import Days, update_days
 from pipeline.ingestion.meaning import MEANING, stored_meaning
 from pipeline.runs.context import Night
-from pipeline.runs.results import ValidateResult
+from pipeline.runs.results import ValidateResult, checks_in_words
 from pipeline.runs.step import NightStep
 from pipeline.tables.declarations import EVENTS, ITEMS, LOGINS, ROW_STATUSES, SOURCE_FILES
 
@@ -51,6 +51,9 @@ class Validate(NightStep[ValidateResult]):
             clicks=sum(days.clicks[day] for day in days.up_to(night.date)),
             tables={EVENTS.name: version} | ({LOGINS.name: logins} if logins >= 0 else {}),
         )
+
+    def summary(self, night: Night, result: ValidateResult) -> str:
+        return f"{result.events:,} events up to this night; {checks_in_words(result.checks)}"
 
 
 def _counts(files: list[dict[str, Any]]) -> dict[str, int]:

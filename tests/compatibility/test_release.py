@@ -12,11 +12,11 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from pipeline.releases.arms import in_control
 
 from models.artifacts import load_model
 from pipeline.cli import cli
 from pipeline.migration import migrate
-from pipeline.releases.arms import in_control
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
 from pipeline.scheduling.embedded import EmbeddedAirflow

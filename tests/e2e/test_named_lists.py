@@ -176,7 +176,7 @@ def test_the_report_and_show_hold_every_list(configured, capsys):
     project = configured()
     page = project.config.resolve(f"warehouse/reports/{DAYS[1]}.html").read_text()
     sections = re.findall(r'<section id="(\w+)"', page)
-    assert [e for e in sections if e not in ("comparison", "experiment")][:4] == [
+    assert [e for e in sections if e not in ("comparison", "experiment", "nights")][:4] == [
         "verdict",
         "outcomes",
         "changes",

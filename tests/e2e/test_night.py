@@ -218,7 +218,7 @@ def test_the_report_in_a_browser(project, width):
     with browser_page(width) as page:
         page.on("request", lambda request: requests.append(request.url))
         page.goto(report.as_uri())
-        assert page.locator("h2").first.inner_text() == "Live: challenger promoted"
+        assert page.locator("h2").first.inner_text() == "This night's lists went live"
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.locator("#training svg").count() == 2
         assert page.locator("article").count() == 3

@@ -78,7 +78,8 @@ def _set_up(file: Path, real: MovieLens | None, source: Path | None, heading: st
         content = real.config(source or real.find_in(folder) or real.download(folder))
     else:
         shop.generate_shop(folder)
-    content = content | {"spark": SMALL_DATA_SPARK}
+    # No file of a later day will come, so a scheduled run would wait in vain.
+    content = content | {"spark": SMALL_DATA_SPARK, "airflow": {"scheduled": False}}
     folder.mkdir(parents=True, exist_ok=True)
     file.write_text(heading + yaml.safe_dump(content, sort_keys=False, default_flow_style=None))
 

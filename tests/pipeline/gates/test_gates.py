@@ -6,7 +6,7 @@ import pytest
 from pipeline.gates.last_night import LastNight
 from pipeline.gates.list_facts import Expected
 from pipeline.gates.lists import check_lists
-from pipeline.scheduling.arrival import has_arrived
+from pipeline.scheduling.arrival import awaited_sources
 from pipeline.tables.declarations import LIVE
 from tests.projects import HEADER, NO_NETWORK, make_project, nightrec, record
 
@@ -205,7 +205,7 @@ def test_no_file_a_header_and_a_tenth_of_a_day_are_told_apart(shop, capsys):
         assert (exit_status, message in said) == (3, True)
     assert nightrec(shop, "run") == 3
     assert shop.tables.version(LIVE) == live
-    assert "Failed in validate" in (shop.config.home_path / "reports/2024-03-29.html").read_text()
+    assert "failed in validate" in (shop.config.home_path / "reports/2024-03-29.html").read_text()
 
     for flag in ("--allow-quiet", "--force"):  # once given, it is remembered
         exit_status, _, checks = judged(shop, capsys, friday, {}, flag)
@@ -214,8 +214,8 @@ def test_no_file_a_header_and_a_tenth_of_a_day_are_told_apart(shop, capsys):
 
 def test_a_day_that_is_usually_shut_passes_and_too_little_history_is_not_judged(shop, capsys):
     assert judged(shop, capsys, date(2024, 3, 23))[0] == 0
-    assert has_arrived(shop, date(2024, 4, 6))
-    assert not has_arrived(shop, date(2024, 4, 8))
+    assert not awaited_sources(shop, date(2024, 4, 6))
+    assert awaited_sources(shop, date(2024, 4, 8))
     exit_status, _, checks = judged(shop, capsys, date(2024, 3, 2))
     assert exit_status == 0
     assert checks["days missed"] == checks["share of the usual volume"] == "not applicable"

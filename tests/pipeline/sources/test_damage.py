@@ -5,7 +5,7 @@ from datetime import date
 
 import pytest
 
-from pipeline.scheduling.arrival import has_arrived
+from pipeline.scheduling.arrival import awaited_sources
 from pipeline.tables.declarations import TABLES
 from tests.pipeline.sources.logs import by_file, day, ingest
 from tests.projects import nightrec, table
@@ -61,7 +61,7 @@ def test_views_and_snapshots_rebuild_by_themselves(log):
     for damages in ([cut_file, empty_log], [empty_log, cut_file]):
         for name, damage in zip(names, damages * 2, strict=True):
             damage(log, name)
-        assert has_arrived(log, date(2024, 3, 5))  # so the DAG goes on to ingest
+        assert not awaited_sources(log, date(2024, 3, 5))  # so the DAG goes on to ingest
         assert nightrec(log, "run", "--mode", "data") == 0
         assert content(log, *names) == before
 

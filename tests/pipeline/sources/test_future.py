@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from pipeline.scheduling.arrival import has_arrived
+from pipeline.scheduling.arrival import awaited_sources
 from tests.pipeline.sources.logs import day, ingest
 from tests.projects import HEADER, nightrec, record
 
@@ -15,7 +15,7 @@ def test_events_from_the_future_are_reported_and_decide_nothing(log, capsys):
     assert ingest(log, bad_day | {"events/ahead.csv": HEADER + "bob,a,2098-01-01,5\n"}) == 0
     assert "2 events are from the future, in events/1.csv" in capsys.readouterr().err
     assert log.latest_day() == date(2024, 3, 5)
-    assert [has_arrived(log, date(2024, 3, number)) for number in (5, 6)] == [True, False]
+    assert [not awaited_sources(log, date(2024, 3, number)) for number in (5, 6)] == [True, False]
 
     assert nightrec(log, "validate") == 0
     checks = {each["check"]: each for each in record(log, "2024-03-05", "gate-events")["checks"]}
