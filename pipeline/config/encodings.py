@@ -9,6 +9,8 @@ UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 WESTERN = "cp1252"
 # Windows' code pages, in which programs that predate Unicode save.
 LEGACY = [*(f"cp{n}" for n in (874, 932, 949, *range(1250, 1257))), "gb18030", "big5hkscs"]
+# Without such a byte inside a word, as in "£2.55" or "Città", nothing tells the code pages apart.
+IN_A_WORD = re.compile(rb"[\x80-\xff][\x80-\xffA-Za-z]")
 
 
 def telling_part(raw: bytes) -> bytes:
@@ -20,7 +22,8 @@ def telling_part(raw: bytes) -> bytes:
 def encoding_of(raw: bytes, legacy: list[str]) -> str:
     """Of two code pages that give the same text, it is the Western one."""
     part = telling_part(raw)
-    found = chardet.detect(part, include_encodings=UNICODE + legacy)["encoding"] or WESTERN
+    allowed = UNICODE + (legacy if IN_A_WORD.search(part) else [WESTERN])
+    found = chardet.detect(part, include_encodings=allowed)["encoding"] or WESTERN
     is_western = part and part.decode(found, "replace") == part.decode(WESTERN, "replace")
     return WESTERN if is_western else codecs.lookup(found).name
 

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.config.encodings import LEGACY, encoding_of
 from pipeline.config.sources import Events
 from pipeline.sources.formats.sniffing import group_by_schema
 from pipeline.sources.free_form_dates import readings
@@ -71,6 +72,20 @@ def test_the_projects_own_zone_decides_an_ambiguous_abbreviation():
     assert {zone: readings("2024-03-09 10:00 CST", zone)[0][-6:] for zone in zones} == zones
 
 
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("cp1252", ["£2.55", "Città,Quantità", "1\xa0200", "Müller", "Größe M", "men\u2019s"]),
+        ("cp1250", ["Łódź", "Ilość", "Číslo,Zákazník"]),
+        ("cp1251", ["Чай"]),
+        ("cp932", ["湯のみ"]),
+        ("utf-8", ["£2.55", "Città", "Чай"]),
+    ],
+)
+def test_a_few_words_tell_the_encoding(encoding, texts):
+    assert {encoding_of(f"1,{text},2\n".encode(encoding), LEGACY) for text in texts} == {encoding}
+
+
 CELLS = st.text(' ,;|\t"\nabé€ß0', min_size=1, max_size=8).map(lambda text: f"x{text}x")
 
 
@@ -91,7 +106,9 @@ def test_any_saved_table_is_found_again(
     writer = csv.writer(text, delimiter=separator, lineterminator=ending, quoting=quoting)
     writer.writerows([*title, ["Item ID", "USER_ID", "time"], *rows])
     (folder / "a").write_bytes(text.getvalue().encode(encoding))
-    source = Events(path="a", columns={"user": "user_id", "item": "item_id", "time": "time"})
+    columns = {"user": "user_id", "item": "item_id", "time": "time"}
+    # As `init` would write it. Random letters are no language to know a code page by.
+    source = Events(path="a", columns=columns, encoding="cp1252")
     files = [SourceFile(folder / "a", "a")]
     ((schema, (file,)),) = group_by_schema(None, files, source, "events", folder).items()
     assert [position for _, position in schema.positions] == [1, 0, 2]
