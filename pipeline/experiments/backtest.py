@@ -69,10 +69,11 @@ def backtest(project: Project, last: date | None, weeks: int) -> list[Week]:
     horizon, found = timedelta(days=project.config.evaluation.days), []
     with project.locks.hold(IN_USE, shared=True):
         dates = _dates(project, last, weeks, horizon)
-        data, days = _events_up_to(project, dates[-1] + horizon)
-        release_memory(project.spark)
+        has_visitors = any(each.columns.visitor is not None for each in project.config.events)
         prepare_process(project.config.thread_count)
         for day in dates:
+            if day == dates[0] or has_visitors:  # a later login must not reach this week
+                data, days = _events_up_to(project, day, dates[-1] + horizon)
             night = Night(project, day, backfill=True)
             ends = night.end_time, Night(project, day + horizon).end_time
             window = between_times(data, *ends, project.config.publish.exclude_seen)
@@ -101,11 +102,12 @@ def _dates(project: Project, last: date | None, weeks: int, horizon: timedelta) 
     return [last - back * horizon for back in reversed(range(weeks))]
 
 
-def _events_up_to(project: Project, day: date) -> tuple[Dataset, Days]:
+def _events_up_to(project: Project, day: date, until: date) -> tuple[Dataset, Days]:
     with project.locks.hold("ingest"):
         versions, days = newest_versions(project), Days.of(project)
-    with project.tables.staged(SEQUENCES, sequences_of(project, versions, day)) as sequences:
-        data = read_sequences(sequences, project.config.zone)
+    with project.tables.staged(SEQUENCES, sequences_of(project, versions, day, until)) as rows:
+        data = read_sequences(rows, project.config.zone)
+    release_memory(project.spark)
     return products_of(project).pooled(data).continuing(), days
 
 

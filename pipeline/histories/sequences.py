@@ -18,9 +18,11 @@ NUMBER = r"^\s*\+?(?P<number>-?(?:\d{1,40}\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)\s*$"
 TIE_SEED = 42
 
 
-def sequences_of(project: Project, versions: Versions, day: date) -> Batches:
-    """Each user's history up to the day's end."""
-    clicks = settled_clicks(project, versions, day, project.config.retention.visitor_days)
+def sequences_of(
+    project: Project, versions: Versions, day: date, until: date | None = None
+) -> Batches:
+    """The history of each user and visitor of that day, up to its end or that of `until`."""
+    clicks = settled_clicks(project, versions, day, project.config.retention.visitor_days, until)
     return clicks.map(with_returns_settled).map(partial(to_sequences, day=day))
 
 

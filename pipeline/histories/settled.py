@@ -24,10 +24,19 @@ def newest_versions(project: Project) -> Versions:
     return {CLICKS.name: clicks, LOGINS.name: tables.version(LOGINS)}
 
 
-def settled_clicks(project: Project, versions: Versions, day: date, visitor_days: int) -> Batches:
-    """Each batch holds all the events of its users. Visitors who are idle longer are left out."""
+def settled_clicks(
+    project: Project, versions: Versions, day: date, visitor_days: int, until: date | None = None
+) -> Batches:
+    """Each batch holds all the events of its users. Visitors who are idle longer are left out.
+
+    With `until` the events go on to that day, while logins and idleness stay those of `day`.
+    """
     config, spark, tables = project.config, project.spark, project.tables
-    so_far = pc.field("event_time") < project.end_of(day).astimezone(UTC)
+    since, end, last = (
+        project.end_of(each).astimezone(UTC)
+        for each in (day - timedelta(visitor_days), day, until or day)
+    )
+    so_far = pc.field("event_time") < last
     clicks = tables.files(CLICKS, versions[CLICKS.name])
     logins = tables.files(LOGINS, versions.get(LOGINS.name, -1))
     columns = [name for name in CLICKS.columns if name != "load"]
@@ -37,13 +46,12 @@ def settled_clicks(project: Project, versions: Versions, day: date, visitor_days
         known, anonymous = (
             clicks.batches(spark, columns, so_far & e) for e in (~IS_ANONYMOUS, IS_ANONYMOUS)
         )
-        pairs = logins.batches(spark, ["visitor_id", "user_id"], so_far)
+        pairs = logins.batches(spark, ["visitor_id", "user_id"], pc.field("event_time") < end)
         rows = known.union(linked(anonymous, pairs.map(partial(_widened, columns=columns))))
     else:
         rows = clicks.batches(spark, columns, so_far)
-    since = project.end_of(day - timedelta(visitor_days)).astimezone(UTC)
     rows = regroup(rows, partial(row_hashes, columns=["user_id"]))
-    rows = rows.map(partial(without_idle_visitors, since=since))
+    rows = rows.map(partial(without_idle_visitors, since=since, end=end))
     if len(config.events) == 1:
         return rows
     names = [each.name for each in config.events]

@@ -33,15 +33,16 @@ def with_logins(rows: pa.Table) -> pa.Table:
     return events.set_column(events.column_names.index("user_id"), "user_id", owners)
 
 
-def without_idle_visitors(clicks: pa.Table, since: datetime) -> pa.Table:
-    """Leave out the visitors who have no event since then, and those who have a user's id.
+def without_idle_visitors(clicks: pa.Table, since: datetime, end: datetime) -> pa.Table:
+    """Leave out the visitors who have no event between those times, or have a user's id.
 
     `clicks` must hold all the events of its users.
     """
     anonymous = clicks.filter(IS_ANONYMOUS)
     if not len(anonymous):
         return clicks
-    known = clicks.filter(~IS_ANONYMOUS)
-    active = anonymous.filter(pc.field("event_time") >= since)["user_id"].unique()
-    stays = pc.field("user_id").isin(active) & ~pc.field("user_id").isin(known["user_id"].unique())
+    known, time = clicks.filter(~IS_ANONYMOUS), pc.field("event_time")
+    active = anonymous.filter((time >= since) & (time < end))["user_id"].unique()
+    users = known.filter(time < end)["user_id"].unique()
+    stays = pc.field("user_id").isin(active) & ~pc.field("user_id").isin(users)
     return pa.concat_tables([known, anonymous.filter(stays)])
