@@ -30,6 +30,7 @@ class Event(NamedTuple):
     clicked: bool
     undoes: bool
     quantity: float | None
+    value: float | None
 
 
 def with_returns_settled(clicks: pa.Table) -> pa.Table:
@@ -62,8 +63,8 @@ def _on_returned_items(clicks: pa.Table) -> Iterator[Event]:
     rows = rows.join(rows.filter(undoes).select(PAIR), PAIR, join_type="left semi")
     rows = rows.sort_by([(name, "ascending") for name in ORDER])
     rows = rows.append_column("time", rows["event_time"].cast(pa.int64()))
-    columns = rows.select(["row", *PAIR, "time", "clicked", "undoes", "quantity"]).to_pydict()
-    return map(Event, *columns.values())
+    columns = rows.select(["row", *PAIR, "time", "clicked", "undoes", "quantity", "value"])
+    return map(Event, *columns.to_pydict().values())
 
 
 def _taken_back(events: list[Event]) -> Iterator[tuple[int, int, float]]:
@@ -84,10 +85,14 @@ def _take_back(standing: dict[Event, float], quantity: float | None) -> list[Eve
     """Take a quantity from the latest clicks that have one, and return those that it reaches.
 
     A click that is used up is removed. Where either side has no quantity, the latest goes whole.
+    Clicks with a value come first, as they are the purchases among a tracker's views and carts.
     """
-    counted = [click for click, left in standing.items() if left < inf]
+    clicks = [click for click in standing if click.value is not None] or list(standing)
+    counted = [click for click in clicks if standing[click] < inf]
     if quantity is None or not counted:
-        return [standing.popitem()[0]] if standing else []
+        for click in clicks[-1:]:
+            del standing[click]
+        return clicks[-1:]
     owed, reached = abs(quantity), []
     for click in reversed(counted):
         reached.append(click)

@@ -60,6 +60,18 @@ def test_a_return_takes_back_the_latest_clicks_that_it_uses_up(history, left):
     assert found == [*left.split(), "1buy", "1buy"]
 
 
+@pytest.mark.parametrize("quantity", [None, 1.0])
+def test_a_return_takes_back_the_purchase_and_not_a_later_cart(quantity):
+    same = {"user_id": "ann", "item_id": "a", "quantity": quantity, "clicked": True}
+    events = [{"value": 5.0}, {}, {"clicked": False, "undoes": True}]
+    events = [
+        same | each | {"event_time": datetime(2024, 3, day, tzinfo=UTC)}
+        for day, each in enumerate(events, 1)
+    ]
+    found = settled("", events).select(["clicked", "value"]).to_pydict()
+    assert found == {"clicked": [False, True], "value": [0, None]}
+
+
 def data_of(history):
     sequences = to_sequences(settled(history), date(2024, 3, 9))
     return to_dataset(sequences.to_batches(), ZoneInfo("UTC"))
