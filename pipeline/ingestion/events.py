@@ -19,6 +19,7 @@ from pipeline.ingestion.copies import Comparison
 from pipeline.ingestion.earlier_exports import Uncovered, dropped_out
 from pipeline.ingestion.entries import EARLIER, MOVED, Entries, Stamp, named, total, unread_entry
 from pipeline.ingestion.load import Load, count_by, joined
+from pipeline.ingestion.logins import erase_new_visitors
 from pipeline.ingestion.meaning import settings_note
 from pipeline.ingestion.moves import copied_files, left_behind
 from pipeline.ingestion.shrinkage import refuse_lost_files, refuse_lost_orders, refuse_shrinkage
@@ -41,7 +42,7 @@ def ingest_events(
     """
     stored = Stored(project, repair=force)
     note, known = stored.note | settings_note(project.config), stored.known
-    found = [read_changes(stored, each, scratch, limit) for each in project.config.events]
+    found = _read(stored, scratch, limit)
     stamps = _all_stamps([own for own, _ in found])
     readings = [reading for _, reading in found if reading]
     if not (readings or stored.to_forget) and stored.is_whole:
@@ -63,6 +64,14 @@ def ingest_events(
             "%s. Put them back, or run `nightrec forget` on them.",
             named(left),
         )
+
+
+def _read(stored: Stored, scratch: Path, limit: int | None) -> list[tuple[Stamps, Reading | None]]:
+    """If a login shows that a visitor is an erased user, all sources are read again."""
+    project = stored.project
+    found = [read_changes(stored, each, scratch, limit) for each in project.config.events]
+    erased = [erase_new_visitors(project, each.source, each.parsed) for _, each in found if each]
+    return _read(stored, scratch, limit) if any(erased) else found
 
 
 def _all_stamps(by_source: list[Stamps]) -> Stamps:
@@ -117,9 +126,8 @@ def _commit(
         refuse_shrinkage(stored, replaced, joined(kept), load.uncovered)
     read = {n: e | {"load": load.number} for each in readings for n, e in each.entries.items()}
     is_event = ~pc.field("event_type").isin([WITHDRAWN])
-    for name, count in count_by(
-        load.project.spark, "source_file", joined(copies), is_event
-    ).items():
+    duplicates = count_by(load.project.spark, "source_file", joined(copies), is_event)
+    for name, count in duplicates.items():
         if entry := read.get(name) or others.get(name):
             count = min(count, entry["kept"])  # a copy that had taken over is counted already
             entry |= {"duplicates": entry["duplicates"] + count, "kept": entry["kept"] - count}

@@ -25,11 +25,8 @@ def update_labels(project: Project) -> None:
         "events": is_wanted and fingerprint([path.name for path in files.paths], config.timezone)
     }
     if tables.note(ITEM_LABELS) != note or not tables.is_intact(ITEM_LABELS):
-        rows = (
-            changes_of(files.frame(project.spark))
-            if is_wanted
-            else ITEM_LABELS.schema.empty_table()
-        )
+        empty = ITEM_LABELS.schema.empty_table()
+        rows = changes_of(files.frame(project.spark)) if is_wanted else empty
         tables.write(ITEM_LABELS, rows, note=note)
     if config.items is None:
         labels = labels_as_of(tables, project.today())

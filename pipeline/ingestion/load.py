@@ -41,11 +41,10 @@ class Load:
     ) -> None:
         """`kept` and `copies` have one part for each source."""
         tracked = [each.parsed for each in readings if each.source.columns.visitor is not None]
-        frames = (
-            each.frame(self.project.spark) for each in tracked if Erased.of(self.project.tables)
-        )
-        erased = [id_ for frame in frames for id_ in visitors_of_erased(frame)]
-        also = [_is_in("user_id", erased)] * bool(erased)
+        also = []  # the stored rows of visitors who turn out to be erased users
+        if tracked and Erased.of(self.project.tables):
+            erased = visitors_of_erased(joined(tracked).frame(self.project.spark))
+            also = [_is_in("user_id", erased)] * bool(erased)
         superseded = self._superseded(copies, readings)
         if tracked or self.stored.files(LOGINS).paths:
             self._commit(self._logins(tracked), [])

@@ -13,7 +13,6 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from pipeline.config.sources import TIME_FORMS, Events
 from pipeline.errors import InputError
 from pipeline.ingestion.entries import Entries, blank_entry, instant, total
-from pipeline.ingestion.logins import erase_new_visitors
 from pipeline.project import Project
 from pipeline.runtime.places import Place
 from pipeline.sources.parsing import UNREADABLE_TIME, classify, empty_columns
@@ -72,8 +71,6 @@ def parse_files(
             text = in_iso(dated, orders)
             parsed, read, _ = attempt()
     _refuse_unusable(project, source, parsed, read)
-    if erase_new_visitors(project, source, parsed):
-        parsed, read, _ = attempt()
     facts = {name: {"date_order": orders.get(name), "source": source.name} for name in read}
     return parsed, {name: entry | facts[name] for name, entry in read.items()}
 
@@ -85,10 +82,8 @@ def accepted(parsed: Files, spark: SparkSession) -> DataFrame:
 def to_scratch(rows: DataFrame, shared: Place, *empty: str) -> Files:
     """Write rows to scratch Parquet, which is quicker than Spark's cache and takes no memory."""
     columns = {each.name: each.type for each in to_arrow_schema(rows.schema)}
-    table, folder = (
-        Table("scratch", "Rows between two jobs of a load.", columns),
-        shared / uuid4().hex,
-    )
+    table = Table("scratch", "Rows between two jobs of a load.", columns)
+    folder = shared / uuid4().hex
     rows = rows.drop(*empty)  # readers fill them in, and Spark's writer pays for each null
     schema = pa.schema({name: columns[name] for name in rows.columns})
     return Files(table, shared, write_frame_to(rows, schema, folder, (), **SCRATCH_OPTIONS))
@@ -102,10 +97,8 @@ def _count(project: Project, parsed: Files, names: list[str]) -> tuple[Entries, 
     """
     read: Entries = {name: blank_entry(name) | {"future": 0, "span": ()} for name in names}
     reasons = Counter[str]()
-    micros, is_future = (
-        F.unix_micros("event_time"),
-        F.col("event_time") >= project.end_of(project.today()),
-    )
+    micros = F.unix_micros("event_time")
+    is_future = F.col("event_time") >= project.end_of(project.today())
     groups = (
         parsed.frame(project.spark)
         .groupBy("source_file", "status", "reason")

@@ -5,8 +5,10 @@ from datetime import date
 
 import pytest
 
+from pipeline.experiments import backtest
 from pipeline.histories.labels import labels_as_of
 from pipeline.scheduling.arrival import awaited_sources
+from tests.models.examples import spelled
 from tests.projects import make_project, nightrec, record, rows, table
 
 pytestmark = pytest.mark.slow
@@ -69,6 +71,50 @@ def test_a_visitor_is_the_user_from_the_night_of_the_login_until_the_device_is_s
     assert histories(project, "2024-03-02") == {"ann": ["mug"], "k1": ["pot", "tea"]}
     assert nightrec(project, "forget", "web/3.jsonl") == 0
     assert rows(project, "logins", "visitor_id", "user_id") == [("k1", "ann")]
+
+
+def shop_with_a_late_login(folder, login_day):
+    """Everyone buys one aisle's items. Ann has bought a gift, and `k1` browses the tea aisle."""
+    aisles = [[f"{aisle}{n}" for n in range(6)] for aisle in ("tea", "bike")]
+    lines = [
+        f"{user}-{day},u{user},{aisles[user % 2][(user // 2 + day) % 6]},"
+        f"2024-03-{1 + user % 6 + 6 * day:02} 10:00,1,4,"
+        for user in range(60)
+        for day in range(4)
+    ]
+    views = [f"k1,,view,tea{n},2024-03-0{n + 1} 10:00" for n in range(3)]
+    files = {
+        "orders/1.csv": orders(*lines, "0,ann,gift,2024-03-01 09:00,1,4,"),
+        "web/1.jsonl": tracker(*views, f"k1,ann,login,,2024-03-{login_day} 10:00"),
+    }
+    return shop(folder, files, gates=LENIENT, models={"blend": {}}, publish={"k": 3})
+
+
+@pytest.mark.long
+def test_browsing_shapes_the_users_list_after_the_login_and_not_before(tmp_path):
+    project = shop_with_a_late_login(tmp_path, 24)
+
+    def lists(day):
+        assert nightrec(project, "run", "--date", day) == 0
+        return table(project, "live").groupby("user_id").item_id.agg(set)
+
+    unseen_teas = {"tea3", "tea4", "tea5"}
+    before = lists("2024-03-23")
+    assert before["k1"] == unseen_teas != before["ann"]
+    after = lists("2024-03-24")
+    assert (after["ann"], "k1" in after) == (unseen_teas, False)
+
+
+@pytest.mark.long
+def test_a_backtest_knows_only_the_logins_of_each_week(tmp_path, monkeypatch):
+    project, known = shop_with_a_late_login(tmp_path, 15), []
+    monkeypatch.setattr(backtest, "_week", lambda _, window, __: known.append(window.before))
+    backtest.backtest(project, date(2024, 3, 17), 2)
+    found = [spelled(data, data.histories) for data in known]
+    assert [[each for each in week if "gift" in each] for week in found] == [
+        ["gift"],
+        ["gift tea0 tea1 tea2"],
+    ]
 
 
 def test_a_purchase_counts_once_and_a_return_takes_its_value_back(tmp_path):
@@ -171,3 +217,27 @@ def test_a_rolling_export_keeps_the_logins_that_it_drops(tmp_path):
     later = tracker("k1,,view,pot,2024-03-02 10:00", "k1,,view,tea,2024-03-03 10:00")
     (tmp_path / "web/last.jsonl").write_text(later)
     assert histories(project, "2024-03-03") == {"ann": ["pot", "tea"]}
+
+
+@pytest.mark.long
+def test_an_erased_users_new_visitor_stays_out_of_every_source(tmp_path):
+    sources = [WEB | {"name": "app", "path": "app"}, WEB]
+    files = {f"{name}/1.jsonl": tracker("k3,,view,pot,2024-03-01") for name in ("app", "web")}
+    project = make_project(tmp_path, files, events=sources, clicks=TYPES)
+    assert (nightrec(project, "ingest"), nightrec(project, "erase", "ann")) == (0, 0)
+    (tmp_path / "app/2.jsonl").write_text(tracker("k2,,view,tea,2024-03-02 09:00"))
+    (tmp_path / "web/2.jsonl").write_text(tracker("k2,ann,login,,2024-03-02 10:00"))
+    assert nightrec(project, "ingest") == 0
+    assert rows(project, "events", "user_id") == [("k3",), ("k3",)]
+
+
+@pytest.mark.long
+def test_a_table_of_returns_is_a_source_that_undoes(tmp_path):
+    returns = ORDERS | {"name": "returns", "path": "returns", "undo": "true"}
+    returns["columns"] = ORDERS["columns"] | {"quantity": "qty"}
+    files = {
+        "orders/1.csv": orders("1,ann,pot,2024-03-01 10:00,4,10,Pot"),
+        "returns/1.csv": orders("1,ann,pot,2024-03-02 10:00,1,10,Pot"),
+    }
+    project = make_project(tmp_path, files, events=[ORDERS, returns], clicks=TYPES)
+    assert histories(project, "2024-03-02", "values") == {"ann": [30]}
