@@ -20,13 +20,8 @@ LIST_OR_RECORD = r"""^(\[\s*(["'{\]]|\d+\s*,).*|\{\s*["'].*\})$"""
 ROUNDED_ID = r"^\d([.,]\d+)?E\+\d\d$"
 FIRST_YEAR, LAST_YEAR = 1900, 2200
 # By role, the columns of `classify` that are empty without it.
-OPTIONAL = {"rating": "rating", "order": "event_order", "id": "event_id", "basket": "basket_id"}
-OPTIONAL |= {
-    "visitor": "visitor_id",
-    "title": "title",
-    "category": "category",
-    "version": "version",
-}
+OPTIONAL = {"order": "event_order", "id": "event_id", "basket": "basket_id"}
+OPTIONAL |= {"visitor": "visitor_id"} | {r: r for r in ("rating", "title", "category", "version")}
 
 
 def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: Erased) -> DataFrame:

@@ -148,6 +148,7 @@ def _mapped(group: Group, source: Source, section: str) -> DataFrame:
 def _time_from(parts: list[Column]) -> Column:
     """Year, month, day and so on as one text, which is null if a part is missing."""
     year, month, day, *clock = parts
+    year = F.regexp_replace(year, r"^(\d\d)$", "20$1")
     hour, minute, second = (F.format_string("%2s", e) for e in [*clock, *[F.lit("0")] * 3][:3])
     clock_text = F.translate(F.concat_ws(":", hour, minute, second), " ", "0")
     return F.concat(year, F.lit("-"), month, F.lit("-"), day, F.lit(" "), clock_text)

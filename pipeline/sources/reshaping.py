@@ -17,6 +17,7 @@ NO_ORDER, DROPPED_ORDER, EMPTY_LIST = FLAGS = "no_order", "dropped_order", "empt
 NEVER_FILLED = {
     f"columns.{r}" for r in ("item", "other_item", "rating", "id", "order", "available")
 }
+PLAIN = T.StringType, T.NumericType
 FOOTER = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|```):?\s*$"  # below a table
 
 
@@ -31,10 +32,10 @@ def reshaped(
     frame = _unnested(frame, schema, name)
     fields = list(map(field, range(len(schema.columns))))
     if source.nulls or "fill_within" in at:
-        texts = (each for each in fields if frame.schema[each].dataType == T.StringType())
+        plain = (e for e in fields if isinstance(frame.schema[e].dataType, PLAIN))
         blanks = ["", *(source.nulls or [])]
         frame = frame.withColumns(
-            {each: F.when(~F.trim(each).isin(blanks), F.col(each)) for each in texts}
+            {e: F.when(~F.trim(as_text(frame, e)).isin(blanks), F.col(e)) for e in plain}
         )
     if "fill_within" in at:
         key, own = F.col(field(at["fill_within"])), {field(at[k]) for k in NEVER_FILLED & set(at)}

@@ -155,6 +155,14 @@ def _quantity_in(undo: str) -> dict[str, int | str]:
     return {"columns.quantity": names.pop()} if len(names) == 1 else {}
 
 
+def _inside(schema: FileSchema, name: str) -> tuple[str, int, str] | None:
+    """The name, the position of the column that holds it, and its path in there."""
+    for position, holder in enumerate(schema.columns):
+        if found := re.fullmatch(rf"{re.escape(holder)}(?:\[\])?(?:\.(.+))?", name, re.I):
+            return name, position, found[1] or ""
+    return None
+
+
 def _with_positions(schema: FileSchema, source: Source, name: str, section: str) -> FileSchema:
     """A name such as `items.sku` or `skus[]` that is no column is looked for inside one."""
     expressions = source.expressions()
@@ -164,19 +172,14 @@ def _with_positions(schema: FileSchema, source: Source, name: str, section: str)
         roles += ["rating"] * ("columns.type" in wanted)
         roles += ["user", "item"] * ("columns.visitor" in wanted)
         optional = ["fill_within", *(f"columns.{role}" for role in roles)]
-        names = [column for key in optional if isinstance(column := wanted.get(key), str)]
+        named = [column for key in optional if isinstance(column := wanted.get(key), str)]
         for key in ("undo", "value"):
-            names += spellings_in(expressions.get(key, "")).values()
-        absent = [n for n in _new(schema, names) if n.rpartition(".")[0] not in schema.columns]
+            named += spellings_in(expressions.get(key, "")).values()
+        absent = [n for n in _new(schema, named) if not _inside(schema, n)]
         schema = replace(schema, folder_names=(*schema.folder_names, *absent))
     words = [w for text in expressions.values() for w in spellings_in(text).values()]
-    inner = []
-    for each in _new(schema, [*(c for c in wanted.values() if isinstance(c, str)), *words]):
-        for position, holder in enumerate(schema.columns):
-            if found := re.fullmatch(rf"{re.escape(holder)}(?:\[\])?(?:\.(.+))?", each, re.I):
-                inner.append((each, position, found[1] or ""))
-                break
-    schema = replace(schema, inner=tuple(inner))
+    names = _new(schema, [*(c for c in wanted.values() if isinstance(c, str)), *words])
+    schema = replace(schema, inner=tuple(filter(None, (_inside(schema, n) for n in names))))
     pair = [key for key in ("columns.item", "columns.other_item") if key in wanted]
     there = [k for k in pair if isinstance(c := wanted[k], int) or not _new(schema, [c])]
     if len(pair) > len(there) == 1:  # a file may have no event of one kind
