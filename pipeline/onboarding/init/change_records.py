@@ -10,16 +10,22 @@ from pipeline.onboarding.init.values import is_time
 
 
 def describe_change_records(draft: Draft, sample: Sample, roles: Roles) -> None:
-    """They show by a column of operations, or by a status that changes within one row."""
+    """They show by a column of operations, or by a status or version that changes within a row."""
     operations = [c for c in sample.named("operation") if all(says("changed", v) for v in c.values)]
-    statuses = [] if "type" in roles else sample.named("status")
+    versions = [each for each in sample.named("version") if each.is_numeric or is_time(each)]
+    statuses = [] if "type" in roles else sample.named("status") + versions
     if not (operations or statuses) or "events.columns.version" in draft.given:
         return
     key = _row_key(sample, roles)
     changing = [each for each in statuses if key and _is_history(key, each)]
     if not (operations or changing):
         return
-    versions = [each for each in sample.named("version") if each.is_numeric or is_time(each)]
+    if operations and "update_preimage" in operations[0].values:
+        draft.errors.append(
+            f"{operations[0].name} shows that these are change records, in which an old and a new "
+            "row share a version. Name the table itself, or export them without update_preimage."
+        )
+        return
     versions += [roles["time"]] * bool(key and _varying(key, roles["time"]).any())
     if not (key and versions):
         (draft.errors if operations else draft.warnings).append(
@@ -42,12 +48,12 @@ def describe_change_records(draft: Draft, sample: Sample, roles: Roles) -> None:
 
 
 def _row_key(sample: Sample, roles: Roles) -> Column | None:
-    """The first candidate under which a row keeps its item and its order."""
+    """The first candidate under which a row keeps its user, item and order."""
     basket = [roles["basket"]] if "basket" in roles else []
     ids = [roles["id"]] if "id" in roles else sample.named("row key")
     within = (joined([*basket, each]) for each in (*ids, roles["item"]) if basket)
     for key in (*ids, *within):
-        if all(_varying(key, each).mean() < 0.05 for each in (roles["item"], *basket)):
+        if all(_varying(key, e).mean() < 0.05 for e in (roles["user"], roles["item"], *basket)):
             return key
     return None
 

@@ -7,7 +7,7 @@ import pandas as pd
 from pipeline.onboarding.init.draft import Draft
 from pipeline.onboarding.init.ids import describe_decimals, doubt_spellings
 from pipeline.onboarding.init.layout import says
-from pipeline.onboarding.init.roles import Roles
+from pipeline.onboarding.init.roles import Roles, is_nobody
 from pipeline.onboarding.init.sample import Column, Sample
 from pipeline.sources.missing_ids import NO_ID
 
@@ -15,7 +15,7 @@ from pipeline.sources.missing_ids import NO_ID
 def doubt_events(draft: Draft, sample: Sample, roles: Roles, types: dict[str, str]) -> None:
     user, items = roles["user"], [roles[r] for r in ("item", "other_item") if r in roles]
     for role in ("user", "item"):
-        _nobody(draft, roles[role], role)
+        _nobody(draft, roles, role)
         describe_decimals(draft, "events", role, roles[role])
         doubt_spellings(draft, ["events"], role, roles[role].values)
     user = roles.get("visitor", user)
@@ -112,13 +112,28 @@ def _listed(values: list[str]) -> str:
     return f"({', '.join(map(repr, values))})"
 
 
-def _nobody(draft: Draft, column: Column, role: str) -> None:
+def _nobody(draft: Draft, roles: Roles, role: str) -> None:
+    column = roles[role]
     usual = median(column.values.values() or [0])
     for value, count in column.values.most_common(1000):
         # A 0 is a real id, unless it has outgrown the others.
         is_common = count > 1.5 * usual or not any(map(str.isdigit, value))
         is_anonymous = role == "user" and value in NO_ID
-        if (says("nobody", value) or value == "-1") and is_common and not is_anonymous:
+        if not is_nobody(value) or not is_common or is_anonymous:
+            continue
+        if role == "user" and _is_logged_out(value, roles) and "events.nulls" not in draft.given:
+            draft.set("events.nulls", [*draft.get("events.nulls", []), value], "these are blank")
+            draft.found.append(f"  the user {value} is read as a visitor who has not logged in")
+        else:
             share = f"{count:,} of {len(column.cells):,} rows ({count / len(column.cells):.0%})"
             doubt = f"The {role} {value} holds {share}. If it is no real {role}"
             draft.offer(doubt, f"{column.in_sql} <> {value!r}")
+
+
+def _is_logged_out(user: str, roles: Roles) -> bool:
+    """Whether many visitors have this user. `nulls` reaches every column, so no other may."""
+    if "visitor" not in roles or any(user in c.values for r, c in roles.items() if r != "user"):
+        return False
+    rows = roles["user"].cells.index[roles["user"].cells == user]
+    visitors = roles["visitor"].cells
+    return bool(visitors[visitors.index.isin(rows)].nunique() > 3)

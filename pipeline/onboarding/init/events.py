@@ -3,6 +3,7 @@
 from pipeline.onboarding.init.change_records import describe_change_records
 from pipeline.onboarding.init.doubts import describe_filling, doubt_events
 from pipeline.onboarding.init.draft import Draft
+from pipeline.onboarding.init.layout import says
 from pipeline.onboarding.init.lines import describe_labels, describe_value
 from pipeline.onboarding.init.roles import Roles, find_roles
 from pipeline.onboarding.init.sample import Sample
@@ -11,6 +12,7 @@ from pipeline.onboarding.init.values import (
     describe_time_format,
     describe_types,
     describe_zone,
+    meaning_of,
 )
 
 
@@ -41,7 +43,9 @@ def describe_events(draft: Draft, sample: Sample) -> Roles:
 
 def _describe_only_type(draft: Draft, sample: Sample, roles: Roles) -> None:
     """Beside other sources the type matters, as only purchases are matched between them."""
-    is_browsing = "visitor" in roles and not ("basket" in roles or sample.named("quantity"))
+    is_sale = "basket" in roles or says("orders", draft.source)
+    is_tracked = "visitor" in roles and not sample.named("quantity")
+    is_browsing = not is_sale and (is_tracked or meaning_of(draft.source, sample))
     name = "rating" if "rating" in roles else "visit" if is_browsing else "purchase"
     draft.set("events.type", name, "of every row")
     types = {name: "click"} | draft.given.pop("clicks.types", {})

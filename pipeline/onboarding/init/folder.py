@@ -38,12 +38,16 @@ class Table:
     def is_called(self, kind: str) -> bool:
         """Whether the name of its files, or of a folder that they share, says so."""
         paths = [f"{path}/{member}".rstrip("/") for path, member in self.files]
-        shared = PurePosixPath(os.path.commonpath(paths)).name
-        return any(says(kind, name.partition(".")[0]) for name in (self.title, shared))
+        names = [self.title, PurePosixPath(os.path.commonpath(paths)).name]
+        if re.fullmatch(rf"(part-)?{NUMBER}(\W.*)?", self.title):  # a day's file says nothing
+            names.append(PurePosixPath(paths[0]).parent.name)
+        return any(says(kind, name.partition(".")[0]) for name in names)
 
     @property
     def kind(self) -> str:
-        """events, lines, orders, items or users; or nothing."""
+        """events, lines, orders, items, users or returns; or nothing."""
+        if self.is_called("returns"):
+            return "returns"
         has_user, has_item = self.named("user") + self.named("visitor"), self.named("item")
         has_time, has_basket = self.named("time") + self.named("year"), self.named("basket")
         if has_item and has_user and has_time:
@@ -77,7 +81,8 @@ def tables_in(config: Config, layouts: list[Layout], scratch: Path) -> list[Tabl
             for schema, parts in groups.items():
                 # JSON has only the fields that its records use, and a workbook may hold notes.
                 is_loose = schema.json_paths or parts[0].sheet
-                table = found[(pattern, parts[0].member) if is_loose else schema.columns]
+                is_apart = is_loose or Table([(path, parts[0].member)]).is_called("returns")
+                table = found[(pattern, parts[0].member) if is_apart else schema.columns]
                 table.files += [(path, part.member) for part in parts]
                 table.names = list(dict.fromkeys([*table.names, *schema.columns]))
     tables = defaultdict[object, Table](Table)

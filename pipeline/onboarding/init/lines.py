@@ -1,5 +1,7 @@
 """Propose what an event's line says beside who, what and when: its money, and its item's names."""
 
+import re
+
 from pipeline.histories.double_reports import PURCHASE
 from pipeline.onboarding.init.draft import Draft
 from pipeline.onboarding.init.roles import Roles
@@ -8,8 +10,13 @@ from pipeline.sources.formats.schema import folded
 
 
 def describe_value(draft: Draft, sample: Sample, roles: Roles) -> None:
+    if not re.search(PURCHASE, str(draft.get("events.type", "purchase")).lower()):
+        return
+    # Beside a list of items, a record's own total is not each element's.
+    item = roles["item"]
+    within = "" if item.cells.index.is_unique else f"{item.name.partition('.')[0]}."
     quantities, lines, prices, totals = (
-        [each for each in sample.named(role) if _is_readable(each, draft)]
+        [e for e in sample.named(role) if e.name.startswith(within) and _is_readable(e, draft)]
         for role in ("quantity", "line total", "price", "total")
     )
     totals = [each for each in totals if not _is_whole_orders(each, roles)]

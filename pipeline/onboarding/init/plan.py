@@ -12,9 +12,8 @@ Keys = dict[str, Any]
 
 
 class Plan(NamedTuple):
-    sources: dict[
-        str, Keys
-    ]  # by name, the keys under `events`; with no path, it is the whole folder
+    # By name, the keys under `events`. With no path, the source is the whole folder.
+    sources: dict[str, Keys]
     snapshots: dict[str, Keys]  # by section
 
 
@@ -35,10 +34,7 @@ def plan_of(draft: Draft, tables: list[Table]) -> Plan:
         ranked = sorted(of_kind(section), key=lambda e: (not e.is_called(section), -len(e.names)))
         for table in ranked[:1]:
             snapshots[section], used = keys_of(table), [*used, table]
-    # A source's place settles which of two reports of a purchase counts, so trackers come last.
-    for table in sorted(
-        of_kind("lines") + of_kind("events"), key=lambda e: bool(e.named("visitor"))
-    ):
+    for table in sorted(of_kind("lines") + of_kind("events"), key=_is_tracker):
         keys = keys_of(table)
         if table.kind == "lines":
             if not (heads := sorted(of_kind("orders"), key=_is_unlikely_head)):
@@ -48,11 +44,22 @@ def plan_of(draft: Draft, tables: list[Table]) -> Plan:
         sources[_name(table, keys["path"], sources)], used = keys, [*used, table]
     if not sources:  # the sample says what is missing
         return Plan({"events": {}}, snapshots)
+    for table in of_kind("returns"):  # its date may be the order's, which would be too early
+        used.append(table)
+        draft.warnings.append(
+            f"{table.title} seems to hold returns, and is left out. To take their purchases back, "
+            'add it to events as a source with undo: "true" (see docs/sources.md).'
+        )
     if unused := [each.title for each in tables if each not in used]:
         draft.warnings.append(
             f"Left out, as they hold no events, items or users: {', '.join(unused)}."
         )
     return Plan(sources, snapshots)
+
+
+def _is_tracker(table: Table) -> tuple[bool, bool, bool]:
+    """Of two reports of a purchase the first source's counts, so trackers come last."""
+    return bool(table.named("visitor")), not table.is_called("orders"), not table.named("basket")
 
 
 def _is_unlikely_head(table: Table) -> tuple[bool, bool]:

@@ -87,8 +87,14 @@ def _visitor_and_user(sample: Sample, user: Column | None, is_alone: bool) -> Ro
         cookies = [] if is_alone else [c for c in visitors if not c.is_called("client id")]
         return {"visitor": cookies[0]} if cookies else {}
     pairs = visitors[0].cells.to_frame("visitor").join(users[0].cells.rename("user"), how="inner")
+    pairs = pairs[~pairs["user"].isin([each for each in users[0].values if is_nobody(each)])]
     is_shared = pairs.groupby("visitor")["user"].nunique() > 1
     return {} if is_shared.mean() > 0.5 else {"user": users[0], "visitor": visitors[0]}
+
+
+def is_nobody(id_: str) -> bool:
+    """Whether an id often stands for nobody or nothing, as `guest` and 0 do."""
+    return says("nobody", id_) or id_ in ("-1", "-1.0")
 
 
 def _coded_type(draft: Draft, sample: Sample) -> Roles:

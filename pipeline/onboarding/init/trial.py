@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pipeline.config import Config
 from pipeline.config.loading import config_from
 from pipeline.config.sources import Events
 from pipeline.histories.clicks import is_click
@@ -17,7 +18,7 @@ from pipeline.project import Project
 from pipeline.tables.declarations import EVENTS, ITEMS, LOGINS, REJECTS, ROW_STATUSES, UNDO
 
 MANY_ANONYMOUS, MOST_REJECTS = 0.2, 0.5
-TRIED = ["user_id", "item_id", "event_time", "basket_id", "source"]
+TRIED = ["user_id", "item_id", "event_time", "basket_id", "source", "visitor_id"]
 
 
 def try_out(draft: Draft, file: Path, scratch: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -48,6 +49,7 @@ def try_out(draft: Draft, file: Path, scratch: Path) -> tuple[pd.DataFrame, pd.D
     ]
     if visitors := len(tables.files(LOGINS).dataset().to_table(["visitor_id"])[0].unique()):
         draft.found.append(f"  {visitors:,} visitors log in, and their events go to their users")
+    _doubt_visitors(draft, config, events)
     rejects = tables.files(REJECTS).dataset().to_table().to_pandas()
     for reason, raw in rejects.groupby("reason").raw:
         draft.warnings.append(
@@ -62,6 +64,19 @@ def try_out(draft: Draft, file: Path, scratch: Path) -> tuple[pd.DataFrame, pd.D
         _judge(draft, project, source, own, entries)
     items = tables.files(ITEMS).dataset().to_table(["item_id", "title", "available"])
     return clicks, items.to_pandas()
+
+
+def _doubt_visitors(draft: Draft, config: Config, events: pd.DataFrame) -> None:
+    """Histories leave out a visitor who has a user's id, which is wrong if the two are one."""
+    is_anonymous = events.user_id == events.visitor_id
+    twins = events[is_anonymous & events.user_id.isin(events.user_id[~is_anonymous])]
+    for name, ids in twins.groupby("source").user_id:
+        source = config.source_called(str(name))
+        flag = draft.quoted(f"{source.section}.columns.user={source.columns.visitor}")
+        draft.warnings.append(
+            f"{ids.nunique():,} visitors have the id of a user, such as {ids.min()}, and their "
+            f"{len(ids):,} events are left out. If they are those users: --set {flag}"
+        )
 
 
 def _counts(project: Project, source: Events, entries: Entries) -> str:

@@ -33,7 +33,8 @@ columns:
     "rating*", "*stars", review score]
   type: [event type, event, action, event name, behavior type, behavior, interaction,
     interaction type, type, "*action type", "*event type", "*event name", "*action", "behaviour*",
-    activity, activity type, transaction type, record type]
+    activity, activity type, transaction type, record type, event code, action code, type code,
+    event type id, action id, aktion, ereignis, typ, tipo, evento, accion, azione]
   id: [event id, review id]
   basket: [order id, basket id, order number, order no, invoice no, invoice, invoice id,
     invoice number, transaction id, receipt id, receipt no, order, order name, order ref,
@@ -112,10 +113,10 @@ values:
   no_product: ^(giftwrap|giftcard|tip|deposit|pfand|adjust|dot|manual|samples)$
   # The id or the title of what is plainly no product.
   charge: ^((dotcom|nextday|express|standard)?(postage|shipping|carriage|freight|delivery)(fee|costs?|charges?)?|post|porto|versand(kosten)?|discount|bankcharges|(amazon|service|handling|payment|transaction|cod)?fees?|\w*commission)$
-  changed: ^(c|r|i|u|d|create|read|insert|update|upsert|delete|snapshot)$
-  deleted: ^d(elete)?$
+  changed: ^(c|r|i|u|d|create|read|insert|update|upsert|delete|snapshot|update(pre|post)image)$
   # In the name of a file or its folder.
   orders: order|invoice|sale|transaction|receipt|purchase
+  returns: ^(order|sales|customer|product)?(return|refund)(s|ed)?(line|item|order)*s?\d*$
   items: product|^items?$|catalog|article
   users: customer|^users?$|member|client
 # What tools write for a missing value, as they spell it.
