@@ -120,9 +120,10 @@ def test_uuids_are_written_as_text(start):
     assert all(str(UUID(user)) == user for user in table(project, "events").user_id)
 
 
-def test_the_full_user_column_and_the_exact_time_are_taken(start):
+def test_the_visitor_beside_the_user_and_the_exact_time_are_taken(start):
     project, _ = start("ga4-flat", "events.csv")
-    assert counts(project) == (36, 5, 8)
+    assert counts(project) == (36, 6, 8)
+    assert table(project, "events").visitor_id.nunique() == 5
     assert table(project, "events").event_time.nunique() == 27
 
 
@@ -136,10 +137,10 @@ def test_each_element_of_a_list_is_an_event(start, flags):
 
 def test_every_form_of_one_instant_and_none_in_1970(start):
     project, said = start("time-forms", "events.csv")
-    assert (counts(project), dropped(project)) == ((18, 1, 18), (0, 0, 4))
+    assert (counts(project), dropped(project)) == ((19, 1, 19), (0, 0, 3))
     assert set(table(project, "events").event_time.astype(str)) == {"2024-03-13 16:00:00+00:00"}
     assert "gates" not in project.config.model_fields_set
-    assert "18% of the rows are rejected, which stops a night" in said
+    assert "14% of the rows are rejected, which stops a night" in said
 
 
 @pytest.mark.parametrize(

@@ -386,7 +386,7 @@ def test_a_folder_of_recboles_files_is_read(tmp_path, capsys):
     }
     assert init(tmp_path, files, tmp_path) == 0
     said, config = capsys.readouterr().out, load_config(tmp_path / "nightrec.yaml")
-    assert mapped(config.events) == roles(
+    assert mapped(config.events[0]) == roles(
         "user=user_id:token,item=item_id:token,rating=rating:float,time=timestamp:float"
     )
     assert mapped(config.items) == roles("item=item_id:token,title=movie_title:token_seq")
