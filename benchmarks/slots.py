@@ -51,12 +51,13 @@ def cart_ndcg(models: Mapping[str, Model], week: Window) -> Pair:
     baskets = baskets.take(_one_each(baskets.users))
     half, rows = baskets.lengths // 2, np.arange(len(baskets))[:, None]
     cart, rest = baskets.between(0, half), baskets.between(half, baskets.lengths)
-    data = with_baskets(week.before.take(baskets.users), cart.rows, cart.items, week.start_time - 1)
-    lists = Recommender(models, Policy(K, False)).lists(data, ["blend"])["blend"]
     rules = ItemFilter(Policy(K, False), week.data.items.vocabulary.ids)
     related, scores = (e[cart.items] for e in bought_together(week.before.histories, rules, K))
     kept = (related != UNKNOWN) & ~cart.has(cart.rows[:, None], related)
     at = cart.rows[np.nonzero(kept)[0]], related[kept]
+    past, now = week.before.take(baskets.users), week.start_time - 1
+    data = with_baskets(past, (cart.rows, cart.items), (*at, scores[kept]), now)
+    lists = Recommender(models, Policy(K, False)).lists(data, ["blend"])["blend"]
     sums = sparse.csr_array((scores[kept], at), (len(cart), count)).toarray()
     summed = np.argsort(-sums, axis=1)[:, :K]
     summed[sums[rows, summed] == 0] = UNKNOWN

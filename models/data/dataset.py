@@ -69,13 +69,17 @@ class Dataset:
     # By list, the items that it must leave out for now, each with the time that it was served.
     resting: Mapping[str, Histories] = field(default_factory=dict)
     new_items: Entities = NONE  # those of the item file that have no event, but may be listed
+    # What is bought with the items of each user's open basket, with the scores as `values`.
+    companions: Histories | None = None
 
     def with_histories(self, histories: Histories) -> "Dataset":
-        return replace(self, histories=histories, resting={})
+        return replace(self, histories=histories, resting={}, companions=None)
 
     def take(self, rows: np.ndarray) -> "Dataset":
         resting = {key: events.take(rows) for key, events in self.resting.items()}
-        return replace(self, histories=self.histories.take(rows), resting=resting)
+        companions = None if self.companions is None else self.companions.take(rows)
+        histories = self.histories.take(rows)
+        return replace(self, histories=histories, resting=resting, companions=companions)
 
     def without_taken(self) -> "Dataset":
         """An item that its user has clicked since it was served needs no rest."""

@@ -90,9 +90,9 @@ class Products:
         items = Entities.plain(list(dict.fromkeys(ids)))
         maps = np.arange(len(data.users), dtype=np.int32), items.vocabulary.indexes(ids)
         resting = {key: events.reindexed(*maps) for key, events in data.resting.items()}
-        return replace(
-            data, items=items, histories=data.histories.reindexed(*maps), resting=resting
-        )
+        companions = None if data.companions is None else data.companions.reindexed(*maps)
+        data = replace(data, items=items, resting=resting, companions=companions)
+        return replace(data, histories=data.histories.reindexed(*maps))
 
     @cached_property
     def _labels(self) -> dict[str, str]:

@@ -7,22 +7,24 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from models.base import Candidates, Query, Reranker
 from models.data.dataset import Dataset
+from models.data.histories import Histories
 from models.data.vocabulary import UNKNOWN
 from models.device import CPU
 from models.eligibility import Eligibility
 from models.interests import shares_of
 from models.popular.config import FALLBACK
 from models.ranking.catalogue import Catalogue
-from models.ranking.due import due_items
 from models.ranking.rules import PLAIN, UNSEEN
 from models.ranking.top_k import likeliest_categories, top_by_category, top_candidates, union
 
 SCORES_AT_ONCE = {"cpu": 1 << 25, "cuda": 1 << 28}
 FEWEST_USERS, MOST_USERS = 32, 256
+BASKET_WEIGHT = 0.25  # of the companions' scores
 
 
 def batches_of(catalogue: Catalogue, data: Dataset) -> Iterator[np.ndarray]:
@@ -79,8 +81,6 @@ class Batch:
             excluded.append(resting.histories_in(model.users, model.items).take(self.read(name)[0]))
         permitted = self.catalogue.filter(name, key).permitted
         only = own.clicks if policy.only_seen else None
-        if policy.due:
-            only = due_items(own.clicks, policy.due)
         return Eligibility(permitted, excluded, only, policy.exclude_seen)
 
     def ranked(self, name: str, key: str) -> Candidates:
@@ -127,7 +127,28 @@ class Batch:
             return found and found | self._popular_in_categories(name, key)
         counts = self.catalogue.retrieval(name, key, self.depths[key])
         found = {other: self._best_for(name, other, key, count) for other, count in counts.items()}
-        return found | self.query(name).sources(self.eligible(name, key), policy.k)
+        found |= self.query(name).sources(self.eligible(name, key), policy.k)
+        if own := self._companions(name):
+            items, mask = own.padded(own.lengths.max())
+            found["companions"] = np.where(mask, items, UNKNOWN)
+        return found
+
+    def _companions(self, name: str) -> Histories | None:
+        model = self.models[name]
+        if self.data.companions is None or not model.gives_chances:
+            return None
+        own = self.data.with_histories(self.data.companions)
+        return own.histories_in(model.users, model.items).take(self.read(name)[0])
+
+    def basket_chances(self, name: str, ranked: Candidates) -> Tensor | None:
+        """[B, P]: what a basket adds to each chance. A model foresees days, and not this visit."""
+        if (own := self._companions(name)) is None:
+            return None
+        sums = sparse.csr_array(
+            (own.values, (own.rows, own.items)), (len(own), len(self.models[name].items))
+        )
+        found = sums[np.arange(len(own))[:, None], ranked.items.numpy()].toarray()
+        return BASKET_WEIGHT * torch.from_numpy(found)
 
     def _popular_in_categories(self, name: str, key: str) -> dict[str, np.ndarray]:
         if FALLBACK not in self.models or self.catalogue.policies[key].only_seen:
@@ -232,4 +253,4 @@ class Batch:
         counts = self.catalogue.retrieval(name, key, depth)
         depths = (*counts.items(),) if counts else self.catalogue.search_depth(name, key, depth)
         rules = policy.exclude_seen, policy.only_seen, self.catalogue.filter(name, key).digest
-        return name, rules, depths, policy.k, policy.due, policy.max_seen is None
+        return name, rules, depths, policy.k, policy.max_seen is None

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from models.base import Candidates, Model, Query
 from models.purs.model import PURS
+from models.ranking.due import are_due
 from models.ranking.money import TINY, expected_values
 from models.ranking.rules import ItemFilter, Policy
 
@@ -20,13 +21,23 @@ class Objective(NamedTuple):
 
 
 def objective_of(
-    model: Model, ranked: Candidates, policy: Policy, rules: ItemFilter, surprise: Tensor | None
+    model: Model,
+    ranked: Candidates,
+    policy: Policy,
+    rules: ItemFilter,
+    surprise: Tensor | None,
+    of_basket: Tensor | None = None,
 ) -> Objective:
     """Discovery has a say in which items are listed, and value and boost also in their order."""
-    shown = model.rescored(ranked, model.chances(ranked))
+    chances = model.chances(ranked) + (0 if of_basket is None else of_basket)
+    if policy.due:
+        known = chances.numpy() if model.gives_chances else None
+        is_due = are_due(ranked.histories, ranked.items.numpy(), known, policy.due)
+        ranked = ranked._replace(scores=ranked.scores.where(torch.from_numpy(is_due), -torch.inf))
+    shown = model.rescored(ranked, chances)
     if not (policy.boosts or policy.values) and surprise is None:
-        return Objective(ranked, shown)
-    wanted = model.log_chances(ranked)
+        return Objective(ranked if of_basket is None else shown, shown)
+    wanted = (chances + 1e-12).log() if model.gives_chances else model.log_chances(ranked)
     if policy.boosts:
         wanted = wanted + torch.from_numpy(rules.log_boosts)[ranked.items]
     if policy.values:

@@ -118,7 +118,9 @@ class Recommender:
             places = np.arange(len(own))[:, None]
             keys = pair_keys(places, ranked.items.numpy())[ranked.mask.numpy()]
             order, asked = np.argsort(keys), pair_keys(places, items[own])
-            chances = np.append(model.chances(ranked)[ranked.mask].numpy()[order], np.nan)
+            added = batch.basket_chances(name, ranked)
+            own_chances = model.chances(ranked) + (0 if added is None else added)
+            chances = np.append(own_chances[ranked.mask].numpy()[order], np.nan)
             positions = np.searchsorted(keys[order], asked)
             found[own] = chances[np.where(contains(keys[order], asked), positions, -1)]
         return found
@@ -130,7 +132,9 @@ class Recommender:
         may_explore = model.gives_chances if key == MAIN else name != self.control
         explores = policy.discovery and may_explore
         surprise = batch.ask("purs", name, ranked, surprise_of) if explores else None
-        objective = objective_of(model, ranked, policy, rules, surprise)
+        objective = objective_of(
+            model, ranked, policy, rules, surprise, batch.basket_chances(name, ranked)
+        )
         best = objective.shown.at(
             chosen(objective.chosen_by, policy, rules, batch.categories(name, key))
         )
@@ -185,9 +189,9 @@ class Recommender:
         )
 
     def _fall_back(self, key: str, lists: Lists, data: Dataset, among: np.ndarray | None) -> Lists:
-        """Give the popular items to the users whose list is empty."""
+        """Give the popular items to the users whose list is empty. Nothing need be due."""
         rows = np.flatnonzero((lists.items == UNKNOWN).all(axis=1))
-        if FALLBACK not in self.models or not len(rows):
+        if FALLBACK not in self.models or not len(rows) or self.policies[key].due:
             return lists
         popular = self._lists(
             data.take(rows), {FALLBACK: [key]}, None if among is None else among[rows]

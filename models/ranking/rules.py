@@ -93,7 +93,7 @@ class Policy:
         if self.per_category:
             return self.k + min(self.k, SPARE)
         is_reordered = self.items.max_per_category or self.boosts or self.values or self.discovery
-        return self.k * (DEPTH if is_reordered else 1)
+        return self.k * (DEPTH if is_reordered or self.due else 1)
 
 
 def with_feeders(policies: Mapping[str, Policy], k: int) -> dict[str, Policy]:

@@ -31,7 +31,7 @@ from pipeline.scoring.products import products_of, with_clicks
 from pipeline.scoring.requests import MOST_ITEMS, RANKED, answers, request_rows
 from pipeline.scoring.training_data import sequence_files
 from pipeline.sources.request_files import read_requests
-from pipeline.tables.declarations import SEQUENCES, TEXT, USERS, Table
+from pipeline.tables.declarations import LIVE_BOUGHT_TOGETHER, SEQUENCES, TEXT, USERS, Table
 
 ANSWERS = Table(
     "scratch", "Answers to requests.", dict(zip(RANKED.names, RANKED.types, strict=True))
@@ -74,7 +74,12 @@ def ranked_file(project: Project, path: str) -> Iterator[ds.Dataset]:
             requests.count() // REQUESTS_PER_TASK + 2, "request_id"
         )
         shipped = ship(night, served_stages(night, live.release, scratch), _policies(night))
-        answer = partial(request_rows, shipped, now=night.end_time - 1)
+        answer = partial(
+            request_rows,
+            shipped,
+            now=night.end_time - 1,
+            together=project.tables.files(LIVE_BOUGHT_TOGETHER),
+        )
         found = rows.sortWithinPartitions("request_id").mapInArrow(
             lambda batches: answer(map(partial(_with_models, live), batches)), spark_schema(RANKED)
         )
@@ -108,7 +113,13 @@ class LocalRanker:
         for name, ids in (("items", items), ("basket", basket)):
             request = request.append_column(name, pa.array([ids], pa.list_(TEXT)))
         request = _with_models(live, request.append_column("request_id", pa.array([""])))
-        rows = answers(self._by_market[market], request, project.config.zone, night.end_time - 1)
+        rows = answers(
+            self._by_market[market],
+            request,
+            project.config.zone,
+            night.end_time - 1,
+            project.tables.files(LIVE_BOUGHT_TOGETHER),
+        )
         return pa.Table.from_batches(rows, RANKED).select(["item_id", "score"])
 
     def _load(self, night: Night, live: Serving) -> None:

@@ -1,11 +1,15 @@
 """Find the logins among a load's rows: those that name both a visitor and a user."""
 
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline.config.sources import Events
+from pipeline.histories.visitors import IS_ANONYMOUS
 from pipeline.project import Project
 from pipeline.sources.parsing import OF_ERASED_USER
+from pipeline.tables.declarations import EVENTS, LOGINS
+from pipeline.tables.delta import Tables
 from pipeline.tables.erased import Erased, add_erased
 from pipeline.tables.files import Files
 
@@ -29,9 +33,20 @@ def erase_new_visitors(project: Project, source: Events, parsed: Files) -> bool:
     if source.columns.visitor is None or not (erased := Erased.of(project.tables)):
         return False
     new = [id_ for id_ in visitors_of_erased(parsed.frame(project.spark)) if not erased.has(id_)]
-    if new:
+    if new := only_visitors(project.tables, new):
         add_erased(project.tables, new, project.today())
     return bool(new)
+
+
+def only_visitors(tables: Tables, ids: list[str]) -> list[str]:
+    """Without the ids that are also a user's: erasing those would erase that user."""
+    if not ids:
+        return []
+    theirs, users = pc.field("user_id").isin(ids), set[str]()
+    for table in (EVENTS, LOGINS):
+        rows = tables.files(table).dataset().to_table(["user_id"], theirs & ~IS_ANONYMOUS)
+        users.update(rows["user_id"].unique().to_pylist())
+    return sorted(set(ids) - users)
 
 
 def _logins(parsed: DataFrame, of_erased_users: bool) -> DataFrame:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipeline.export.followers import catch_up, export_live
+from pipeline.ingestion.logins import only_visitors
 from pipeline.maintenance.log_lines import blank_log_lines
 from pipeline.maintenance.prune import remove_weights
 from pipeline.maintenance.uploads import abort_uploads
@@ -67,7 +68,7 @@ def erase(project: Project, user_ids: list[str]) -> Iterator[str]:
 def _visitors_of(tables: Tables, user_ids: list[str]) -> list[str]:
     """Shared devices too, whose browsing may be theirs."""
     logins = tables.files(LOGINS).dataset().to_table(["visitor_id"], _rows_of(LOGINS, user_ids))
-    return sorted(set(logins["visitor_id"].to_pylist()))
+    return only_visitors(tables, logins["visitor_id"].to_pylist())
 
 
 def _erase_from_tables(tables: Tables, user_ids: list[str]) -> Iterator[str]:

@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from models.data.dataset import Dataset, Entities
+from models.data.histories import Histories, offsets_of
 from models.data.vocabulary import UNKNOWN, Vocabulary
 from models.ranking.recommender import Recommender
 from models.ranking.rules import MAIN
 from models.registry import FALLBACK
 from pipeline.scoring.arrow import to_dataset, to_rows
 from pipeline.scoring.executors import ASKED, Shipped, by_market, recommender_in
+from pipeline.tables.files import Files
 
 RANKED = pa.schema(
     {"request_id": pa.string(), "rank": pa.int32(), "item_id": pa.string(), "score": pa.float64()}
@@ -23,39 +25,72 @@ MOST_ITEMS = 2000  # in one request, and in one basket
 
 
 def request_rows(
-    shipped: Shipped, batches: Iterable[pa.RecordBatch], now: int
+    shipped: Shipped, batches: Iterable[pa.RecordBatch], now: int, together: Files
 ) -> Iterator[pa.RecordBatch]:
     for market, batch in by_market(shipped.policies, batches):
-        yield from answers(recommender_in(shipped, market), batch, shipped.zone, now)
+        yield from answers(recommender_in(shipped, market), batch, shipped.zone, now, together)
 
 
 def answers(
-    recommender: Recommender, requests: pa.RecordBatch, zone: tzinfo, now: int
+    recommender: Recommender, requests: pa.RecordBatch, zone: tzinfo, now: int, together: Files
 ) -> Iterator[pa.RecordBatch]:
-    """A request has request_id, model, items and basket, beside its user's row of `sequences`."""
+    """A request has request_id, model, items and basket, beside its user's market and history.
+
+    `together` holds the rows of `live_bought_together`.
+    """
     has_items = pc.greater(pc.list_value_length(requests["items"]), 0)
     for model in requests["model"].unique().to_pylist():
         is_own = pc.equal(requests["model"], model)
         if len(some := requests.filter(pc.and_(is_own, has_items))):
-            yield _in_order(recommender, model, some, _with_baskets(some, zone, now))
+            yield _in_order(recommender, model, some, _dataset(some, zone, now, together))
         if len(some := requests.filter(pc.and_not(is_own, has_items))):
-            lists = recommender.lists(_with_baskets(some, zone, now), [model])[model]
+            lists = recommender.lists(_dataset(some, zone, now, together), [model])[model]
             rows = to_rows(some["request_id"], lists)
             yield pa.record_batch(rows.columns[: len(RANKED)], schema=RANKED)
 
 
-def _with_baskets(requests: pa.RecordBatch, zone: tzinfo, now: int) -> Dataset:
-    data, ids = to_dataset([requests], zone), requests["basket"].flatten().to_pylist()
-    items = Entities.plain(data.items.vocabulary.extended(ids).ids)
-    rows = pc.list_parent_indices(requests["basket"]).to_numpy()
-    return with_baskets(replace(data, items=items), rows, items.vocabulary.indexes(ids), now)
+def _dataset(requests: pa.RecordBatch, zone: tzinfo, now: int, together: Files) -> Dataset:
+    data, baskets = to_dataset([requests], zone), requests["basket"]
+    if not len(ids := baskets.flatten()):
+        return data
+    lines = pa.table({"row": pc.list_parent_indices(baskets), "item_id": ids})
+    pairs = together.dataset().to_table(filter=pc.field("item_id").isin(ids))
+    # The rules take out what the user's market does not sell.
+    pairs = pairs.group_by(["item_id", "related_id"]).aggregate([("score", "max")])
+    related = lines.join(pairs, "item_id", join_type="inner").to_pydict()
+    vocabulary = data.items.vocabulary.extended([*ids.to_pylist(), *related["related_id"]])
+    basket = lines["row"].to_numpy(), vocabulary.indexes(ids.to_pylist())
+    companions = (
+        np.array(related["row"], int),
+        vocabulary.indexes(related["related_id"]),
+        np.array(related["score_max"]),
+    )
+    return with_baskets(
+        replace(data, items=Entities.plain(vocabulary.ids)), basket, companions, now
+    )
 
 
-def with_baskets(data: Dataset, rows: np.ndarray, items: np.ndarray, now: int) -> Dataset:
-    """The histories, each followed by its basket, whose items the main list leaves out."""
-    nothing = data.histories.where(np.zeros(len(data.histories.items), bool))
-    resting = {MAIN: nothing.followed_by(rows, items, now)} if len(items) else {}
-    return replace(data, histories=data.histories.followed_by(rows, items, now), resting=resting)
+def with_baskets(
+    data: Dataset,
+    basket: tuple[np.ndarray, np.ndarray],
+    companions: tuple[np.ndarray, np.ndarray, np.ndarray],
+    now: int,
+) -> Dataset:
+    """The histories, each followed by its basket, whose items the main list leaves out.
+
+    `basket` holds rows and items, and `companions` rows, items and scores.
+    """
+    own, (rows, items, scores) = data.histories, companions
+    order, lengths = np.lexsort((scores, items, rows)), np.bincount(rows, minlength=len(own))
+    columns = items[order], np.ones(len(rows), bool), np.full(len(rows), now)
+    return replace(
+        data,
+        histories=own.followed_by(*basket, now),
+        resting={MAIN: own.where(np.zeros(len(own.items), bool)).followed_by(*basket, now)},
+        companions=Histories(
+            own.users, offsets_of(lengths), *columns, values=scores[order].astype("f4")
+        ),
+    )
 
 
 def _in_order(

@@ -6,7 +6,7 @@ import pytest
 from models.data.histories import SECONDS_PER_DAY
 from models.data.products import Products
 from models.data.vocabulary import Vocabulary
-from models.ranking.due import due_items
+from models.ranking.due import are_due, due_items
 from models.ranking.recommender import Recommender
 from models.ranking.rules import MAIN, ItemRules, Policy
 from tests.models.examples import dataset, fixed, listed, rings
@@ -44,14 +44,18 @@ def test_an_item_rests_unless_it_was_taken_after_it_was_served():
     assert named(data.without_taken(), Policy(3, False)) == ["a d e"]
 
 
-def test_an_item_is_due_one_interval_after_its_last_click_until_it_has_lapsed():
-    days = {"lapsed": (0, 5), "once": (20,), "soon": (12, 22), "later": (5, 29), "late": (10, 18)}
+def test_an_item_is_due_once_its_shortest_interval_has_passed_until_it_has_lapsed():
+    days = {"lapsed": (0, 4), "once": (20,), "soon": (12, 22), "later": (5, 29), "late": (10, 18)}
+    days |= {"uneven": (0, 24, 29), "regular": (2, 13, 24)}
     events = sorted((day, item) for item, each in days.items() for day in each)
     data = dataset({"ann": " ".join(item for _, item in events)})
     clicks = replace(data.histories, times=np.array([day for day, _ in events]) * SECONDS_PER_DAY)
-    due = due_items(clicks, range(30 * SECONDS_PER_DAY, 37 * SECONDS_PER_DAY))
+    due = due_items(clicks, span := range(30 * SECONDS_PER_DAY, 37 * SECONDS_PER_DAY))
     found = zip(data.items.vocabulary.lookup(due.items), due.times // SECONDS_PER_DAY, strict=True)
-    assert dict(found) == {"soon": 32, "late": 26}
+    assert dict(found) == {"soon": 32, "late": 26, "uneven": 36, "regular": 35}
+    asked = data.items.vocabulary.indexes(["soon", "late", "regular", "once"])[None]
+    chances = np.array([[0.5, 0.01, 0.01, 0.5]])
+    assert are_due(clicks, asked, chances, span).tolist() == [[True, False, True, False]]
 
 
 @pytest.mark.parametrize("name", ["blend", "ssept"])

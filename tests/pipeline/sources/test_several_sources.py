@@ -241,3 +241,14 @@ def test_a_table_of_returns_is_a_source_that_undoes(tmp_path):
     }
     project = make_project(tmp_path, files, events=[ORDERS, returns], clicks=TYPES)
     assert histories(project, "2024-03-02", "values") == {"ann": [30]}
+
+
+@pytest.mark.long
+def test_erasing_a_user_spares_the_user_who_has_their_visitors_id(tmp_path):
+    files = {
+        "orders/1.csv": orders("1,7,pot,2024-03-01 10:00,1,10,Pot"),
+        "web/1.jsonl": tracker("7,ann,view,tea,2024-03-02 10:00"),
+    }
+    project = shop(tmp_path, files)
+    assert (nightrec(project, "ingest"), nightrec(project, "erase", "ann")) == (0, 0)
+    assert rows(project, "events", "user_id") == [("7",)]
