@@ -1,10 +1,13 @@
-"""A failed run does not replace the report of lists that went live."""
+"""A failed run does not replace the report of lists that went live, or lose their tables."""
+
+from datetime import date
 
 import pytest
 
 from pipeline.errors import NightrecError
+from pipeline.runs import failures
 from pipeline.steps.validate import Validate
-from tests.projects import NIGHTS, nightrec, status
+from tests.projects import NIGHTS, nightrec, record, status
 
 pytestmark = pytest.mark.slow
 
@@ -40,3 +43,11 @@ def test_a_failed_rerun_adds_one_notice(project):
     page = report(project, NIGHTS[-1])
     assert page.endswith(verdict_and_all_after)
     assert page.count("The last run of this night failed in validate.") == 1
+
+
+def test_after_a_failed_export_a_pipeline_still_finds_the_similar_users(shop_with):
+    project, night = shop_with(), date.fromisoformat(NIGHTS[-1])
+    project.storage.delete(f"nights/{night}/neighbours.json")
+    failures.save(project, failures.describe(night, "export", "The store is down."))
+    assert nightrec(project, "recover", "--given", night, "--status", "{}") == 0
+    assert "similar_users" in record(project, night, "neighbours")["tables"]
