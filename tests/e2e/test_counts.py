@@ -63,7 +63,8 @@ def test_a_log_in_parts_gives_the_counts_of_the_whole_and_no_task_holds_it(shop_
         for name, table in whole.tables.items():
             every = np.tile(np.arange(len(whole.items)), (len(table), 1))
             one, other = (np.sort(each.at(every)) for each in (joined.tables[name], table))
-            np.testing.assert_allclose(one, other, 1e-3, 1e-4, err_msg=name)
+            # A part may have cut one of the weakest related items.
+            np.testing.assert_allclose(one, other, atol=1e-3, err_msg=name)
     assert sum(held) == sum(len(data.histories.items) for data in spans)  # each was counted once
     assert max(held) < 2 * 700 < len(split.test.data.histories.items)
     assert not project.storage.find("staging/*")

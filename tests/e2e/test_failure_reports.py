@@ -46,7 +46,7 @@ def test_a_failed_rerun_adds_one_notice(project):
 
 
 def test_after_a_failed_export_a_pipeline_still_finds_the_similar_users(shop_with):
-    project, night = shop_with(), date.fromisoformat(NIGHTS[-1])
+    project, night = shop_with(serving=[{"url": "${STORE}"}]), date.fromisoformat(NIGHTS[-1])
     project.storage.delete(f"nights/{night}/neighbours.json")
     failures.save(project, failures.describe(night, "export", "The store is down."))
     assert nightrec(project, "recover", "--given", night, "--status", "{}") == 0
