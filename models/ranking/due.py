@@ -13,7 +13,7 @@ LEAST_CHANCE = 0.1  # of an item that is not bought regularly
 
 
 def due_items(clicks: Histories, span: range, only_regular: bool = False) -> Histories:
-    """Each row's items that may run out before the span's end, with their day's start as their time.
+    """Each row's items that may run out before the span's end, with their due day as their time.
 
     That is once the user's shortest interval between two days with the item has passed again.
     Its day goes by their mean interval, and is the span's last at the latest.

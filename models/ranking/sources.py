@@ -26,7 +26,7 @@ def count_sources(
         _, by_visits = by_days = profile.repeats.values[:, OWN_ORDERS].T
         own = profile.repeats.with_values([by_days[0] + 0.01 * by_visits + 1e-6, by_visits])
         found["repeats"] = best(own, max(config.repeats, k if eligible.only is not None else 0))
-    if eligible.only is not None:  # they may be few of the user's items, as those that are due
+    if eligible.only is not None:
         return found | {
             "own": eligible.only.favourites(
                 max(min(config.repeats, eligible.only.lengths.max()), k)
