@@ -1,4 +1,4 @@
-"""Write the manual's reference of config keys and tables from their declarations: `make docs`.
+"""Write the manual's commands, config keys and tables from their declarations: `make docs`.
 
 A key is explained by the string below it, which also covers the keys above that have none.
 """
@@ -14,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+import click
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
@@ -21,6 +22,7 @@ from models.config import DataSize, ModelConfig, SequenceConfig, TrainingConfig
 from models.ctr.config import CTRConfig
 from models.registry import MODELS
 from models.ssept.config import SSEPTConfig
+from pipeline.cli import cli
 from pipeline.config import Config
 from pipeline.config.lists import ListSettings
 from pipeline.config.schema import SOURCES
@@ -150,9 +152,19 @@ def tables() -> Iterator[str]:
         listed[table.name] = list(table.columns)
 
 
+def commands() -> Iterator[str]:
+    for name, command in sorted(cli.commands.items()):
+        context = click.Context(command, info_name=name)
+        usage = " ".join(["nightrec", name, *command.collect_usage_pieces(context)[1:]])
+        yield from (f"## {name}", "", f"`{usage}`", "", inspect.cleandoc(command.help or ""), "")
+        flags = (each.get_help_record(context) for each in command.params if each.name != "config")
+        if lines := [f"- `{flag}`. {about}".strip() for flag, about in filter(None, flags)]:
+            yield from (*lines, "")
+
+
 def written(page: str) -> str:
     """The page, with each part between `<!-- NAME -->` and `<!-- end -->` made anew."""
-    parts = {each.__name__: each for each in (config_keys, model_settings, tables)}
+    parts = {each.__name__: each for each in (commands, config_keys, model_settings, tables)}
     pattern = r"(<!-- (\w+) -->\n).*?(<!-- end -->)"
     return re.sub(pattern, lambda m: m[1] + "\n".join([*parts[m[2]](), m[3]]), page, flags=re.S)
 

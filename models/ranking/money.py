@@ -10,7 +10,7 @@ from models.data.vocabulary import Vocabulary
 # A line counts for at most this many times what is usual, so that one huge order rules nothing.
 MOST_OF_ITEM, MOST_OF_USER = 4, 5
 # What is usual weighs as much as so many of the user's lines: on any item, and on this one.
-USER_PRIOR, OWN_PRIOR = 3.0, 0.5
+USER_PRIOR, OWN_PRIOR = 3.0, 1.0
 HALF_LIFE_DAYS = 180
 TINY = 1e-6
 

@@ -126,7 +126,7 @@ def test_a_source_beside_the_home_is_found_without_listing_it(tmp_path, bucket, 
             file.write(b"a")
     config = make_project(tmp_path, events={"path": f"{bucket}/orders-*"}, **services).config
     relay.requests.clear()
-    found = [file.place for file in find_files(config, config.events, "events")]
+    found = [file.place for file in find_files(config, config.events[0], "events")]
     assert found == [bucket / "orders-1.csv", bucket / "orders-2/a.csv"]
     whole = [path for _, path in relay.requests if path.endswith(f"prefix={bucket.name}%2F")]
     assert whole

@@ -1,6 +1,7 @@
 """The DAG, always in a process of its own, as Airflow keeps global state."""
 
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -152,6 +153,11 @@ def test_the_wheel_runs_the_demos_dag_and_the_cli_finds_nothing_left_to_do(tmp_p
     states = task_states(EmbeddedAirflow(project.config))
     assert states.pop("publish_champion")[0] == "skipped"
     assert set(states.values()) == {("success", 1)}
+    (log,) = project.config.home_path.glob(
+        "airflow/logs/*/run_id=manual*/task_id=sequences/*=1.log"
+    )
+    assert "the histories of 800 users" in log.read_text()
+    assert "incubator" not in EmbeddedAirflow(project.config).log_file.read_text()
     assert len(table(project, "live")) == 800 * 10
     record = json.loads((project.config.home_path / "nights/2025-03-31/evaluate.json").read_text())
     ndcg = {model: each["metrics"]["ndcg_at_10"] for model, each in record["models"].items()}
@@ -232,6 +238,43 @@ def test_an_experiment_takes_its_params_and_publishes_nothing(
     assert run_on_ready_data(airflow_of(project), dag, **params)
     assert logged in "".join(capfd.readouterr())
     assert live_date(project) == date(2025, 3, 30)
+
+
+@pytest.mark.long
+def test_prune_bounds_the_embedded_airflow(tmp_path, airflow_of):
+    airflow = airflow_of(project := make_project(tmp_path))
+    old, new = (airflow.home / f"logs/run_id={name}/attempt=1.log" for name in ("old", "new"))
+    for path in (old, new):
+        path.parent.mkdir(parents=True)
+        path.touch()
+    os.utime(old, (0, 0))
+    with closing(sqlite3.connect(airflow.home / "airflow.db", isolation_level=None)) as database:
+        database.execute("INSERT INTO log (dttm, event) VALUES ('2020-01-01 00:00:00', 'old')")
+        assert nightrec(project, "prune") == 0
+        assert not database.execute("SELECT * FROM log WHERE event = 'old'").fetchall()
+    assert (old.parent.exists(), new.exists()) == (False, True)
+
+
+@pytest.mark.long
+def test_an_unscheduled_dag_starts_no_run_and_still_backfills(tmp_path):
+    program = """
+import pendulum
+from airflow.timetables.base import TimeRestriction
+from pipeline.scheduling.timetable import ByHandTimetable
+timetable, day = ByHandTimetable("0 0 * * *", "UTC"), pendulum.datetime(2025, 3, 29)
+scheduled, backfill = (
+    timetable.next_dagrun_info(
+        last_automated_data_interval=None, restriction=TimeRestriction(day, end, True)
+    )
+    for end in (None, day)
+)
+run = {"run_after": backfill.run_after, "data_interval": backfill.data_interval}
+from airflow.utils.types import DagRunType
+print(scheduled, timetable.generate_run_id(run_type=DagRunType.BACKFILL_JOB, **run))
+"""
+    environment = EmbeddedAirflow(make_project(tmp_path).config).environment
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.splitlines()[-1] == "None backfill__night_of_2025-03-29"
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """`nightrec up`: a real scheduler on PostgreSQL, and both UIs in a browser."""
 
+import re
 import signal
 import subprocess
 from datetime import date
@@ -10,9 +11,12 @@ import psycopg
 import pytest
 import requests
 
+from pipeline.releases.ledger import live_date
 from pipeline.runtime.logs import LOG_BYTES
+from pipeline.steps.graph import plan
 from pipeline.tables.declarations import SEQUENCES
 from tests.projects import (
+    NEXT_NIGHT,
     ONE_NETWORK,
     command_line,
     lists_of,
@@ -72,6 +76,8 @@ def up(tmp_path_factory, postgres):
             assert any("sign in as" in line for line in process.stderr)
             waiting = "SELECT task_id FROM task_instance WHERE state = 'up_for_reschedule'"
             assert wait_until(lambda: ask(waiting), pause=1) == [("wait_for_input",)]
+            ((waiting_run,),) = ask("SELECT run_id FROM dag_run WHERE dag_id = 'nightrec_nightly'")
+            assert waiting_run == f"scheduled__night_of_{project.yesterday()}"
             keys = project.storage.read_json("servers/credentials.json")
             login = {"username": keys["user"], "password": keys["password"]}
             yield SimpleNamespace(project=project, process=process, ask=ask, login=login)
@@ -123,12 +129,40 @@ def test_a_scheduler_backfills_the_same_rows_and_leaves_production(up, forwards,
     assert (after["live_date"], after["champions"]) == (before["live_date"], before["champions"])
 
 
+def test_a_whole_night_runs_under_the_scheduler_and_each_task_says_what_it_did(up):
+    url, api = f"http://127.0.0.1:{up.project.config.airflow.port}", requests.Session()
+    token = api.post(f"{url}/auth/token", json=up.login).json()["access_token"]
+    api.headers["Authorization"], runs = (
+        f"Bearer {token}",
+        f"{url}/api/v2/dags/nightrec_nightly/dagRuns",
+    )
+
+    def log_of(run, task):
+        found = api.get(f"{runs}/{run}/taskInstances/{task}/logs/1").json()["content"]
+        return "\n".join(line["event"] for line in found)
+
+    waiting = f"scheduled__night_of_{up.project.yesterday()}"
+    assert "after airflow.delay_hours" in log_of(waiting, "wait_for_input")
+    assert api.patch(f"{runs}/{waiting}", json={"state": "failed"}).ok
+    run = api.post(runs, json={"logical_date": None}).json()["dag_run_id"]
+    wait_until(lambda: api.get(f"{runs}/{run}").json()["end_date"], 1200, pause=2)
+    tasks = api.get(f"{runs}/{run}/taskInstances").json()["task_instances"]
+    others = {each["task_id"]: each["state"] for each in tasks if each["state"] != "success"}
+    assert others == {"publish_champion": "skipped"}
+    assert f"builds the night of {NEXT_NIGHT}" in log_of(run, "date")
+    for step in plan(up.project.config)[1:]:
+        assert re.search(r" took [\d.]+ s: ", log_of(run, step.id))
+    assert str(live_date(up.project)) == NEXT_NIGHT
+
+
 def test_mlflow_shows_the_champion_to_those_who_sign_in(up):
     url = f"http://127.0.0.1:{up.project.config.mlflow.port}"
     assert requests.get(url, timeout=60).status_code == 401
     with browser_page(http_credentials=up.login) as page:
         page.goto(f"{url}/#/models/demo-blend")
         page.get_by_text("champion").first.wait_for(timeout=120_000)
+        page.goto(f"{url}/#/experiments/1")
+        page.wait_for_url("**/runs*", timeout=120_000)
 
 
 def test_up_keeps_and_rotates_its_logs_and_masks_the_password(up):

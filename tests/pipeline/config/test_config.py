@@ -99,3 +99,13 @@ def test_the_manuals_links_lead_somewhere():
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
             known = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
             assert anchor in known, (page.name, file, anchor)
+
+
+def test_the_manuals_whole_config_is_valid():
+    config = load_config(DOCS / "example.yaml")
+    assert config.arms["earners"].publish.list_keys() == {
+        "k": 12,
+        "items": "all",
+        "max_seen": 3,
+        "optimise": "value",
+    }
