@@ -157,7 +157,8 @@ def commands() -> Iterator[str]:
         context = click.Context(command, info_name=name)
         usage = " ".join(["nightrec", name, *command.collect_usage_pieces(context)[1:]])
         yield from (f"## {name}", "", f"`{usage}`", "", inspect.cleandoc(command.help or ""), "")
-        flags = (each.get_help_record(context) for each in command.params if each.name != "config")
+        options = (each for each in command.params if isinstance(each, click.Option))
+        flags = (each.get_help_record(context) for each in options if each.name != "config")
         if lines := [f"- `{flag}`. {about}".strip() for flag, about in filter(None, flags)]:
             yield from (*lines, "")
 

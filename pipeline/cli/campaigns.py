@@ -19,7 +19,13 @@ to_option = click.option(
 @click.argument("item", required=False)
 @click.option("--where", metavar="SQL", help="In place of ITEM: a condition on the item file.")
 @click.option("--users", metavar="SQL", help="Only the users of whom this is true, as in a list.")
-@click.option("--top", type=click.IntRange(min=1), default=1000, show_default=True)
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    default=1000,
+    metavar="N",
+    help="How many users. Default: 1000.",
+)
 @to_option
 @raw_option
 @spreadsheet_option

@@ -27,7 +27,13 @@ LEGEND = """How to read it: higher is better, and ± is a 95% interval.
 @click.command()
 @config_option
 @date_option("The last night. Default: the latest that `evaluation.days` follow.", "--to")
-@click.option("--weeks", type=click.IntRange(min=1), default=4, show_default=True)
+@click.option(
+    "--weeks",
+    type=click.IntRange(min=1),
+    default=4,
+    metavar="N",
+    help="How many nights, `evaluation.days` apart. Default: 4.",
+)
 @json_option
 def backtest(day: date | None, weeks: int, as_json: bool) -> None:
     """Make past nights' lists, and score them on the days that followed each."""

@@ -54,7 +54,13 @@ def tune(day: date | None, models: list[str], trials: int) -> None:
 @date_option()
 @_names_option("model", MODELS, "The first is what the rest are compared with. Default: models.")
 @_names_option("ablation", ABLATIONS, "Of PURS, with its settings. Default: none.")
-@click.option("--seeds", type=click.IntRange(min=1), default=3, show_default=True)
+@click.option(
+    "--seeds",
+    type=click.IntRange(min=1),
+    default=3,
+    metavar="N",
+    help="Trainings of each model. Default: 3.",
+)
 def study(day: date | None, models: list[str], ablations: list[str], seeds: int) -> None:
     """Compare models and ablations on the test window, and print the table."""
     from pipeline.experiments import study as studying

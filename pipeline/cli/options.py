@@ -33,10 +33,12 @@ backfill_option = click.option(
     "--backfill", is_flag=True, help="Leave `live` and the champions as they are."
 )
 quiet_option = click.option(
-    "--allow-quiet", is_flag=True, help="Wave a day with few or no events through; it is recorded."
+    "--allow-quiet", is_flag=True, help="Accept a day with few or no events. The report says so."
 )
 change_option = click.option(
-    "--allow-change", is_flag=True, help="Wave lists that changed suddenly through; it is recorded."
+    "--allow-change",
+    is_flag=True,
+    help="Accept lists that have changed suddenly. The report says so.",
 )
 shrink_option = click.option(
     "--allow-shrink", is_flag=True, help="Let ingest drop many of the stored events or users."
@@ -66,7 +68,7 @@ def date_option(
 def mode_option(*modes: str) -> Callable[[Any], Any]:
     meanings = {
         "data": "`data` stops after sequences",
-        "score": "`score` takes the newest versions that the date allows, and trains none",
+        "score": "`score` trains nothing, and uses the newest models that have seen no later event",
         "champion": "`champion` scores a live night with the champions",
     }
     about = "; ".join(meanings[mode] for mode in modes) + "."
