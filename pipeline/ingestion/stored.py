@@ -100,11 +100,12 @@ class Stored:
         from pyspark.sql import functions as F
 
         found: Entries = {}
+        spark = self.project.spark  # a column cannot be made before it has started
         is_wanted = F.lit(True) if names is None else F.col("source_file").isin(names)
         for table, count in LOADED:
             times = F.lit(None).cast("long") if table is REJECTS else F.unix_micros("event_time")
             figures = F.count("*"), F.max("load"), F.min(times), F.max(times), F.max("source")
-            held = self.files(table).frame(self.project.spark)
+            held = self.files(table).frame(spark)
             by_file = held.where(is_wanted).groupBy("source_file")
             for name, rows, load, first, last, source in by_file.agg(*figures).collect():
                 entry = found.setdefault(name, unread_entry(name))

@@ -12,7 +12,6 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from pipeline.releases.arms import in_control
 
 from models.artifacts import load_model
 from pipeline.cli import cli
@@ -20,6 +19,7 @@ from pipeline.migration import migrate
 from pipeline.releases.registry import Registry
 from pipeline.runs.context import Night
 from pipeline.scheduling.embedded import EmbeddedAirflow
+from pipeline.scoring.arms import arms_of
 from pipeline.scoring.training_data import load_data, sequence_files
 from tests.compatibility.make_project import ERASED
 from tests.models.examples import listed, rank
@@ -162,7 +162,7 @@ def test_an_old_and_a_new_version_load_in_one_process(released):
 def test_a_rollback_to_an_old_night_whose_release_then_scores_while_pinned(released, capsys):
     lists = table(released, "recommendations").astype({"date": str}).query("date == @FIRST")
     experiment = released.config.experiment
-    is_control = in_control(experiment, lists["user_id"]) if experiment else False
+    is_control = arms_of(experiment, lists["user_id"]) == "control" if experiment else False
     lists = lists[lists["model"] == np.where(is_control, "popular", "blend")]
     assert nightrec(released, "rollback", "--to", FIRST) == 0
     assert rows(released, "live", *LIST) == sorted(lists[list(LIST)].itertuples(index=False))

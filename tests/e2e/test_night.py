@@ -167,7 +167,7 @@ def test_status_doctor_and_report(project, capsys):
     assert state["champions"] == {"blend": "1", "popular": "1", "purs": "1", "ssept": "1"}
     assert nightrec(project, "doctor") == 0
     page = (project.config.home_path / "reports/2025-03-31.html").read_text()
-    assert "1,210 rows of blend" in page
+    assert "1,210 rows. It was trained on the events up to 2025-03-31" in page
     assert "&lt;i&gt;" in page
     assert "<i>" not in page
 

@@ -58,10 +58,10 @@ def test_statistics_of_another_tool_leave_the_log_and_its_checkpoint(tmp_path):
     project = make_project(tmp_path)
     tables, path = project.tables, project.tables.path(USERS)
     for user in ("ann", USER):
-        tables.append(USERS, pa.table({"user_id": [user], "features": [["a"]]}))
+        tables.append(USERS, pa.Table.from_pylist([{"user_id": user}], USERS.schema))
     DeltaTable(path).optimize.compact()
     tables.clean_log(USERS)
-    tables.write(USERS, pa.table({"user_id": ["ann"], "features": [["a"]]}))
+    tables.write(USERS, pa.Table.from_pylist([{"user_id": "ann"}], USERS.schema))
     tables.vacuum(USERS, days=0)
     assert {key.rpartition(".")[2] for key in traces(path, USER)} == {"json", "parquet"}
     remove_statistics(path)
