@@ -6,12 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.nights import WITHOUT_NETWORKS, trained_night
+from models.evaluation.splits import Window
 from models.ranking.recommender import Recommender
-from models.ranking.rules import MAIN, Policy
+from models.ranking.rules import MAIN, ItemRules, Policy
 
 ROWS = ("movietweetings", "retail", "retail-repeats", "journey", "tmall", "steam", "beauty")
 USERS = 30_000  # of all who are known, whether they came back or not
-NAMED = {"items: new": Policy(10, True), "items: seen": Policy(10, False, only_seen=True)}
+
+
+def _named(week: Window) -> dict[str, Policy]:
+    tenth = ItemRules(allowed=frozenset(week.data.items.vocabulary.ids[::10]))
+    named = {"`where`, a tenth of the items": Policy(10, week.exclude_seen, tenth)}
+    repeats = {"`items: new`": Policy(10, True), "`items: seen`": Policy(10, False, only_seen=True)}
+    return named if week.exclude_seen else named | repeats
 
 
 def table(rows: list[str]) -> Iterator[list[object]]:
@@ -19,7 +26,7 @@ def table(rows: list[str]) -> Iterator[list[object]]:
     for row in rows or (*ROWS, "ta-feng", "globo"):
         models, week = trained_night(row, WITHOUT_NETWORKS)
         users = np.random.default_rng(0).permutation(np.flatnonzero(week.first))[:USERS]
-        named = {} if week.exclude_seen else NAMED
+        named = _named(week)
         recommender = Recommender(models, Policy(10, week.exclude_seen), named)
         found = recommender.all_lists(week.before.take(users), {"blend": [MAIN, *named]})["blend"]
         clicked = replace(week, exclude_seen=False).truth

@@ -47,10 +47,20 @@ class Candidates(NamedTuple):
     items: Tensor  # [B, P]
     scores: Tensor  # [B, P]
     contributions: Tensor | None = None  # [B, P] what adds most to each score, if that is known
+    # [B, 1] what was taken off the scores to share a user's clicks out among these candidates
+    normalisers: Tensor | None = None
 
     @property
     def mask(self) -> Tensor:
         return self.scores > -torch.inf
+
+    def competing_with(self, others: "Candidates") -> "Candidates":
+        """Lower the log-odds where the user's clicks will rather go to the other candidates."""
+        if self.normalisers is None or others.normalisers is None:
+            return self
+        return self._replace(
+            scores=self.scores - (others.normalisers - self.normalisers).clamp(min=0)
+        )
 
     def to(self, device: torch.device) -> "Candidates":
         return self._replace(items=self.items.to(device), scores=self.scores.to(device))

@@ -19,7 +19,7 @@ from models.eligibility import Eligibility
 from models.interests import shares_of
 from models.popular.config import FALLBACK
 from models.ranking.catalogue import Catalogue
-from models.ranking.rules import PLAIN, UNSEEN
+from models.ranking.rules import MAIN, PLAIN, UNSEEN
 from models.ranking.top_k import likeliest_categories, top_by_category, top_candidates, union
 
 SCORES_AT_ONCE = {"cpu": 1 << 25, "cuda": 1 << 28}
@@ -92,7 +92,11 @@ class Batch:
             self._ranked[kind] = (
                 self.scored(name, key, sources) if sources else self._searched(name, key)
             )
-        return self._ranked[kind]
+        ranked = self._ranked[kind]
+        if ranked.normalisers is None or key.partition("/")[0] == MAIN:
+            return ranked
+        # A user clicks no more on a list's items because that list leaves the likelier ones out.
+        return ranked.competing_with(self.ranked(name, MAIN))
 
     def _with_unseen(
         self, name: str, key: str, sources: dict[str, np.ndarray]

@@ -117,6 +117,8 @@ class BlendQuery(Query):
         else:
             scores, activity = blend.ranker(features, mask) + of_base, self.profile.activity
             log_odds = blend.calibration.log_odds(scores, mask, torch.from_numpy(activity))
+            normalisers = blend.calibration.normalisers(scores, mask)
+            candidates = candidates._replace(normalisers=normalisers)
         ranked = blend.rescored(candidates, log_odds)
         found = top_contributions(blend.ranker, features, columns, of_base, mask)
         return ranked._replace(contributions=found)

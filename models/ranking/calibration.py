@@ -30,6 +30,9 @@ class Calibration(nn.Module):
         self.returns, self.appetite = (Weights(dict.fromkeys(OF_USER, 0)) for _ in range(2))
         self.register_buffer("slope", torch.zeros(()))
 
+    def normalisers(self, scores: Tensor, mask: Tensor) -> Tensor:  # -> [B, 1]
+        return self.slope * scores.masked_fill(~mask, -1e9).logsumexp(dim=1, keepdim=True)
+
     def log_odds(self, scores: Tensor, mask: Tensor, activity: Tensor) -> Tensor:
         """Of a click on each candidate, if the user clicks anything. Unfitted, the scores."""
         if not self.slope:

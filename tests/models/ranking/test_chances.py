@@ -55,6 +55,16 @@ def test_every_list_has_scores_from_0_to_1_that_fall_with_the_rank(release):
         assert (sections[:, 1:] <= sections[:, :-1]).all(), key
 
 
+def test_a_list_of_unlikely_items_gets_the_chances_that_they_have_among_all(models):
+    data, far = dataset({"ann": "r0i3 r0i4 r0i6"}), frozenset(f"r2i{i}" for i in range(15))
+    recommender = Recommender(
+        models, Policy(10, True), {"far": Policy(3, True, ItemRules(allowed=far))}
+    )
+    lists = recommender.all_lists(data, {"blend": ["far"]})["blend"]["far"]
+    among_all = recommender.chances_of("blend", data, lists.items, lists.vocabulary)
+    assert lists.scores.sum() == pytest.approx(among_all.sum(), abs=0.02)
+
+
 def test_an_audience_has_scores_from_0_to_1(release):
     chances = Recommender(release, Policy(1, True)).chances_of(
         "blend", rings(30, 1), np.zeros((30, 1), np.int32), Vocabulary(["r0i3"])
