@@ -1,88 +1,85 @@
-"""The time of `publish` with five named lists beside the main one, against the main one alone."""
+"""What the slots of docs/slots.md cost: the time of `publish` and `preview`, and Redis's memory.
 
-import subprocess
-import sys
+The row is the URL of an empty Redis. Without one, its memory is not measured.
+"""
+
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date
+from shutil import rmtree
 from typing import Any
 
-import pandas as pd
+import redis
 import yaml
 
 from benchmarks.datasets import KEPT, data_folder
+from benchmarks.retail_shop import slots_config, write_shop
+from pipeline.cli import cli
 from pipeline.config import load_config
+from pipeline.experiments.preview import preview
+from pipeline.export.files import to_json
 from pipeline.night import run_night, run_step
 from pipeline.project import Project
 from pipeline.releases.ledger import live_date
 from pipeline.runs.context import Night
+from pipeline.tables.declarations import LIVE, LIVE_LISTS
 
-FOLDER, NIGHTS, ROUNDS = KEPT / "lists", (date(2011, 11, 29), date(2011, 11, 30)), 2
-CATEGORIES = 10
-LISTS = {
-    "buy_again": {"items": "seen"},
-    "new_to_you": {"items": "new", "k": 20},
-    "discover": {"items": "new", "discovery": 0.5},
-    "by_department": {"per": "category", "k": 5},
-    "spring": {"where": "price > 3", "boost": "price", "pins": ["22423"], "rest_days": 3},
-}
+FOLDER, ROUNDS = KEPT / "lists", 2
+NIGHT = date(2011, 12, 1)  # a Thursday, on which the weekly e-mail is made
+MODELS = {"ssept": {"epochs": 2}, "purs": {"epochs": 1}}  # scoring takes as long
 
 
-def _write_item_file() -> None:
-    """Online Retail has none. A category is one of the commonest last words of a title."""
-    files = sorted((data_folder() / "online-retail").glob("*.csv"))
-    lines = pd.concat(pd.read_csv(f, dtype={"StockCode": str}, encoding="latin-1") for f in files)
-    sold = lines.dropna(subset="CustomerID").groupby("StockCode")
-    items = sold.agg(title=("Description", "first"), price=("UnitPrice", "median"))
-    words = items["title"].str.split().str[-1]
-    items["kind"] = words.where(words.isin(words.value_counts().index[: CATEGORIES - 1]), "OTHER")
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    items.to_csv(FOLDER / "items.csv")
+def _project(file: str = "nightrec.yaml", **changes: Any) -> Project:
+    config = slots_config() | {"models": MODELS, "serving": []} | changes
+    (FOLDER / file).write_text(yaml.safe_dump(config))
+    return Project(load_config(FOLDER / file))
 
 
-def _project(lists: dict[str, Any]) -> Project:
-    columns = {
-        "user": "CustomerID",
-        "item": "StockCode",
-        "time": "InvoiceDate",
-        "basket": "InvoiceNo",
-    }
-    config = {
-        "events": {
-            "path": str(data_folder() / "online-retail"),
-            "columns": columns,
-            "where": "Quantity > 0",
-        },
-        "items": {
-            "path": "items.csv",
-            "columns": {"item": "StockCode", "title": "title", "category": "kind"},
-        },
-        "models": {"ssept": {"epochs": 2}, "purs": {"epochs": 1}},  # scoring takes as long
-        "lists": lists,
-    }
-    (FOLDER / "nightrec.yaml").write_text(yaml.safe_dump(config))
-    return Project(load_config(FOLDER / "nightrec.yaml"))
+def _seconds(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(ROUNDS):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
 
 
-def _as_command(project: Project) -> None:
-    flags = "--config", str(project.config.file), "--date", str(NIGHTS[-1]), "--force"
-    subprocess.run([sys.executable, "-m", "pipeline", "publish", *flags], check=True)
+def _times(**changes: Any) -> tuple[float, float]:
+    """Of `publish`, and of a preview of ranking the main list by value."""
+    project = _project(**changes)
+    by_value = slots_config()["publish"] | {"optimise": "value"}
+    other = _project("other.yaml", **changes, publish=by_value).config
+    publish = _seconds(lambda: run_step(Night(project, NIGHT, force=True), "publish"))
+    return publish, _seconds(lambda: preview(project, other))
 
 
-def _in_process(project: Project) -> None:
-    run_step(Night(project, NIGHTS[-1], force=True), "publish")
+def _redis_bytes(project: Project, url: str) -> tuple[int, int]:
+    """Of the users' lists as they are exported, and with every column in one field for a list."""
+    flags = "--config", str(project.config.file), "--to", url, "--name", "ours"
+    cli(["export", "live", *flags], standalone_mode=False)
+    with redis.Redis.from_url(url) as cache:
+        for table in (LIVE, LIVE_LISTS):
+            lists: dict[str, list[dict[str, Any]]] = {}
+            for row in project.tables.files(table).rows():
+                lists.setdefault(f"{row.get('list')}:{row['user_id']}", []).append(row)
+            for field, rows in lists.items():
+                cache.hset("whole", field, to_json(rows))
+        ours, named, whole = (
+            cache.memory_usage(key, samples=0) for key in ("ours", "ours_lists", "whole")
+        )
+    return ours + named, whole
 
 
-def table(_: list[str]) -> Iterator[list[object]]:
-    _write_item_file()
-    for day in NIGHTS if live_date(_project(LISTS)) != NIGHTS[-1] else ():
-        run_night(_project(LISTS), day)
-    yield ["publish", "main list alone, seconds", "with the five", "ratio"]
-    for label, publish in (("as a command", _as_command), ("in a warm process", _in_process)):
-        seconds = []
-        for lists in [{}, LISTS] * ROUNDS:
-            started = time.perf_counter()
-            publish(_project(lists))
-            seconds.append(time.perf_counter() - started)
-        one, five = min(seconds[::2]), min(seconds[1::2])
-        yield [label, f"{one:.1f}", f"{five:.1f}", f"{five / one:.2f}"]
+def table(rows: list[str]) -> Iterator[list[object]]:
+    if not (FOLDER / "customers.csv").exists():
+        rmtree(FOLDER, ignore_errors=True)
+        FOLDER.mkdir(parents=True)
+        write_shop(FOLDER, data_folder().absolute() / "online-retail")
+    if live_date(_project()) != NIGHT:
+        run_night(_project(), NIGHT)
+    yield ["config", "publish", "preview"]
+    for label, lists in (("the main list alone", {}), ("every slot", slots_config()["lists"])):
+        yield [label, *(f"{each:.1f} s" for each in _times(lists=lists))]
+    for url in rows:
+        ours, whole = _redis_bytes(_project(), url)
+        yield ["Redis", f"{ours / 1e6:.0f} MB", f"with every column, {whole / 1e6:.0f} MB"]

@@ -67,7 +67,9 @@ def test_the_config_and_the_status_read_as_before(released, expected, capsys):
     for name in ("surprises", "per_source", "windows"):
         blend.pop(name, None)
     expected["config"]["gates"]["actions"] |= {"collapse": "stop", "churn": "stop"}
-    assert holds(released.config.model_dump(mode="json"), expected["config"])
+    config = released.config.model_dump(mode="json")
+    (config["events"],) = config["events"]  # one source is a list of one
+    assert holds(config, expected["config"])
     del expected["status"]["age_days"]
     assert expected["status"]["live_date"] == SECOND
     assert holds(status(released, capsys), expected["status"] | {"failures": [], "behind": []})

@@ -9,7 +9,9 @@ from functools import partial
 from urllib.parse import urlsplit
 
 import psycopg
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from pipeline.ingestion.forgotten import FORGOTTEN
 from pipeline.sources.dialects import dialect_of
@@ -192,3 +194,23 @@ def test_a_database_with_no_dialect_is_sent_no_time_and_read_whole(tmp_path, spa
         [(1, 1), (9, 9)],
         2,
     )
+
+
+@pytest.mark.long
+def test_a_table_of_orders_is_read_beside_files_and_a_delta_table(on_postgres, tmp_path):
+    path, login, execute = on_postgres
+    execute(
+        'CREATE TABLE beside ("Who" int, sku text, at timestamp, total numeric);'
+        "INSERT INTO beside VALUES (1, 'mug', '2024-03-01 10:00', 4.5)"
+    )
+    write_deltalake(tmp_path / "app", pa.table({"Who": [3], "sku": ["tea"], "at": ["2024-03-02"]}))
+    database = {"path": path, "database": login | {"table": "beside"}, "value": "total"}
+    sources = {"orders": database, "web": {"path": "web"}, "app": {"path": "app"}}
+    events = [{"name": name, "columns": COLUMNS} | each for name, each in sources.items()]
+    files = {"web/1.csv": "Who,sku,at\n2,pot,2024-03-01 11:00\n"}
+    project = make_project(tmp_path, files, events=events)
+    assert nightrec(project, "ingest") == 0
+    execute("UPDATE beside SET sku = 'cup'")
+    assert nightrec(project, "ingest") == 0
+    found = rows(project, "events", "source", "user_id", "item_id")
+    assert found == [("app", "3", "tea"), ("orders", "1", "cup"), ("web", "2", "pot")]
