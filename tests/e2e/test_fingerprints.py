@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 # These say where and how quickly a step works, and not what it makes.
 NO_EFFECT = r"home|locks|name|(spark|airflow|alerts|mlflow|retention|serving)\b.*|threads|device"
 # These reach a step through the content of the tables that `ingest` writes.
-INGESTED = r"events\..*|(items|users)\.(path|database|columns\..*)"
+INGESTED = r"events|(items|users)\.(path|database|columns\..*)"
 OTHER_VALUES = {
     "timezone": "Asia/Tokyo",
     "publish.serve": "popular",

@@ -59,6 +59,6 @@ def test_under_a_new_name_rollback_finds_the_versions_and_erase_the_reports(shop
     )
 
     attached = next(project.config.home_path.glob(f"mlflow/**/report/{NIGHTS[0]}.html"))
-    user = re.search(r"<h3>(u\d+)", attached.read_text())[1]
+    user = re.search(r"<h3>User (u\d+)", attached.read_text())[1]
     assert nightrec(project, "erase", user) == 0
     assert user not in attached.read_text()

@@ -66,7 +66,7 @@ def test_the_second_night_starts_warm_and_is_compared_on_events_that_neither_tra
     assert list(comparison["rows"]) == ["challenger", "champion", "popular"]
     assert (verdict(project, "2")[0], champions(project)) == ("promoted", {"2"})
     page = (project.config.home_path / f"reports/{DAYS[1]}.html").read_text()
-    for heading in ("Challenger against champion", "Over the nights", "How earlier lists did"):
+    for heading in ("against the earlier ones", "The last weeks", "How earlier lists did"):
         assert heading in page
 
 

@@ -79,7 +79,7 @@ def test_new_items_are_listed_and_an_allowlist_leaves_short_lists_with_no_filler
 def test_an_erased_user_stays_out_through_a_backfill_and_a_rollback(configured, capsys):
     project = configured()
     home, events = project.config.home_path, project.config.resolve("data/events")
-    user = re.search(r"<h3>(u\d+)", (home / f"reports/{DAYS[0]}.html").read_text())[1]
+    user = re.search(r"<h3>User (u\d+)", (home / f"reports/{DAYS[0]}.html").read_text())[1]
     good = "u0000,sku009,2025-03-01,5\n" * 60
     (events / "bad.csv").write_text(
         f"user_id,item_id,timestamp,rating\n{good}x,{user},too,many,fields\n{user},a,?,1\nbob,a,?,1\n"

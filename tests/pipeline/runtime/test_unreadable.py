@@ -70,7 +70,7 @@ def test_an_unreadable_folder_is_not_empty(project):
 
 def test_a_source_pattern_does_not_pass_over_an_unreadable_folder(project):
     code = "from pipeline.sources.discovery import find_files\n"
-    code += "find_files(project.config, project.config.events, 'events')"
+    code += "find_files(project.config, project.config.events[0], 'events')"
     run_denied(project, project.config.resolve("events/b"), python(code))
 
 
