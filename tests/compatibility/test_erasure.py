@@ -33,7 +33,7 @@ def stored_models(project):
     return {path.relative_to(project.config.home_path): path.read_bytes() for path in files}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_no_file_holds_the_user_and_old_versions_score_the_others(release, tmp_path):
     project = opened(release, tmp_path)
     home = project.config.home_path

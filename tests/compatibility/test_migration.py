@@ -77,6 +77,7 @@ def kill_once_there_is(project, key):
         process.kill()
 
 
+@pytest.mark.long
 def test_a_migration_that_is_killed_again_and_again_ends_as_an_undisturbed_one(release, tmp_path):
     undisturbed, project = (opened(release, tmp_path / name) for name in ("one", "other"))
     for each in (undisturbed, project):

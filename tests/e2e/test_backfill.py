@@ -37,6 +37,7 @@ def everything_of(project):
     return lists_of(project), sequences, rows(project, "default_list", "rank", "item_id"), *similar
 
 
+@pytest.mark.long
 def test_later_events_change_nothing_and_late_ones_make_the_night_stale(tmp_path, capsys):
     project = make_shop(tmp_path, models=ONE_NETWORK)
     assert nightrec(project, "run", "--date", DAY) == 0

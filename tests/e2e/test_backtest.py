@@ -35,7 +35,7 @@ def published_ndcg(project, day):
     }
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_it_gives_a_real_nights_figure_resumes_and_leaves_production(
     shop_with, capsys, monkeypatch
 ):
@@ -71,7 +71,7 @@ def test_it_gives_a_real_nights_figure_resumes_and_leaves_production(
     assert "Name 2025-03-24 or an earlier date" in capsys.readouterr().err
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_later_events_change_none_of_a_weeks_lists(shop_with, monkeypatch):
     project, made, lists_of = shop_with(publish={"exclude_seen": False}), [], backtest.lists_of
 

@@ -15,6 +15,7 @@ from tests.projects import LIST, NEXT_NIGHT, NIGHTS, NO_NETWORK, nightrec, print
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_later_steps_read_the_counts_and_damaged_ones_are_made_again(shop_with, monkeypatch):
     project = shop_with(models=NO_NETWORK | {"blend": {"windows": 1}})
     assert nightrec(project, "run", "--date", NEXT_NIGHT) == 0

@@ -11,7 +11,7 @@ from pipeline.scoring.training_data import load_split
 from tests.models.examples import spelled
 from tests.projects import NO_NETWORK, make_project, nightrec, printed, rows
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 NIGHT = "2024-03-28"
 
 

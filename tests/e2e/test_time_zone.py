@@ -7,7 +7,7 @@ import pytest
 
 from tests.projects import HEADER, NO_NETWORK, client, make_project, nightrec, record, rows, table
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 NIGHT = "2024-03-14"
 
 

@@ -53,7 +53,7 @@ def email(project):
     return set(table(project, "live_lists").query("list == 'email' and user_id == 'u0'").item_id)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_each_user_gets_their_markets_items_and_only_their_own_lists(tmp_path):
     project = shop(tmp_path, sold_out=["i1"])
     assert nightrec(project, "run", "--date", WEDNESDAY) == 0

@@ -13,7 +13,7 @@ from pipeline.project import Project
 from tests.pipeline.onboarding.test_init import init
 from tests.projects import nightrec, rows, table
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 EXPORTS = Path(__file__).parents[2] / "exports"
 QUICK = "--set", "models={ssept: {epochs: 1, item_width: 16}}", "--set", "threads=1"
@@ -170,7 +170,6 @@ def test_variants_take_their_products_fields_and_keep_their_own_stock(start):
     ]
 
 
-@pytest.mark.long
 def test_what_is_sold_out_is_not_served_and_a_backorder_is(start):
     arguments = "../woo-guest-zero/orders.csv --items products.csv --set models={popular:}"
     project, _ = start("woo-stock", arguments)
@@ -180,7 +179,6 @@ def test_what_is_sold_out_is_not_served_and_a_backorder_is(start):
     assert set(table(project, "live").item_id) == available
 
 
-@pytest.mark.long
 def test_items_that_left_the_catalogue_are_in_no_list(start, capsys):
     arguments = "orders.csv --items products.csv --set publish.k=30 --set publish.similar=30"
     _, said = start("delisted-items", arguments)
@@ -216,7 +214,6 @@ def test_nobody_is_told_to_buy_again_what_they_sent_back(start):
         assert "KETTLE" not in set(served.reason_item_ids.explode())
 
 
-@pytest.mark.long
 def test_a_buyer_of_one_size_is_offered_no_other(start):
     arguments = "orders.csv --items products.csv --set models={popular:}"
     project, _ = start("product-variants", arguments)

@@ -10,7 +10,7 @@ from tests.pipeline.sources.logs import by_file, day, ingest, versions
 from tests.pipeline.sources.test_damage import content
 from tests.projects import nightrec
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 NAMES = "events", "copies", "rejects", "clicks", "source_files", "days"

@@ -10,7 +10,7 @@ from pipeline.tables.declarations import TABLES
 from tests.pipeline.sources.logs import by_file, day, ingest
 from tests.projects import nightrec, table
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 LOADED = "events", "copies", "rejects", "source_files"
@@ -38,7 +38,7 @@ def content(project, *names):
     return [sorted(map(str, frame.values.tolist())) for frame in frames]
 
 
-@pytest.mark.parametrize("damage", [empty_log, pytest.param(cut_file, marks=pytest.mark.long)])
+@pytest.mark.parametrize("damage", [empty_log, cut_file])
 def test_ingest_names_the_damage_and_force_mends_it(log, original, capsys, damage):
     for name in ("source_files", "events", "copies", "rejects"):
         path = damage(log, name)

@@ -17,7 +17,7 @@ from tests.pipeline.sources.logs import (
 )
 from tests.projects import HEADER, nightrec, printed, rows
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def test_a_copied_project_reads_no_file_again(log):

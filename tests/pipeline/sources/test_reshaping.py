@@ -11,7 +11,7 @@ import pytest
 from tests.pipeline.sources.test_reading import parquet
 from tests.projects import make_project, nightrec, rows
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 AT = "2024-03-09"
 

@@ -9,7 +9,7 @@ from pipeline.tables.declarations import COPIES, EVENTS, ROW_STATUSES, SOURCE_FI
 from pipeline.tables.delta import Tables
 from tests.projects import make_project, nightrec, rows, table
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 COLUMNS = {"user": "user", "item": "item", "time": "time"}
 START = datetime(2024, 3, 1, 1, tzinfo=UTC)
 FILE, EARLIER = "events/orders.csv", "events/orders.csv (earlier exports)"
@@ -61,7 +61,6 @@ def test_a_rolling_export_loses_nothing_and_takes_corrections(shop, spelled):
     ]
 
 
-@pytest.mark.long
 def test_earlier_rows_outlast_new_settings_force_and_damage_but_not_forget(shop):
     assert (shop.export(range(40)), shop.export(range(8, 48))) == (0, 0)
     assert shop.export(range(8, 48), timezone="America/New_York") == 0
@@ -72,7 +71,6 @@ def test_earlier_rows_outlast_new_settings_force_and_damage_but_not_forget(shop)
     assert table(shop.project, "events").empty
 
 
-@pytest.mark.long
 def test_a_rolling_export_that_is_empty_or_cut_loses_nothing_and_a_full_one_corrects_all(shop):
     for numbers in (range(40), range(8, 48), [], range(16, 20)):
         assert shop.export(numbers) == 0
@@ -82,7 +80,6 @@ def test_a_rolling_export_that_is_empty_or_cut_loses_nothing_and_a_full_one_corr
     assert rows(shop.project, "source_files", "source_file") == [(FILE,)]
 
 
-@pytest.mark.long
 def test_a_file_that_is_cut_short_keeps_its_end_unless_the_loss_is_meant(shop):
     assert (shop.export(range(80)), shop.export(range(40))) == (0, 3)
     assert shop.export(range(72), "--allow-shrink") == 0
@@ -104,7 +101,6 @@ def test_a_repeat_on_the_day_that_an_export_starts_in_is_kept(tmp_path):
     assert [time.day for (time,) in rows(project, "events", "event_time")] == [1, 2, 2, 3, 4]
 
 
-@pytest.mark.long
 def test_an_event_id_whose_time_moves_into_the_window_is_stored_once(shop):
     shop.columns = COLUMNS | {"id": "item"}
     assert shop.export(range(16)) == 0
@@ -116,7 +112,6 @@ def test_an_event_id_whose_time_moves_into_the_window_is_stored_once(shop):
     assert rows(shop.project, "events", "item_id", "source_file")[0] == ("0", FILE)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("last", [COPIES, EVENTS])
 def test_a_load_that_dies_is_done_again_with_no_loss(shop, monkeypatch, last):
     commit = Tables.commit
