@@ -151,7 +151,8 @@ class Batch:
         sums = sparse.csr_array(
             (own.values, (own.rows, own.items)), (len(own), len(self.models[name].items))
         )
-        found = sums[np.arange(len(own))[:, None], ranked.items.numpy()].toarray()
+        items = ranked.items.numpy().copy()  # SciPy refuses an index in a tensor's memory
+        found = sums[np.arange(len(own))[:, None], items].toarray()
         return BASKET_WEIGHT * torch.from_numpy(found)
 
     def _popular_in_categories(self, name: str, key: str) -> dict[str, np.ndarray]:

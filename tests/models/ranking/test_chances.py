@@ -76,3 +76,16 @@ def test_a_fallback_rows_chance_is_about_the_share_of_users_who_lately_clicked_t
     release = unfitted(dataset({f"u{n}": "a" if n < 30 else "b" for n in range(100)}))
     lists = Recommender(release, Policy(2, True)).lists(dataset({"new": "z"}), ["blend"])["blend"]
     assert lists.scores[0] == pytest.approx([0.7, 0.3], abs=0.01)
+
+
+def test_a_basket_adds_to_the_chances_of_what_is_bought_with_it(models):
+    data = dataset({"u0": "r0i0 r0i1"}, items="r0i0 r0i1 r0i2 r2i7")
+    together = dataset({"u0": "r2i7"}, items="r0i0 r0i1 r0i2 r2i7").histories
+    asked, vocabulary = np.array([[2, 3]]), data.items.vocabulary
+
+    def chances(score):
+        basket = replace(data, companions=replace(together, values=np.float32([score])))
+        recommender = Recommender(models, Policy(5, True))
+        return recommender.chances_of("blend", basket, asked, vocabulary)[0]
+
+    assert chances(1) - chances(0) == pytest.approx([0, 0.25], abs=1e-6)
