@@ -18,7 +18,6 @@ from pipeline.runtime.places import Place, Url
 IDENTITY = "identity.json"
 ARTIFACTS = "/mlflow/artifacts"
 ID_TAG, HOME_TAG = "nightrec.home_id", "nightrec.home"
-OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}  # and not on traces
 # Where MLflow's database holds absolute paths. Its API cannot change them.
 LOCATIONS = {
     "experiments": "artifact_location",
@@ -43,7 +42,7 @@ def claim_experiment(project: Project, client: MlflowClient, uri: str, is_privat
     found = found or client.get_experiment_by_name(name)
     if not found and is_private:  # a home without its identity, under a new name
         found = next(iter(experiments_with_artifacts(client)), None)
-    tags = {ID_TAG: home_id, HOME_TAG: here} | OPENS_ON_RUNS
+    tags = {ID_TAG: home_id, HOME_TAG: here}
     if not found:
         # A server chooses its own place for artifacts; a database would use ./mlruns.
         place = None if project.config.mlflow.is_server else here + ARTIFACTS
@@ -60,6 +59,11 @@ def claim_experiment(project: Project, client: MlflowClient, uri: str, is_privat
     if found.name != name:
         _rename(client, found, name, project.config.model_settings)
     return found.experiment_id
+
+
+def runs_page(experiment_id: str) -> str:
+    """Without `workflowType`, a new browser gets MLflow's pages on traces, whatever the tags."""
+    return f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
 
 def experiments_with_artifacts(client: MlflowClient, home: str = "") -> list[Experiment]:

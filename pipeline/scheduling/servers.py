@@ -18,6 +18,8 @@ import requests
 
 from pipeline.errors import InputError, NightrecError
 from pipeline.project import Project
+from pipeline.releases.experiment import runs_page
+from pipeline.releases.registry import Registry
 from pipeline.runtime.logs import rotating_log
 from pipeline.runtime.storage import Storage
 from pipeline.scheduling.embedded import EmbeddedAirflow
@@ -49,12 +51,13 @@ def serve(project: Project) -> None:
         environment = airflow.environment | _airflow_settings(folder, keys)
         children = _Children(stack, folder, stop)
         children.start("api-server", ["airflow", "api-server", "--workers", "1"], environment)
-        pages = {"Airflow": (airflow.url, "/api/v2/version")}
+        pages = {"Airflow": (airflow.url, f"{airflow.url}/api/v2/version")}
         if own_mlflow:
             children.start("mlflow", *_mlflow(project, folder, keys))
-            pages["MLflow"] = f"http://{HOST}:{config.mlflow.port}", "/health"
-        for url, probe in pages.values():
-            children.wait_for(url + probe)
+            url = f"http://{HOST}:{config.mlflow.port}"
+            pages["MLflow"] = url + runs_page(Registry(project).experiment_id), f"{url}/health"
+        for _, probe in pages.values():
+            children.wait_for(probe)
         if stop.is_set():
             return
         children.start("dag-processor", ["airflow", "dag-processor"], environment)
@@ -173,8 +176,6 @@ def _airflow_settings(folder: Path, keys: dict[str, str]) -> dict[str, str]:
 def _mlflow(
     project: Project, folder: Path, keys: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
-    from pipeline.releases.registry import Registry
-
     settings = (
         f"[mlflow]\ndefault_permission = READ\nadmin_username = {USER}\n"
         "database_uri = sqlite:///mlflow-users.db\nauth_cache_ttl_seconds = 60\n"

@@ -11,7 +11,9 @@ import psycopg
 import pytest
 import requests
 
+from pipeline.releases.experiment import runs_page
 from pipeline.releases.ledger import live_date
+from pipeline.releases.registry import Registry
 from pipeline.runtime.logs import LOG_BYTES
 from pipeline.steps.graph import plan
 from pipeline.tables.declarations import SEQUENCES
@@ -161,8 +163,8 @@ def test_mlflow_shows_the_champion_to_those_who_sign_in(up):
     with browser_page(http_credentials=up.login) as page:
         page.goto(f"{url}/#/models/demo-blend")
         page.get_by_text("champion").first.wait_for(timeout=120_000)
-        page.goto(f"{url}/#/experiments/1")
-        page.wait_for_url("**/runs*", timeout=120_000)
+        page.goto(url + runs_page(Registry(up.project).experiment_id))
+        page.get_by_text("2025-03-27 blend").first.wait_for(timeout=120_000)
 
 
 def test_up_keeps_and_rotates_its_logs_and_masks_the_password(up):

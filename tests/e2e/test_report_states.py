@@ -71,7 +71,6 @@ def test_mlflow_says_what_is_served_and_prune_bounds_its_runs(shop_with, capsys)
     days = dict.fromkeys(("versions_days", "runs_days", "rollbacks"), 1)
     registry = client(project := shop_with(retention=days))
     experiment = registry.get_experiment_by_name("demo")
-    assert experiment.tags["mlflow.experimentKind"] == "custom_model_development"
     assert registry.get_registered_model("demo-blend").description.startswith("SERVED")
     assert "demo-blend is" in registry.get_registered_model("demo-ssept").description
     run = registry.get_run(registry.get_model_version("demo-ssept", "1").run_id)
