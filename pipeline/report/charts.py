@@ -172,6 +172,7 @@ def _axes(title: str, across: str) -> Axes:
     axes.set_xlabel(across)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", color="#e5e7eb")
+    axes.set_axisbelow(True)
     return axes
 
 

@@ -49,7 +49,8 @@ def test_from_an_order_export_to_lists_in_postgresql(postgres, monkeypatch, caps
         main_list, named = (database.execute(q, ["c0@example.test"]).fetchall() for q in queries)
         refunded = database.execute(queries[0], ["c5@example.test"]).fetchall()
         (default,) = database.execute("SELECT count(*) FROM recs_default").fetchone()
-    assert len(main_list) == default == 4  # products, of two variants each
+    assert default == 4  # products, of two variants each
+    assert len(main_list) == 3  # the customer has had them all, and `init` sets `max_seen`
     assert {"buy_again", "by_type"} <= {name for name, *_ in named}
     assert not {"TH-1", "TH-4"} & {item for *_, item in named}
     assert refunded == []
