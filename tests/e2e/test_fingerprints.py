@@ -9,6 +9,7 @@ from datetime import date
 import pytest
 
 from pipeline import night as runner
+from pipeline.config.lists import Arm
 from pipeline.config.sections import Section
 from pipeline.onboarding.demo import shop
 from pipeline.project import Project
@@ -30,6 +31,7 @@ OTHER_VALUES = {
     "publish.allowlist": ["sku001"],
     "publish.max_per_category": 2,
     "items.unlisted": "unavailable",
+    "experiment.arms": {"other": Arm()},
     "clicks.scale": (0, 9),
     "clicks.types": {"view": "click"},
     "clicks.weights": {"view": 2},
