@@ -66,7 +66,7 @@ def test_statistics_of_another_tool_leave_the_log_and_its_checkpoint(tmp_path):
     assert {key.rpartition(".")[2] for key in traces(path, USER)} == {"json", "parquet"}
     remove_statistics(path)
     assert not traces(path, USER)
-    tables.append(USERS, pa.table({"user_id": ["bob"], "features": [["a"]]}))
+    tables.append(USERS, pa.Table.from_pylist([{"user_id": "bob"}], USERS.schema))
     assert rows(project, "users", "user_id") == [("ann",), ("bob",)]
 
 
