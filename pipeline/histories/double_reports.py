@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.histories.visitors import IS_ANONYMOUS
 from pipeline.tables.declarations import TEXT, UNDO
 
 # The types that mean a purchase. So does no type, as in a table of orders.
@@ -17,6 +18,9 @@ PURCHASE = (
     r"purchase|^(buy|bought|sale|sold|paid|payment|order|ordered|transaction|checkout)$"
     r"|(order|checkout).?(complete|placed|created|paid)|(completed?|placed?).?(order|checkout)"
 )
+IS_PURCHASE = pc.coalesce(pc.match_substring_regex(pc.field("event_type"), PURCHASE), True)
+IS_TRADE = IS_PURCHASE | (pc.field("event_type") == UNDO)
+ORDER_LINE = ["basket_id", "item_id", "undoes"]
 KEY = ["user_id", "item_id", "undoes"]
 NEAR = timedelta(hours=1)
 
@@ -43,13 +47,24 @@ def without_double_reports(clicks: pa.Table, sources: list[str], zone: tzinfo) -
     return clicks.set_column(clicks.column_names.index("value"), "value", value).filter(is_kept)
 
 
+def without_guest_reports(clicks: pa.Table) -> pa.Table:
+    """Drop a visitor's report of an order line that another source has under a user.
+
+    `clicks` must hold all the events of its order lines.
+    """
+    rows = clicks.append_column("row", [np.arange(len(clicks))]).filter(IS_TRADE)
+    guests = rows.filter(IS_ANONYMOUS).select([*ORDER_LINE, "source", "row"])
+    known = rows.filter(~IS_ANONYMOUS).select([*ORDER_LINE, "source"])
+    pairs = guests.join(known, ORDER_LINE, join_type="inner", right_suffix="_known")
+    doubles = pairs.filter(pc.field("source") != pc.field("source_known"))["row"]
+    return clicks.filter(~np.isin(np.arange(len(clicks)), doubles))
+
+
 def _in_several_sources(clicks: pa.Table, sources: list[str], zone: tzinfo) -> Iterator[Report]:
     """The purchases and returns of each user and item that have some in two sources, in order."""
-    is_purchase = pc.match_substring_regex(pc.field("event_type"), PURCHASE)
-    is_trade = pc.coalesce(is_purchase, True) | (pc.field("event_type") == UNDO)
     rank = pc.index_in(clicks["source"], pa.array(sources, TEXT)).fill_null(0)
     rows = clicks.append_column("rank", rank).append_column("row", [np.arange(len(clicks))])
-    rows = rows.filter(is_trade).select([*KEY, "rank", "event_time", "basket_id", "row"])
+    rows = rows.filter(IS_TRADE).select([*KEY, "rank", "event_time", "basket_id", "row"])
     counts = rows.group_by(KEY).aggregate([("rank", "count_distinct")])
     rows = rows.join(counts.filter(pc.field("rank_count_distinct") > 1), KEY, join_type="left semi")
     rows = rows.sort_by([(name, "ascending") for name in rows.column_names])

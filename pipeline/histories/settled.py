@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.histories.clicks import update_clicks
-from pipeline.histories.double_reports import without_double_reports
+from pipeline.histories.double_reports import without_double_reports, without_guest_reports
 from pipeline.histories.visitors import IS_ANONYMOUS, linked, without_idle_visitors
 from pipeline.project import Project
 from pipeline.tables.batches import Batches, regroup, with_constants
@@ -50,6 +50,10 @@ def settled_clicks(
         rows = known.union(linked(anonymous, pairs.map(partial(_widened, columns=columns))))
     else:
         rows = clicks.batches(spark, columns, so_far)
+    tracks_orders = any(None not in (e.columns.visitor, e.columns.basket) for e in config.events)
+    if tracks_orders and len(config.events) > 1:
+        by_line = regroup(rows, partial(row_hashes, columns=["basket_id", "item_id"]))
+        rows = by_line.map(without_guest_reports)
     rows = regroup(rows, partial(row_hashes, columns=["user_id"]))
     rows = rows.map(partial(without_idle_visitors, since=since, end=end))
     if len(config.events) == 1:

@@ -42,9 +42,11 @@ class Load:
         """`kept` and `copies` have one part for each source."""
         tracked = [each.parsed for each in readings if each.source.columns.visitor is not None]
         also = []  # the stored rows of visitors who turn out to be erased users
-        if tracked and Erased.of(self.project.tables):
-            erased = visitors_of_erased(joined(tracked).frame(self.project.spark))
-            also = [_is_in("user_id", erased)] * bool(erased)
+        if tracked and (erased := Erased.of(self.project.tables)):
+            visitors = visitors_of_erased(joined(tracked).frame(self.project.spark))
+            # A visitor who has another user's id was spared.
+            if visitors := [id_ for id_ in visitors if erased.has(id_)]:
+                also = [_is_in("user_id", visitors)]
         superseded = self._superseded(copies, readings)
         if tracked or self.stored.files(LOGINS).paths:
             self._commit(self._logins(tracked), [])

@@ -252,3 +252,20 @@ def test_erasing_a_user_spares_the_user_who_has_their_visitors_id(tmp_path):
     project = shop(tmp_path, files)
     assert (nightrec(project, "ingest"), nightrec(project, "erase", "ann")) == (0, 0)
     assert rows(project, "events", "user_id") == [("7",)]
+    (tmp_path / "web/2.jsonl").write_text(tracker("7,ann,view,tea,2024-03-03 10:00"))
+    assert nightrec(project, "ingest") == 0
+    assert rows(project, "events", "user_id") == [("7",)]
+
+
+@pytest.mark.long
+def test_an_order_counts_once_though_the_tracker_knows_only_its_visitor(tmp_path):
+    web = WEB | {"columns": WEB["columns"] | {"basket": "no"}}
+    files = {
+        "orders/1.csv": orders("1,ann,mug,2024-03-01 10:00,1,4,Mug"),
+        "web/1.csv": "cookie,user,event,sku,at,no\n"
+        "k9,,view,mug,2024-03-01 09:00,1\n"
+        "k9,,purchase,mug,2024-03-01 10:01,1\n"
+        "k8,,purchase,mug,2024-03-01 10:02,2\n",
+    }
+    project = make_project(tmp_path, files, events=[ORDERS, web], clicks=TYPES)
+    assert histories(project, "2024-03-01") == {"ann": ["mug"], "k9": ["mug"], "k8": ["mug"]}
