@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -74,7 +75,8 @@ def _describe(draft: Draft, file: Path, layouts: list[Layout], scratch: Path) ->
     snapshots = {name: sample_of(parts[0], name) for name in sections}
     ids = {"items": set[str](), "users": set[str]()}
     users, has_quantities = list[Column](), False
-    for part in parts:
+    for earlier, part in pairwise([draft, *parts]):
+        part.lines["timezone"] = earlier.lines["timezone"]  # all sources share it
         sample = describe_files(part, sample_of(part, "events"), "events")
         roles = describe_events(part, sample)
         if part.errors:

@@ -18,6 +18,7 @@ from pipeline.sources.formats.sniffing import group_by_schema
 from pipeline.sources.source_file import SourceFile
 
 NUMBER = r"\d([\d_-]*\d)?"
+ACTIONS = ("views", "carts", "wishes")
 TELLING = ("visitor", "user", "item", "time", "basket")  # files that agree on these are one table
 
 
@@ -42,6 +43,12 @@ class Table:
         if re.fullmatch(rf"(part-)?{NUMBER}(\W.*)?", self.title):  # a day's file says nothing
             names.append(PurePosixPath(paths[0]).parent.name)
         return any(says(kind, name.partition(".")[0]) for name in names)
+
+    @property
+    def action(self) -> str:
+        """What its name says that its rows are, if no column does: views.csv holds no orders."""
+        is_typed = self.named("type") or self.named("rating")
+        return "" if is_typed else next(filter(self.is_called, ACTIONS), "")
 
     @property
     def kind(self) -> str:
@@ -81,14 +88,16 @@ def tables_in(config: Config, layouts: list[Layout], scratch: Path) -> list[Tabl
             for schema, parts in groups.items():
                 # JSON has only the fields that its records use, and a workbook may hold notes.
                 is_loose = schema.json_paths or parts[0].sheet
-                is_apart = is_loose or Table([(path, parts[0].member)]).is_called("returns")
+                alone = Table([(path, parts[0].member)])
+                is_apart = is_loose or alone.is_called("returns") or alone.action
                 table = found[(pattern, parts[0].member) if is_apart else schema.columns]
                 table.files += [(path, part.member) for part in parts]
                 table.names = list(dict.fromkeys([*table.names, *schema.columns]))
     tables = defaultdict[object, Table](Table)
     for each in found.values():
         each.layout = layout_of(layouts, "events", each.names)
-        table = tables[each.kind, *(next(iter(each.named(role)), "").lower() for role in TELLING)]
+        columns = (next(iter(each.named(role)), "").lower() for role in TELLING)
+        table = tables[each.kind, each.action, *columns]
         table.files, table.layout = sorted({*table.files, *each.files}), each.layout
         table.names = list(dict.fromkeys([*table.names, *each.names]))
     return list(tables.values())

@@ -15,8 +15,13 @@ def describe_value(draft: Draft, sample: Sample, roles: Roles) -> None:
     # Beside a list of items, a record's own total is not each element's.
     item = roles["item"]
     within = "" if item.cells.index.is_unique else f"{item.name.partition('.')[0]}."
+    of_orders = draft.get("events.fill_down", [])  # every line would get the whole of these
+
+    def is_of_lines(column: Column) -> bool:
+        return column.name.startswith(within) and column.reference not in of_orders
+
     quantities, lines, prices, totals = (
-        [e for e in sample.named(role) if e.name.startswith(within) and _is_readable(e, draft)]
+        [each for each in sample.named(role) if is_of_lines(each) and _is_readable(each, draft)]
         for role in ("quantity", "line total", "price", "total")
     )
     totals = [each for each in totals if not _is_whole_orders(each, roles)]

@@ -88,6 +88,8 @@ def _visitor_and_user(sample: Sample, user: Column | None, is_alone: bool) -> Ro
         return {"visitor": cookies[0]} if cookies else {}
     pairs = visitors[0].cells.to_frame("visitor").join(users[0].cells.rename("user"), how="inner")
     pairs = pairs[~pairs["user"].isin([each for each in users[0].values if is_nobody(each)])]
+    if visitors[0].is_called("client id") and not user and len(pairs) > 0.9 * sample.rows:
+        return {}  # a tracker's clients are often unknown, and a shop's own are not
     is_shared = pairs.groupby("visitor")["user"].nunique() > 1
     return {} if is_shared.mean() > 0.5 else {"user": users[0], "visitor": visitors[0]}
 

@@ -76,13 +76,16 @@ def describe_zone(draft: Draft, sample: Sample, time: Column) -> None:
         return
     names = [name for column in sample.named("zone")[:1] for name in column.values]
     zones = {WORDS["zones"].get(name, name) for name in names}
-    if len(zones) == 1 and zones <= available_timezones():
+    zone = draft.get("timezone")  # an earlier source may have named it
+    if len(zones) == 1 and zones <= available_timezones() and zone in ("UTC", *zones):
         draft.found.append(
             f"  times are in {draft.set('timezone', zones.pop(), 'as the log says')}"
         )
     else:
         seen = f" The log names {', '.join(names[:3])}." * bool(names)
-        draft.warnings.append(f"The times have no offset, and are taken for UTC: --timezone.{seen}")
+        draft.warnings.append(
+            f"The times have no offset, and are taken for {zone}: --timezone.{seen}"
+        )
 
 
 def describe_numbers(draft: Draft, sample: Sample, section: str) -> None:

@@ -117,6 +117,9 @@ values:
   # In the name of a file or its folder.
   orders: order|invoice|sale|transaction|receipt|purchase
   returns: ^(order|sales|customer|product)?(return|refund)(s|ed)?(line|item|order)*s?\d*$
+  views: ^(page|product|item)?(view|click|visit)s?\d*$
+  carts: ^(addto)?carts?\d*$
+  wishes: ^(wishlist|favou?rite)s?\d*$
   items: product|^items?$|catalog|article
   users: customer|^users?$|member|client
 # What tools write for a missing value, as they spell it.

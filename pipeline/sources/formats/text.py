@@ -54,11 +54,12 @@ def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> S
     head = head_of(file)
     sample = head if b"\0" in head else next((c for c in chunks_of(file) if not c.isascii()), b"")
     encoding = encoding_of(sample, LEGACY)
+    # Read in a legacy encoding, each accented id of UTF-8 with a few stray bytes would change.
+    is_legacy = encoding not in UNICODE and not sample.isascii()
+    if is_legacy and configured in ("auto", WESTERN) and _is_mostly_utf8(file):
+        raise InputError(f"{file.name}: it is mostly UTF-8, but not all.\n{advice}")
     if configured != "auto" and (encoding not in UNICODE if sample else "utf" not in configured):
         encoding = configured
-    # Read in a legacy encoding, each accented id of UTF-8 with a few stray bytes would change.
-    elif encoding not in UNICODE and not sample.isascii() and _is_mostly_utf8(file):
-        raise InputError(f"{file.name}: it is mostly UTF-8, but not all.\n{advice}")
     elif encoding not in (*UNICODE, WESTERN):
         example = telling_part(sample).decode(encoding, "replace")[:40]
         error = LegacyEncodingError(

@@ -92,3 +92,29 @@ def test_a_change_feed_with_old_and_new_rows_is_refused(start):
 def test_a_year_in_a_column_of_its_own_may_have_two_digits(start):
     parts = ORDERS.drop(columns="created_at").assign(year=24, month=3, day=ORDERS.order_id + 1)
     assert "from 2024-03-01 00:00 to 2024-03-24" in start({"orders.csv": parts})[1]
+
+
+def test_the_zone_that_one_source_names_is_the_projects(start):
+    project, _ = start({"orders.csv": ORDERS.assign(time_zone="America/New_York"), "web.csv": WEB})
+    assert project.config.timezone == "America/New_York"
+
+
+def test_a_total_on_an_orders_first_line_is_not_each_lines_value(start):
+    lines = ORDERS.drop(columns=["quantity", "price"]).assign(total=range(30, 78)).astype(object)
+    lines.loc[1::2, ["order_id", "customer_id", "created_at", "total"]] = None
+    (source,) = start({"orders.csv": lines})[0].config.events
+    assert ("total" in source.fill_down, source.value) == (True, None)
+
+
+def test_a_shops_client_is_no_visitor_beside_their_email(start):
+    lines = ORDERS.rename(columns={"customer_id": "client_id"})
+    lines["email"] = lines.client_id.map("c{}@example.org".format)
+    columns = start({"orders.csv": lines})[0].config.events[0].columns
+    assert (columns.user, columns.visitor) == ("client_id", None)
+
+
+def test_files_with_the_same_columns_are_told_apart_by_what_their_names_say(start):
+    log = ORDERS[["customer_id", "sku", "created_at"]]
+    project, _ = start({"purchases.csv": log, "views.csv": log})
+    types = {each.name: each.type for each in project.config.events}
+    assert types == {"purchases": "purchase", "views": "visit"}
