@@ -62,7 +62,7 @@ class ListSettings(Section):
     k: PositiveInt | None = None
     """Unset: `publish.k`."""
     max_seen: NonNegativeInt | None = None
-    """The most items that the user has had."""
+    """At most so many of a list's items are ones that the user has already had."""
     users: Expression | None = None
     """[Whom it is for](lists.md#whom-a-list-is-for): a condition on the user file, `idle_days`,
     `clicks` and `value`."""
@@ -77,12 +77,12 @@ class ListSettings(Section):
     where: Expression | None = None
     """A condition on the item file. An item that it lacks fails."""
     boost: Expression | None = None
-    """An expression. Each chance is multiplied by its value over the median; a blank counts as the
-    median."""
+    """An expression on the item file, such as `margin`. An item's chance is multiplied by its
+    result, divided by the median of all items. A blank changes nothing."""
     optimise: Literal["clicks", "value"] = "clicks"
     """`value` ranks by the chance times [the money to expect](lists.md#ranking-by-money)."""
     pins: list[Id] = []
-    """Ids that lead the list, whatever `where`, `rest_days` and the caps say."""
+    """Ids that lead the list, whatever `where`, `rest_days` and the caps say. They obey `items`."""
     rest_days: NonNegativeInt = 0
     """Leave out what it showed the user in so many days, unless they clicked it."""
 

@@ -14,11 +14,10 @@ from pipeline.releases import decisions
 from pipeline.releases.entries import RESTORE, Ledger, Serving
 from pipeline.releases.ledger import append, read_ledger
 from pipeline.releases.production import live_is_behind
-from pipeline.releases.restoring import BLOCKED, lists_by_rules, require_coverage
+from pipeline.releases.restoring import BLOCKED, lists_by_rules, require_coverage, todays_rules
 from pipeline.releases.served import lists_of
 from pipeline.report import note_rollback
 from pipeline.runtime.locks import IN_USE, PRODUCTION
-from pipeline.scoring.policy import todays_policy
 from pipeline.tables.declarations import DEFAULT_LIST, LIVE, LIVE_LISTS, SERVED
 
 log = logging.getLogger(__name__)
@@ -57,7 +56,7 @@ def _last_target(project: Project, ledger: Ledger) -> Serving:
 
 def _pass_gate(project: Project, target: Serving) -> None:
     """Check the lists as today's rules leave them. Churn is the purpose, so it is not checked."""
-    gates, tables, rules = project.config.gates, project.tables, todays_policy(project).items
+    gates, tables, rules = project.config.gates, project.tables, todays_rules(project)
     lists = tables.files(SERVED).only(serving=target.id)
     require_coverage(gates, rules, lists, tables.files(DEFAULT_LIST).only(date=target.date))
     if all(each.table != "lists" for each in gates.expectations):

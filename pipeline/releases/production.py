@@ -18,7 +18,13 @@ from pipeline.releases.ledger import (
     is_live,
     read_ledger,
 )
-from pipeline.releases.restoring import by_rules, lists_by_rules, may_drop_rows, require_coverage
+from pipeline.releases.restoring import (
+    by_rules,
+    lists_by_rules,
+    may_drop_rows,
+    require_coverage,
+    todays_rules,
+)
 from pipeline.releases.served import keep_lists
 from pipeline.releases.weekly import Carried, carrying
 from pipeline.runs.context import CHAMPION, SCORE, Night
@@ -91,12 +97,12 @@ def update_live(project: Project, force: bool = False) -> None:
             LIVE_DEFAULT.name: [Copy(default)],
             LIVE.name: [Copy(lists.only(list=MAIN))],
         }
-        rules = todays_policy(project).items if ledger.live_is_restored else None
+        rules = todays_rules(project) if ledger.live_is_restored else None
         if rules and may_drop_rows(rules, lists, default):
             require_coverage(project.config.gates, rules, lists, default)
             rows = {
                 LIVE_LISTS.name: lists_by_rules(lists, named, rules, scratch),
-                LIVE_DEFAULT.name: by_rules(default, rules, scratch),
+                LIVE_DEFAULT.name: by_rules(default, rules[""], scratch),
                 LIVE.name: lists_by_rules(lists, [MAIN], rules, scratch),
             }
         has_named = bool(named or project.config.lists) or tables.version(LIVE_LISTS) >= 0

@@ -1,7 +1,7 @@
 """An earlier night's lists under today's item rules, and the gate on what is left of them."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,8 @@ import pyarrow.dataset as ds
 from models.ranking.rules import MAIN, ItemRules, within_cap
 from pipeline.config.gates import Gates
 from pipeline.errors import GateError
+from pipeline.project import Project
+from pipeline.scoring.policy import todays_policy
 from pipeline.tables.files import Files
 from pipeline.tables.grouping import grouped_by
 
@@ -25,39 +27,70 @@ ADVICE = (
 )
 
 
-def require_coverage(gates: Gates, rules: ItemRules, lists: Files, default: Files) -> None:
+ArmRules = Mapping[str, ItemRules]  # by arm; under "" for all who have none of their own
+
+
+def todays_rules(project: Project) -> ArmRules:
+    return {arm: todays_policy(project, arm).items for arm in ("", *project.config.arms)}
+
+
+def require_coverage(gates: Gates, rules: ArmRules, lists: Files, default: Files) -> None:
     """Stop where the rules would leave too many users, or all visitors, without a list.
 
     The lists passed the whole gate on their own night, and can only lose rows now.
     """
-    faults, share = [], _share_kept(lists.only(list=MAIN).dataset(), rules)
+    faults, share = _default_faults(default.dataset(), rules[""]), share_covered(lists, rules)
     if share < gates.min_users_covered:
         faults.append(f"users covered: saw {share:.4g}, wanted at least {gates.min_users_covered}.")
-    if (items := _ids(default.dataset(), "item_id")) and not rules.permits(items).any():
-        faults.append(f"default list: today's item rules forbid all of its {len(items)} items.")
     if faults and gates.actions.users_covered == "stop":
         raise GateError("\n  ".join([BLOCKED, *faults, ADVICE]), "users covered", share)
     for fault in faults:
         log.warning("warned: %s", fault)
 
 
-def _share_kept(rows: ds.Dataset, rules: ItemRules) -> float:
-    """The share of the users who keep a row. The category cap never takes a user's last."""
-    if not (forbidden := _forbidden(rows, rules)):
-        return 1
-    kept = rows.filter(~pc.field("item_id").isin(forbidden))
-    return len(_ids(kept, "user_id")) / len(_ids(rows, "user_id"))
+def _default_faults(default: ds.Dataset, rules: ItemRules) -> list[str]:
+    faults = []
+    for market, rows in _by_market(default):
+        items, name = (
+            _ids(rows, "item_id"),
+            f"default list of {market}" if market else "default list",
+        )
+        if market is None and rules.sold_in:
+            faults.append("markets: these lists were made without them.")
+        if not rules.permits_in(market, items).any():
+            faults.append(f"{name}: today's item rules forbid all of its {len(items)} items.")
+    return faults
 
 
-def may_drop_rows(rules: ItemRules, *lists: Files) -> bool:
+def share_covered(lists: Files, rules: ArmRules) -> float:
+    """The share of the main list's users who keep a row. The cap never takes a user's last."""
+    users = kept = 0
+    for files, own in _by_arm(lists.only(list=MAIN), rules):
+        for market, rows in _by_market(files.dataset()):
+            items = _ids(rows, "item_id")
+            permitted = pa.array(items, pa.string()).filter(own.permits_in(market, items))
+            users += len(_ids(rows, "user_id"))
+            kept += len(_ids(rows.filter(pc.field("item_id").isin(permitted)), "user_id"))
+    return kept / users if users else 1
+
+
+def may_drop_rows(rules: ArmRules, *lists: Files) -> bool:
     """If not, the files can be copied as they are, which is several times quicker."""
-    return bool(rules.max_per_category or rules.sold_in) or any(
-        _forbidden(each.dataset(), rules) for each in lists
+    items = [id_ for each in lists for id_ in _ids(each.dataset(), "item_id")]
+    return any(
+        own.max_per_category or own.sold_in or not own.permits(items).all()
+        for own in rules.values()
     )
 
 
-def _forbidden(rows: ds.Dataset, rules: ItemRules) -> list[str]:
-    return [id_ for id_ in _ids(rows, "item_id") if not rules.permit(id_)]
+def _by_arm(lists: Files, rules: ArmRules) -> Iterator[tuple[Files, ItemRules]]:
+    return ((lists.only(arm=arm), rules.get(arm, rules[""])) for arm in lists.values("arm"))
+
+
+def _by_market(rows: ds.Dataset) -> Iterator[tuple[str | None, ds.Dataset]]:
+    market = pc.field("market")
+    for name in _ids(rows, "market"):
+        yield name, rows.filter(market.is_null() if name is None else market == name)
 
 
 def _ids(rows: ds.Dataset, column: str) -> list[str]:
@@ -77,13 +110,14 @@ def by_rules(files: Files, rules: ItemRules, scratch: Path) -> Iterator[pa.Table
 
 
 def lists_by_rules(
-    lists: Files, names: list[str], rules: ItemRules, scratch: Path
+    lists: Files, names: list[str], rules: ArmRules, scratch: Path
 ) -> Iterator[pa.Table]:
     """Apply `by_rules` to some of a serving's lists."""
-    # A pin or a list by category may rightly exceed the cap.
-    uncapped = replace(rules, max_per_category=None)
     for name in names:
-        yield from by_rules(lists.only(list=name), rules if name == MAIN else uncapped, scratch)
+        for files, own in _by_arm(lists.only(list=name), rules):
+            # A pin or a list by category may rightly exceed the cap.
+            uncapped = replace(own, max_per_category=None)
+            yield from by_rules(files, own if name == MAIN else uncapped, scratch)
 
 
 def _filtered(rows: pa.Table, lists: np.ndarray, listed: str, rules: ItemRules) -> pa.Table:

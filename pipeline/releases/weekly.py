@@ -9,12 +9,12 @@ from models.ranking.rules import MAIN
 from pipeline.config import Config
 from pipeline.config.lists import Weekday
 from pipeline.project import Project
+from pipeline.releases.decisions import was_rolled_back
 from pipeline.releases.entries import Serving
 from pipeline.releases.ledger import is_live, read_ledger
-from pipeline.releases.restoring import lists_by_rules
+from pipeline.releases.restoring import lists_by_rules, share_covered, todays_rules
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import fingerprint
-from pipeline.scoring.policy import todays_policy
 from pipeline.tables.declarations import SERVED
 from pipeline.tables.files import Copy
 
@@ -32,14 +32,16 @@ Carried = dict[str, Made]  # by list
 
 def made_for(project: Project, serving: Serving) -> Carried:
     """When each weekly list of a serving was made."""
-    found = project.storage.read_json(Night(project, serving.date).key(MADE)).get(serving.id, {})
+    storage = project.tables.storage_of(SERVED)  # a preview borrows it
+    found = storage.read_json(Night(project, serving.date).key(MADE)).get(serving.id, {})
     return {name: Made(*each) for name, each in found.items()}
 
 
 def carried_lists(night: Night) -> Carried:
     """The weekly lists that tonight leaves as they are.
 
-    Any other is made: on its weekday, after a night that was missed, and when its keys change.
+    Any other is made: on its weekday, after a night that was missed, when its keys change, and
+    when it may be served no longer.
     """
     project, config = night.project, night.config
     weekly = {name: each.every for name, each in config.all_lists.items() if each.every}
@@ -50,9 +52,19 @@ def carried_lists(night: Night) -> Carried:
         if name in weekly and made.settings == _settings(config, name):
             days_since = (night.date.weekday() - get_args(Weekday).index(weekly[name])) % 7
             is_current = date.fromisoformat(made.date) >= night.date - timedelta(days_since)
-            if is_current and project.tables.files(SERVED).only(serving=made.serving).paths:
+            if is_current and _may_be_served(project, name, made):
                 carried[name] = made
     return carried
+
+
+def _may_be_served(project: Project, name: str, made: Made) -> bool:
+    """Not if it is pruned or rolled back, or if today's rules leave too few users a main list."""
+    ledger, lists = read_ledger(project), project.tables.files(SERVED).only(serving=made.serving)
+    serving = next(each for each in ledger.servings if each.id == made.serving)
+    if not lists.paths or serving.release in ledger.rejected or was_rolled_back(ledger, serving):
+        return False
+    least = project.config.gates.min_users_covered
+    return name != MAIN or share_covered(lists, todays_rules(project)) >= least
 
 
 def _settings(config: Config, name: str) -> str:
@@ -74,7 +86,7 @@ def carrying(night: Night, serving: Serving, carried: Carried) -> Iterator[list[
     if not carried:
         yield []
         return
-    served, rules = project.tables.files(SERVED), todays_policy(project).items
+    served, rules = project.tables.files(SERVED), todays_rules(project)
     with project.storage.scratch() as scratch:
         rows = (
             part

@@ -19,6 +19,7 @@ from models.popular.model import Popular
 from models.ranking.recommender import Recommender
 from models.ranking.rules import Policy
 from models.registry import FALLBACK
+from pipeline.releases.ledger import is_live
 from pipeline.runs.context import Night
 from pipeline.scoring.arrow import list_columns, to_dataset
 from pipeline.scoring.policy import Policies
@@ -44,7 +45,8 @@ def write_default_lists(night: Night, folders: dict[str, Path], policies: Polici
             if policy.per_category and name in night.config.all_lists:  # a visitor is in no arm
                 by_category.append(with_constants(_rows(night, popular, own, policies), **named))
     _write(night, DEFAULT_LIST, main)
-    if by_category or night.project.tables.version(CATEGORY_LISTS) >= 0:
+    # A backfill makes no named lists, and must leave those that a rollback would restore.
+    if is_live(night) and (by_category or night.project.tables.version(CATEGORY_LISTS) >= 0):
         _write(night, CATEGORY_LISTS, by_category)
 
 

@@ -106,3 +106,55 @@ def test_a_bad_key_is_refused_before_any_training(tmp_path, capsys, config, mess
     for command in ("doctor", "ingest"):
         assert nightrec(project, command) != 0
         assert message in "".join(capsys.readouterr())
+
+
+def made_on(project, name):
+    return {str(day) for each, day in rows(project, "live_lists", "list", "date") if each == name}
+
+
+@pytest.mark.long
+def test_a_rollback_keeps_to_markets_survives_a_backfill_and_ends_a_weekly_list(tmp_path, capsys):
+    project = shop(tmp_path)
+    for day in (WEDNESDAY, THURSDAY):
+        assert nightrec(project, "run", "--date", day) == 0
+    stock = (tmp_path / "items.csv").read_text()
+    (tmp_path / "items.csv").write_text(stock.replace("True,,", "True,uk,"))
+    assert nightrec(project, "ingest") == 0
+    assert nightrec(project, "rollback", "--to", WEDNESDAY) == 3
+    said = capsys.readouterr().err
+    assert "users covered: saw 0.5" in said
+    assert "default list of de" in said
+
+    (tmp_path / "items.csv").write_text(stock)
+    assert nightrec(project, "run", "--date", WEDNESDAY, "--backfill") == 0
+    assert nightrec(project, "rollback", "--to", WEDNESDAY) == 0
+    assert set(table(project, "live_category_lists").market) == {"uk", "de"}
+    assert nightrec(project, "run", "--date", FRIDAY) == 0
+    assert made_on(project, "email") == {FRIDAY}
+
+
+@pytest.mark.long
+def test_a_weekly_main_list_is_made_anew_when_the_rules_leave_too_little_of_it(tmp_path):
+    publish = {"items": "all", "k": 2, "serve": "popular", "every": "thursday"}
+    project = shop(tmp_path, publish=publish, lists={})
+    assert nightrec(project, "run", "--date", THURSDAY) == 0
+    gone = set(table(project, "live").item_id)
+    lenient = {"actions": {"churn": "warn"}}
+    project = shop(tmp_path, sold_out=gone, publish=publish, lists={}, gates=lenient)
+    assert nightrec(project, "run", "--date", FRIDAY) == 0
+    live = table(project, "live")
+    assert (set(live.user_id), set(live.item_id) & gone) == (set(USERS), set())
+
+
+@pytest.mark.long
+def test_a_carried_list_keeps_to_the_rules_of_its_arm(tmp_path):
+    publish = {"items": "all", "k": 2, "serve": "popular", "allowlist": ITEMS[1:4]}
+    experiment = {"arms": {"other": {"publish": {"allowlist": ITEMS[4:7]}}}}
+    lists = {"email": {"every": "thursday"}}
+    project = shop(tmp_path, publish=publish, lists=lists, experiment=experiment)
+    found = []
+    for day in (THURSDAY, FRIDAY):
+        assert nightrec(project, "run", "--date", day) == 0
+        found.append(rows(project, "live_lists", "user_id", "item_id"))
+    assert found[0] == found[1]
+    assert {item for _, item in found[0]} & set(ITEMS[4:7])
