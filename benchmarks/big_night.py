@@ -44,7 +44,6 @@ from pipeline.scoring.job import recipients_of, score
 from pipeline.scoring.policy import Policies
 from pipeline.steps.graph import plan
 from pipeline.steps.ingest import Ingest
-from pipeline.tables.declarations import RECOMMENDATIONS
 
 ITEMS, USERS_PER_MILLION, DAYS, FILES = 27_000, 7000, 360, 12
 BOTS, BOT_SHARE = 3, 0.05
@@ -196,12 +195,11 @@ def _score_ssept(night: Night) -> None:
         needed = {name: release.versions[name] for name in ("ssept", "popular")}
         folders = served_stages(night, replace(release, versions=needed), scratch)
         users = recipients_of(night, list(policy.lists))
-        rows = score(night, folders, {"ssept": needed["ssept"]}, policy, users)
-        with project.tables.staged(RECOMMENDATIONS, rows) as staged:
-            expected = expected_of(night, {"ssept": folders["ssept"]}, policy, users)
-            results = check_lists(project.config, expected, staged.frame(project.spark))
-            enforce(night, "lists", results)
-            project.tables.commit(staged, [night.date])
+        staged, _ = score(night, folders, {"ssept": needed["ssept"]}, policy, users, scratch)
+        expected = expected_of(night, {"ssept": folders["ssept"]}, policy, users)
+        results = check_lists(project.config, expected, staged.frame(project.spark))
+        enforce(night, "lists", results)
+        project.tables.commit(staged, [night.date])
 
 
 def _more_days(project: Project, folder: Path, millions: float) -> dict[str, list[float]]:

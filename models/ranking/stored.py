@@ -33,4 +33,6 @@ class Weights(Resizing):
         return dict(zip(self.names, self.vector.tolist(), strict=True))
 
     def forward(self, features: Tensor) -> Tensor:  # [..., names] -> [...]
+        if features.dim() == 3:  # `@` would first copy them, as they lie feature by feature
+            return torch.bmm(self.vector.expand(len(features), 1, -1), features.mT)[:, 0]
         return features @ self.vector

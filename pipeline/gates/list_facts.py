@@ -1,7 +1,9 @@
 """What is wrong with each staged list. It shares no code with the ranking."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -18,6 +20,7 @@ from pipeline.scoring.policy import Policies
 from pipeline.scoring.training_data import sequence_files
 from pipeline.tables.declarations import ITEMS, TEXT
 
+Rules = dict[str, Any]  # of one model's list
 TEXTS = pa.list_(TEXT)
 ROWS_PER_TASK = 100_000  # a task sorts its rows in memory, and the JVM keeps what it has grown to
 
@@ -89,7 +92,14 @@ def _allows(policy: Policy, id_: str) -> bool:
 
 def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
     """One row for each list that should exist or does, with a 1 for each thing wrong with it."""
-    is_pinned = F.array_contains("pinned_in", F.col("list"))
+    known, rules = _rules(config, expected)
+
+    def unpinned(column: str, is_capped: Callable[[Rules], bool]) -> Column:
+        """To collect costs much, so it is done only in the lists that have a cap to check."""
+        is_wanted = F.col("list").isin([each["list"] for each in rules if is_capped(each)])
+        is_pinned = F.array_contains("pinned_in", F.col("list"))
+        return F.collect_list(F.when(is_wanted & ~is_pinned, F.col(column)))
+
     found = (
         lists.drop("market")
         .repartition(expected.tasks, "user_id", "model")
@@ -97,25 +107,23 @@ def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
         .groupBy("user_id", "model", "list", "category")
         .agg(
             F.count("*").alias("size"),
-            F.collect_set(F.coalesce("siblings", F.array("item_id"))).alias("products"),
-            F.collect_set(F.when(~is_pinned, F.col("siblings"))).alias("unpinned"),
-            F.flatten(F.collect_set("unsold_in")).alias("unsold_in"),
-            F.sort_array(F.collect_set("rank")).alias("ranks"),
+            F.collect_list(F.coalesce("siblings", F.array("item_id"))).alias("products"),
+            unpinned("siblings", lambda each: each["max_seen"] is not None).alias("unpinned"),
+            unpinned("categories", lambda each: each["cap"] < each["k"]).alias("categories"),
+            F.flatten(F.collect_list("unsold_in")).alias("unsold_in"),
+            F.sort_array(F.collect_list("rank")).alias("ranks"),
             F.bool_and(F.coalesce(F.abs("score") < float("inf"), F.lit(False))).alias("finite"),
             F.bool_and(F.array_contains("listable_in", F.col("list"))).alias("listable"),
-            F.array_sort(F.flatten(F.collect_list(F.when(~is_pinned, F.col("categories"))))).alias(
-                "categories"
-            ),
         )
+        .withColumn("categories", F.sort_array(F.flatten("categories")))
     )
-    known, rules = _rules(config, expected)
     needs_seen = F.col("new") | F.col("again") | F.col("max_seen").isNotNull()
     seen = F.when(needs_seen, F.col("seen")).otherwise(F.slice("seen", 1, 0))
     due = (
         expected.sequences.select(
             "user_id", "market", "lists", F.array_distinct("item_ids").alias("seen")
         )
-        .select("*", F.inline(F.array(*rules)))
+        .select("*", F.inline(F.array(*map(_as_struct, rules))))
         .where(F.array_contains("lists", F.col("list")))
         .withColumn("seen", seen)
         .repartition(expected.tasks, "user_id", "model")
@@ -124,10 +132,11 @@ def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
     over_cap = F.transform(names, lambda name, index: F.get(names, index + cap) == name)
     is_unseen = F.exists("products", lambda ids: ~F.arrays_overlap(ids, F.col("seen")))
     had = F.filter("unpinned", lambda ids: F.arrays_overlap(ids, F.col("seen")))
+    firsts = F.transform("products", lambda ids: ids[0])
     facts = {
         "lists too short": size < F.least("least", F.col("eligible") - F.size("seen")),
         "lists too long": size > F.col("k"),
-        "lists with repeats": F.size("products") < size,
+        "lists with repeats": F.size(F.array_distinct(firsts)) < size,
         "lists with broken ranks": F.col("ranks") != F.sequence(F.lit(1), size.cast("int")),
         "lists with seen items": F.col("new") & F.arrays_overlap(F.flatten("products"), "seen"),
         "lists with unseen items": F.col("again") & is_unseen,
@@ -146,8 +155,8 @@ def facts_of(config: Config, lists: DataFrame, expected: Expected) -> DataFrame:
     )
 
 
-def _rules(config: Config, expected: Expected) -> tuple[int, list[Column]]:
-    """How many products every model knows, and a struct of rules for each model's list."""
+def _rules(config: Config, expected: Expected) -> tuple[int, list[Rules]]:
+    """How many products every model knows, and the rules for each model's list."""
     product, lists = (
         F.col("siblings")[0],
         {name: config.every_list[name] for name in (MAIN, *expected.named)},
@@ -171,9 +180,14 @@ def _rules(config: Config, expected: Expected) -> tuple[int, list[Column]]:
             "eligible": count,
             "new": each.excludes_seen(publish.exclude_seen),
             "again": each.only_seen,
-            "max_seen": F.lit(each.max_seen).cast("int"),
+            "max_seen": each.max_seen,
         }
-        for model in expected.models if name == MAIN else config.served_models:
-            fields = (F.lit(value).alias(key) for key, value in values.items())
-            rules.append(F.struct(F.lit(model).alias("model"), *fields))
+        models = expected.models if name == MAIN else config.served_models
+        rules += [values | {"model": model} for model in models]
     return known, rules
+
+
+def _as_struct(rules: Rules) -> Column:
+    return F.struct(*(F.lit(value).alias(key) for key, value in rules.items())).withField(
+        "max_seen", F.lit(rules["max_seen"]).cast("int")
+    )

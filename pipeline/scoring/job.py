@@ -1,10 +1,13 @@
 """The Spark jobs that score every user with a release's weights and tonight's counts."""
 
 import zipfile
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -12,20 +15,23 @@ from models.artifacts import load_model
 from models.base import InnerProduct
 from models.data.files import ids_of
 from models.device import prepare_process
+from models.ranking.rules import MAIN
 from models.ranking.search import MIN_ITEMS, MIN_USERS, RECALL_USERS
 from models.registry import FALLBACK, model_class
 from pipeline.config.own_models import code_folder
 from pipeline.runs.context import Night
 from pipeline.runtime.memory import release_freed_pages
-from pipeline.runtime.places import fetched, upload
-from pipeline.runtime.spark import is_local, ship_code, shipping_folder, spark_schema
+from pipeline.runtime.places import Place, below, fetched, upload
+from pipeline.runtime.spark import is_local, ship_code, shipping_folder
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
-from pipeline.scoring.executors import RESTING, SCORED, Shipped, list_rows, recount
+from pipeline.scoring.executors import RESTING, Shipped, list_rows, recount
 from pipeline.scoring.hashed_users import write_hashed_users
 from pipeline.scoring.policy import Policies
 from pipeline.scoring.recipients import conditions_of, recipients
 from pipeline.scoring.training_data import sequence_files
-from pipeline.tables.declarations import USERS
+from pipeline.tables.batches import in_parts, with_constants
+from pipeline.tables.declarations import LIVE_LISTS, RECOMMENDATIONS, TEXT, USERS
+from pipeline.tables.files import Files, write_files
 
 # Fixed by the data alone, so that any cluster scores the same users in the same batches, and a
 # lost executor costs one small task.
@@ -52,15 +58,32 @@ def score(
     versions: dict[str, str],
     policies: Policies,
     users: DataFrame,
-) -> DataFrame:
-    """The rows of every model's main list and of the named lists, told apart by `list`.
+    root: Place,
+) -> tuple[Files, Files]:
+    """Stage every model's main list, and the named lists, under `root`.
 
     `folders` holds each model's `served` stage. `users` is of `recipients`, perhaps with RESTING.
     """
     served = night.config.served_models
-    task = partial(list_rows, ship(night, folders, policies), versions=versions, served=served)
-    scored = in_tasks(night, users).mapInArrow(task, spark_schema(SCORED))
-    return scored.withColumn("date", F.lit(night.date))
+    rows_of = partial(list_rows, ship(night, folders, policies), versions=versions, served=served)
+    day, tables = night.date, (RECOMMENDATIONS, LIVE_LISTS)
+
+    # The workers write the files. To pass the rows through the JVM costs as much as to score them.
+    def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for part in in_parts(rows_of(batches)):
+            part, is_main = with_constants(part, date=pa.scalar(day)), pc.field("list") == MAIN
+            for table, own in zip(tables, (is_main, ~is_main), strict=True):
+                folder = root / table.name
+                paths = write_files(table, part.filter(own), folder)
+                names = pa.array([str(below(path, folder)) for path in paths], TEXT)
+                yield pa.record_batch({"table": pa.repeat(table.name, len(names)), "file": names})
+
+    written = sorted(in_tasks(night, users).mapInArrow(task, "table string, file string").collect())
+    main, named = (
+        Files(each, root / each.name, [root / t / file for t, file in written if t == each.name])
+        for each in tables
+    )
+    return main, named
 
 
 def ship(night: Night, folders: dict[str, Path], policies: Policies) -> Shipped:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from models.ranking.rules import MAIN
 from pipeline.config.lists import name_and_arm
 from pipeline.releases import decisions
 from pipeline.releases.entries import Release, Serving
@@ -31,7 +30,6 @@ from pipeline.tables.declarations import (
     BOUGHT_TOGETHER,
     DEFAULT_LIST,
     LIVE,
-    LIVE_LISTS,
     RECOMMENDATIONS,
     SIMILAR_ITEMS,
 )
@@ -155,24 +153,20 @@ def staged_lists(
 
     They stay staged for as long as `stack` is open.
     """
-    from pyspark import StorageLevel
-
     from pipeline.gates.list_facts import expected_of
     from pipeline.gates.lists import check_lists
     from pipeline.releases.resting import lately_served
     from pipeline.scoring.job import recipients_of, score
 
-    tables, spark, named = night.project.tables, night.project.spark, None
+    storage, spark = night.project.storage, night.project.spark
     due = {k: each for k, each in policies.named.items() if name_and_arm(k)[0] not in carried}
     made = replace(policies, named=due)
     users = recipients_of(night, list(made.lists))
     resting = lately_served(night, list(made.lists)) if is_live(night) else None
     scored = users.join(resting, "user_id", "left") if resting else users
-    rows = score(night, folders, release.versions, made, scored)
-    if made.named:  # one pass of scoring feeds two tables
-        stack.callback(rows.persist(StorageLevel.DISK_ONLY).unpersist)
-        named = stack.enter_context(tables.staged(LIVE_LISTS, rows.where(rows["list"] != MAIN)))
-    main = stack.enter_context(tables.staged(RECOMMENDATIONS, rows.where(rows["list"] == MAIN)))
+    root = storage.shared(stack.enter_context(storage.scratch()))
+    main, others = score(night, folders, release.versions, made, scored, root)
+    named = others if made.named else None
     lists = main.frame(spark), named.frame(spark) if named else None
     return main, named, check_lists(night.config, expected_of(night, folders, made, users), *lists)
 

@@ -43,6 +43,10 @@ IN_DICTIONARIES = [
     "source",
     "title",
     "category",
+    "market",
+    "model_version",
+    "reason",
+    "reason_item_ids.list.element",
 ]
 
 
@@ -118,6 +122,18 @@ def write_rows(rows: pa.Table, root: Place, partition: tuple[str, ...]) -> Itera
     for value in values:
         part = rows if len(values) == 1 else rows.filter(pc.equal(rows[name], value))
         yield from write_rows(part.drop_columns(name), root / f"{name}={value}", partition[1:])
+
+
+def in_parts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """A task's rows, about TASK_ROWS at a time, so that it need not hold them all."""
+    held, rows = list[pa.RecordBatch](), 0
+    for batch in batches:
+        held.append(batch)
+        if (rows := rows + len(batch)) >= TASK_ROWS:
+            yield pa.Table.from_batches(held)
+            held, rows = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
 
 
 def with_constants(rows: pa.Table, **constants: pa.Scalar) -> pa.Table:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from pipeline.runtime.places import Place, Url
 from pipeline.runtime.spark import ship_code
-from pipeline.tables.batches import TASK_ROWS, freeze_imports, write_rows
+from pipeline.tables.batches import freeze_imports, in_parts, write_rows
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -41,22 +41,10 @@ def write_frame(
 
     def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         freeze_imports()
-        parts = (pa.Table.from_batches((b.cast(schema) for b in e), schema) for e in _cut(batches))
+        parts = in_parts(batch.cast(schema) for batch in batches)
         written = [str(place) for part in parts for place in write_rows(part, root, partition)]
         yield pa.record_batch({"url": pa.array(written, pa.string())})
 
     ship_code(rows.sparkSession)
     urls = sorted(row.url for row in rows.mapInArrow(task, "url string").collect())
     return [Url.parse(url) for url in urls]
-
-
-def _cut(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
-    """A database's whole table comes to one task, which must not hold it all."""
-    held, rows = list[pa.RecordBatch](), 0
-    for batch in batches:
-        if rows >= TASK_ROWS:
-            yield held
-            held, rows = [], 0
-        held.append(batch)
-        rows += len(batch)
-    yield held
