@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from pipeline.config.sources import Events
 from pipeline.ingestion.database_days import read_days
@@ -71,8 +70,8 @@ def read_changes(
 def _scan(stored: Stored, source: Events, scratch: Path, limit: int | None) -> Scan:
     project, own = stored.project, stored.seen_by(source)
     if source.database:
-        text, stamps = read_days(stored, source, scratch, limit)
-        return Scan(stamps, lambda names: text.where(F.col("source_file").isin(names)), set())
+        read_fetched, stamps = read_days(stored, source, scratch, limit)
+        return Scan(stamps, read_fetched, set())
     files, tables = find_files_and_tables(project.config, source, source.section)
     by_name = {file.name: file for file in (spread(files) if limit else files)}
 

@@ -1,13 +1,15 @@
 """Treat each day of a database table as a file, and read only the days that may have changed."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
+from decimal import Decimal
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pipeline.config.sources import Events
@@ -32,8 +34,8 @@ Figures = dict[str, tuple[Any, ...]]  # by day, the count and digest of the rows
 
 def read_days(
     stored: Stored, events: Events, scratch: Path, limit: int | None
-) -> tuple[DataFrame, dict[str, Stamp]]:
-    """Return the changed days' rows as text, with the day as `source_file`, and all days' stamps.
+) -> tuple[Callable[[list[str]], DataFrame], dict[str, Stamp]]:
+    """Return a reader of changed days' text, with the day as `source_file`, and all days' stamps.
 
     As with a file, a stamp's `state` is cheap and says whether to look: it is of the database's
     own digests. Its `content` is of the fetched rows, and says whether to load them.
@@ -59,7 +61,13 @@ def read_days(
     rows = reduce(DataFrame.union, map(relation.rows, conditions))
     files = relation.dump(rows.limit(limit) if limit else rows, scratch)
     text = _by_day(read_source(project, files, events, events.section, scratch), events)
-    figures = _figures(text)
+    figures = _figures(text, events)
+    fetched = set(figures)
+
+    def read(names: list[str]) -> DataFrame:
+        # A filter parses each time again, so there is none where all days are wanted.
+        return text if fetched <= set(names) else text.where(F.col("source_file").isin(names))
+
     log.info(
         "ingest: fetched %s rows of %s", f"{sum(n for n, _ in figures.values()):,}", events.label
     )
@@ -71,19 +79,26 @@ def read_days(
     for name in (*figures, *_emptied(own, filled)):
         content = fingerprint(figures.get(name, name))
         stamps[name] = Stamp(state_of(name) or fingerprint(read_with, content), content, read_with)
-    return text, stamps | unchanged
+    return read, stamps | unchanged
 
 
 def _by_day(text: DataFrame, events: Events) -> DataFrame:
     time = parse_time(F.col("time"), events.time_format)
-    day = F.coalesce(F.to_date(time).cast("string"), F.lit(UNDATED))
-    return text.withColumn("source_file", F.concat(F.lit(f"{events.label}/"), day))
+    return text.withColumn("day", F.to_date(time)).withColumn("source_file", _name(events))
 
 
-def _figures(text: DataFrame) -> Figures:
-    digest = F.sum(F.xxhash64("raw").cast("decimal(38,0)"))
-    sums = text.groupBy("source_file").agg(F.count("*"), digest)
-    return {name: tuple(figures) for name, *figures in sums.collect()}
+def _name(events: Events) -> Column:
+    day = F.coalesce(F.col("day").cast("string"), F.lit(UNDATED))
+    return F.concat(F.lit(f"{events.label}/"), day)
+
+
+def _figures(text: DataFrame, events: Events) -> Figures:
+    # In halves, as Spark adds up long integers far quicker than decimals.
+    digest = F.col("digest")
+    halves = F.sum(F.shiftright(digest, 32)), F.sum(digest.bitwiseAND(2**32 - 1))
+    days = text.select("day", F.xxhash64("raw").alias("digest")).groupBy("day")
+    sums = days.agg(F.count("*"), *halves).withColumn("day", _name(events))
+    return {name: (rows, Decimal((high << 32) + low)) for name, rows, high, low in sums.collect()}
 
 
 def _number(name: str) -> int | None:

@@ -17,21 +17,10 @@ from pipeline.project import Project
 from pipeline.runtime.places import Place
 from pipeline.sources.parsing import UNREADABLE_TIME, classify, empty_columns
 from pipeline.sources.times import date_orders, in_iso, refuse_half_converted, with_readings
-from pipeline.tables.batches import ROW_GROUP_ROWS
 from pipeline.tables.declarations import Table
 from pipeline.tables.erased import Erased
-from pipeline.tables.files import Files, write_frame_to
+from pipeline.tables.files import SCRATCH_OPTIONS, Files, write_frame_to
 
-# Scratch files last only for one load, so they are written the quickest way.
-SCRATCH_OPTIONS = {
-    "compression": "none",
-    "parquet.enable.dictionary": "false",
-    **{f"parquet.enable.dictionary#{name}": "true" for name in ("source_file", "source", "status")},
-    "parquet.column.statistics.enabled": "false",
-    "parquet.size.statistics.enabled": "false",
-    "parquet.page.write-checksum.enabled": "false",
-    "parquet.block.row.count.limit": str(ROW_GROUP_ROWS),
-}
 # By a word of a reject's reason, what to check beside the columns. `{0}` is the source's section.
 LIKELY_SETTINGS = {
     "number": "{0}.where, {0}.undo, {0}.value and {0}.nulls",

@@ -95,6 +95,8 @@ def start_spark(config: Config, is_small: bool) -> "SparkSession":
         # The default keeps checksums beside files, and fails on a name that holds a colon.
         "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
         "spark.sql.execution.arrow.maxRecordsPerBatch": "4096",  # users, when scoring
+        # Past so many groups in a task, Spark sorts the rows to collect lists. Its default is 128.
+        "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "16384",
         "spark.sql.legacy.timeParserPolicy": "CORRECTED",
         # A row with the wrong number of fields is noticed only if all its fields are parsed.
         "spark.sql.csv.parser.columnPruning.enabled": "false",

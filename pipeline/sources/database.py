@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
@@ -18,10 +18,10 @@ from pipeline.config.sources import Source
 from pipeline.errors import InputError, NightrecError
 from pipeline.project import Project
 from pipeline.runtime.places import store_error
-from pipeline.sources.dialects import dialect_of
+from pipeline.sources.dialects import Dialect, dialect_of
 from pipeline.sources.discovery import find_files
 from pipeline.sources.source_file import SourceFile
-from pipeline.tables.files import write_frame_to
+from pipeline.tables.files import SCRATCH_OPTIONS, write_frame_to
 
 
 def files_of(
@@ -76,7 +76,7 @@ class Relation:
             if isinstance(each.dataType, T.TimestampNTZType):
                 as_text.append(f"{ours} STRING")
                 if not each.metadata.get("logical_time_type"):  # a time of day stays text
-                    column = column.try_cast(each.dataType)
+                    column = _local_time(column, dialect)
             elif isinstance(each.dataType, T.TimestampType) and dialect.seconds:
                 theirs = f"{dialect.seconds.format(theirs)} AS {theirs}"
                 column = F.timestamp_seconds(column)
@@ -97,7 +97,9 @@ class Relation:
         """Write rows to scratch Parquet, so that the database is asked for them once."""
         folder = self.project.storage.shared(scratch) / uuid4().hex
         with self._explaining():
-            paths = write_frame_to(rows, to_arrow_schema(rows.schema), folder)
+            paths = write_frame_to(
+                rows, to_arrow_schema(rows.schema), folder, (), **SCRATCH_OPTIONS
+            )
         return [SourceFile(path, self.source.label) for path in paths]
 
     def _load(self, table: str, **options: str) -> DataFrame:
@@ -111,6 +113,13 @@ class Relation:
             yield
         except (Py4JJavaError, PySparkException) as error:
             raise store_error(error) or _explained(error, self.source, self.section) from None
+
+
+def _local_time(text: Column, dialect: Dialect) -> Column:
+    """Null for what is no time, such as infinity. Text that would only be written again stays."""
+    if not dialect.spells_like_spark:
+        return text.try_cast("timestamp_ntz")
+    return F.when((F.substring(text, 5, 1) == "-") & ~text.endswith("BC"), text)
 
 
 def _explained(error: Exception, source: Source, section: str) -> NightrecError:

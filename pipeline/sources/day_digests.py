@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 # The counts from 1970 that are taken for seconds to nanoseconds: the years 1979 to 2191. Digits
 # that spell a date, such as 20240309, lie outside.
 FIRST_SECOND, LAST_SECOND, UNITS = 3 * 10**8, 7 * 10**9, (1, 10**3, 10**6, 10**9)
+TIME = T.DateType | T.TimestampType | T.TimestampNTZType
 ROWS_A_CONNECTION = 250_000
 ANY_DAY = -(10**9)  # the day of such other numbers
 
@@ -59,7 +60,9 @@ def day_digests(relation: Relation, events: Events) -> DayDigests | None:
     dialect, day = relation.dialect, _day_sql(relation, events)
     if not (day and dialect.row_hash):
         return None
-    row_hash = dialect.row_hash(list(map(dialect.quoted, relation.schema.names)))
+    columns = {dialect.quoted(each.name): each.dataType for each in relation.schema}
+    plain = [name for name, kind in columns.items() if isinstance(kind, T.IntegralType | TIME)]
+    row_hash = dialect.row_hash(plain, [name for name in columns if name not in plain])
     hashed = f"SELECT {day} AS d, {row_hash} AS h FROM {relation.name}"
     try:
         rows = relation.collect(
@@ -85,7 +88,7 @@ def _day_sql(relation: Relation, events: Events) -> str | None:
         position_of(given, names, events.label, f"{events.section}.columns.time")
     ]
     column = relation.dialect.quoted(time.name)
-    if isinstance(time.dataType, T.DateType | T.TimestampType | T.TimestampNTZType):
+    if isinstance(time.dataType, TIME):
         return relation.dialect.day_number.format(column)
     if not isinstance(time.dataType, T.NumericType):
         return None

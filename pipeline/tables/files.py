@@ -25,7 +25,7 @@ from pipeline.runtime.places import (
     replacing,
 )
 from pipeline.runtime.spark import literal_path, spark_path, spark_schema
-from pipeline.tables.batches import Batches, row_groups, scan, write, write_rows
+from pipeline.tables.batches import ROW_GROUP_ROWS, Batches, row_groups, scan, write, write_rows
 from pipeline.tables.bucket_frames import read_frame, write_frame
 from pipeline.tables.declarations import Table
 
@@ -36,6 +36,16 @@ if TYPE_CHECKING:
 # Writes a file again, from the first path to the second.
 Copier = Callable[[Path, Path], object]
 TASK_BYTES = 16 << 20
+# Scratch files last only for one load, so they are written the quickest way.
+SCRATCH_OPTIONS = {
+    "compression": "none",
+    "parquet.enable.dictionary": "false",
+    **{f"parquet.enable.dictionary#{name}": "true" for name in ("source_file", "source", "status")},
+    "parquet.column.statistics.enabled": "false",
+    "parquet.size.statistics.enabled": "false",
+    "parquet.page.write-checksum.enabled": "false",
+    "parquet.block.row.count.limit": str(ROW_GROUP_ROWS),
+}
 
 
 @dataclass(frozen=True)
