@@ -101,6 +101,7 @@ def start_spark(config: Config, is_small: bool) -> "SparkSession":
         # A row with the wrong number of fields is noticed only if all its fields are parsed.
         "spark.sql.csv.parser.columnPruning.enabled": "false",
         "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
+        "spark.sql.files.maxPartitionBytes": "32MB",  # with larger tasks, cores wait for the last
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }

@@ -122,8 +122,10 @@ def survey(rows: DataFrame, columns: dict[Key, Column]) -> dict[Key, Survey]:
         .when(point == comma, "whole")
         .otherwise("ambiguous")
     )
-    groups = rows.select("source_file", cells).groupBy("n", "source_file", kind.alias("kind"))
-    for n, file, name, count, example in sorted(groups.agg(F.count("*"), F.first(text)).collect()):
+    # The patterns are slow, and a column of numbers has few distinct values.
+    distinct = rows.select("source_file", cells).groupBy("n", "source_file", "text").count()
+    groups = distinct.groupBy("n", "source_file", kind.alias("kind"))
+    for n, file, name, count, example in sorted(groups.agg(F.sum("count"), F.min(text)).collect()):
         seen = list(found.values())[n]
         if name == "text":
             seen.texts += count
