@@ -114,7 +114,7 @@ def made_on(project, name):
 
 @pytest.mark.long
 def test_a_rollback_keeps_to_markets_survives_a_backfill_and_ends_a_weekly_list(tmp_path, capsys):
-    project = shop(tmp_path)
+    project = shop(tmp_path, gates={"min_users_covered": 0.9})
     for day in (WEDNESDAY, THURSDAY):
         assert nightrec(project, "run", "--date", day) == 0
     stock = (tmp_path / "items.csv").read_text()
