@@ -19,7 +19,6 @@ from models.popular.model import Popular
 from models.ranking.recommender import Recommender
 from models.ranking.rules import Policy
 from models.registry import FALLBACK
-from pipeline.releases.ledger import is_live
 from pipeline.runs.context import Night
 from pipeline.scoring.arrow import list_columns, to_dataset
 from pipeline.scoring.policy import Policies
@@ -31,7 +30,9 @@ PRIOR_USERS = 30  # the whole shop's trends count as so many more users in each 
 NOBODY = {"user_id": "", "item_ids": [], "clicked": [], "event_times": []}
 
 
-def write_default_lists(night: Night, folders: dict[str, Path], policies: Policies) -> None:
+def write_default_lists(
+    night: Night, folders: dict[str, Path], policies: Policies, is_live: bool
+) -> None:
     main, by_category = list[pa.Table](), list[pa.Table]()
     for market, popular in _by_market(
         night, cast(Popular, load_model(folders[FALLBACK])), policies
@@ -46,7 +47,7 @@ def write_default_lists(night: Night, folders: dict[str, Path], policies: Polici
                 by_category.append(with_constants(_rows(night, popular, own, policies), **named))
     _write(night, DEFAULT_LIST, main)
     # A backfill makes no named lists, and must leave those that a rollback would restore.
-    if is_live(night) and (by_category or night.project.tables.version(CATEGORY_LISTS) >= 0):
+    if is_live and (by_category or night.project.tables.version(CATEGORY_LISTS) >= 0):
         _write(night, CATEGORY_LISTS, by_category)
 
 

@@ -193,5 +193,5 @@ def write_lists(
     version = night.project.tables.commit(main, [night.date])
     # A backfill of the live night must leave what visitors are served.
     if is_live(night) or night.date != live_date(night.project):
-        write_default_lists(night, folders, policies)
+        write_default_lists(night, folders, policies, is_live(night))
     return checks, version, named
