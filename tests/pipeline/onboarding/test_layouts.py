@@ -368,7 +368,7 @@ def test_an_export_is_recognised_and_read(tmp_path, capsys, name):
     said, config = capsys.readouterr().out, load_config(tmp_path / "nightrec.yaml")
     layouts = [name.split()[0], *(items or ())[:1]]
     assert re.findall(r", layout (\S+)", said) == layouts
-    assert mapped(config.events) == roles(events.columns)
+    assert mapped(config.events[0]) == roles(events.columns)
     for counts in (*events.counts, "0 rejected"):
         assert f" {counts}" in said
     if items:
