@@ -64,6 +64,8 @@ def _default_faults(default: ds.Dataset, rules: ItemRules) -> list[str]:
 
 def share_covered(lists: Files, rules: ArmRules) -> float:
     """The share of the main list's users who keep a row. The cap never takes a user's last."""
+    if not may_drop_rows(rules, lists.only(list=MAIN)):
+        return 1
     users = kept = 0
     for files, own in _by_arm(lists.only(list=MAIN), rules):
         for market, rows in _by_market(files.dataset()):
@@ -76,11 +78,10 @@ def share_covered(lists: Files, rules: ArmRules) -> float:
 
 def may_drop_rows(rules: ArmRules, *lists: Files) -> bool:
     """If not, the files can be copied as they are, which is several times quicker."""
+    if any(own.max_per_category or own.sold_in for own in rules.values()):
+        return True
     items = [id_ for each in lists for id_ in _ids(each.dataset(), "item_id")]
-    return any(
-        own.max_per_category or own.sold_in or not own.permits(items).all()
-        for own in rules.values()
-    )
+    return not all(own.permits(items).all() for own in rules.values())
 
 
 def _by_arm(lists: Files, rules: ArmRules) -> Iterator[tuple[Files, ItemRules]]:

@@ -89,9 +89,9 @@ class Relation:
         return self._load(table, customSchema=", ".join(as_text)).select(columns)
 
     def collect(self, query: str) -> list[Row]:
-        """Run a query with a small result."""
+        """Run a query with a small result. PostgreSQL runs none in parallel that is paged."""
         with self._explaining():
-            return self._load(f"({query}) nightrec_result").collect()
+            return self._load(f"({query}) nightrec_result", fetchsize="0").collect()
 
     def dump(self, rows: DataFrame, scratch: Path) -> list[SourceFile]:
         """Write rows to scratch Parquet, so that the database is asked for them once."""
@@ -105,7 +105,7 @@ class Relation:
     def _load(self, table: str, **options: str) -> DataFrame:
         reader = self.project.spark.read.format("jdbc")
         with self._explaining():
-            return reader.options(**self.options, **options, dbtable=table).load()
+            return reader.options(**self.options | options, dbtable=table).load()
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
