@@ -11,7 +11,9 @@ from models.data.histories import SECONDS_PER_DAY
 
 TREND_HALF_LIVES = (2, 14, 365)
 SHARE_HALF_LIVES = (1, 2, 4, 10, 30, 120)
-MOMENT = 0.15  # the half-life of the very latest demand: half an hour for a horizon of one day
+# Half-lives of the very latest demand. For a horizon of one day, 8 to 80 minutes.
+MOMENTS = {"share_instant": 0.04, "share_moment": 0.15, "share_hours": 0.4}
+LOYAL_VISITS = 3
 RATE_HALF_LIVES = (3, 20)
 FAINT = 0.1  # keeps the logarithm of an item that nobody clicks any more finite
 PRIOR_EVENTS, PRIOR_INTERVALS = 5, 3
@@ -21,7 +23,7 @@ TRENDING_ITEMS, ACTIVE_ITEMS = 1000, 2000
 
 def sum_demand(log: Log) -> Sums:
     histories, clicks, ages = log.histories, log.daily, log.ages(log.daily)
-    spans = {f"share_{h}": h for h in SHARE_HALF_LIVES} | {"share_moment": MOMENT}
+    spans = {f"share_{h}": h for h in SHARE_HALF_LIVES} | MOMENTS
     sums = {name: log.by_item(clicks, decayed(ages, h)) for name, h in spans.items()}
     weights, lengths = decayed(ages, 20), np.log(histories.lengths.clip(min=1))
     sums |= {
@@ -33,7 +35,7 @@ def sum_demand(log: Log) -> Sums:
         "daily": log.by_item(clicks),
         "repeats": log.by_item(clicks, ~clicks.is_first),
     }
-    return sums | _sum_visits(log) | {"intervals": _sum_intervals(log)}
+    return sums | _sum_visits(log) | _sum_arrivals(log) | {"intervals": _sum_intervals(log)}
 
 
 def _sum_visits(log: Log) -> Sums:
@@ -54,6 +56,17 @@ def _sum_visits(log: Log) -> Sums:
             f"again_{h}": log.by_item(clicks, weights * ~first),
         }
     return sums
+
+
+def _sum_arrivals(log: Log) -> Sums:
+    """The latest demand that says most of the next visits: loyal users', and a visit's first."""
+    clicks = log.daily
+    ages, opens_visit = log.ages(clicks), np.diff(clicks.visits, prepend=-1) > 0
+    is_loyal = (clicks.count(opens_visit) >= LOYAL_VISITS)[clicks.rows]
+    return {
+        "loyal": log.by_item(clicks, decayed(ages, 0.5) * is_loyal),
+        "opening": log.by_item(clicks, decayed(ages, 0.7) * opens_visit),
+    }
 
 
 def _sum_intervals(log: Log) -> np.ndarray:
@@ -89,7 +102,10 @@ def _shares(totals: Totals) -> dict[str, np.ndarray]:
     found = {f"share_{h}": _log_share(totals[f"share_{h}"]) for h in SHARE_HALF_LIVES}
     for short, long in zip(SHARE_HALF_LIVES, SHARE_HALF_LIVES[2:], strict=False):
         found[f"rise_{short}"] = found[f"share_{short}"] - found[f"share_{long}"]
-    found["share_moment"] = _log_share(totals["share_moment"])
+    found |= {name: _log_share(totals[name]) for name in MOMENTS}
+    found["rise_moment"] = found["share_moment"] - found["share_1"]
+    found["loyal_lift"] = _log_share(totals["loyal"]) - found["share_hours"]
+    found["opening_lift"] = _log_share(totals["opening"]) - found["share_1"]
     found["week_share"] = _log_share(totals["week"])
     found["week_rise"] = found["week_share"] - _log_share(totals["week_before"])
     return found

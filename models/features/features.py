@@ -8,10 +8,12 @@ from models.features.profile import Columns, Profile
 from models.features.related import related_features
 from models.features.repeats import REPEATS
 from models.features.text import text_features
+from models.features.timing import timing_features
 from models.features.trends import trend_features
 
 GROUPS = (
     trend_features,
+    timing_features,
     related_features,
     item_attribute_features,
     user_attribute_features,

@@ -15,7 +15,7 @@ class CountsResult(Result):
 class Count(NightStep[CountsResult]):
     """Count trends and related items, which the blend reads."""
 
-    name, result, version, spreads = "counts", CountsResult, 2, True
+    name, result, version, spreads = "counts", CountsResult, 3, True
 
     def inputs(self, night: Night) -> Any:
         return counted_with(night), horizons_of(night.config)

@@ -5,6 +5,7 @@ import pytest
 
 from models.counts.counting import count_data
 from models.data.features import encode_features
+from models.data.histories import SECONDS_PER_DAY
 from models.features.features import features_of
 from models.features.profile import Profile
 from models.features.repeats import REPEATS
@@ -35,6 +36,26 @@ def test_an_item_is_due_by_the_users_own_interval():
     assert ann["since"] == bob["since"]
     assert ann["due"] > 0 > bob["due"]
     assert (ann["last_gap"], bob["last_gap"]) == pytest.approx(np.log1p([3, 15]))
+
+
+def test_a_user_who_comes_just_after_the_lists_are_made_has_a_short_wait():
+    data = dataset({"ann": "a b c", "bob": "a b c", "last": "a"})
+    days = np.array([1, 8, 15, 6, 13, 20, 21])
+    data = data.with_histories(replace(data.histories, times=days * SECONDS_PER_DAY))
+    ann, bob, last = (features(data, user, "a") for user in ("ann", "bob", "last"))
+    assert ann["wait"] == pytest.approx(-0.3, abs=0.02)
+    assert bob["wait"] == pytest.approx(0.3, abs=0.02)
+    assert ann["comes_early"] > 0.8 > bob["comes_early"] == 0
+    assert (last["still_here"], bob["still_here"]) == pytest.approx((1, 0), abs=1e-3)
+
+
+def test_the_item_that_opens_visits_and_that_of_loyal_users_stand_out():
+    data = dataset({"ann": "x x loyal", "bob": "opener later"})
+    times = np.array([0, 1, 2, 2, 2]) * SECONDS_PER_DAY
+    data = data.with_histories(replace(data.histories, times=times))
+    loyal, opener, later = (features(data, "ann", item) for item in ("loyal", "opener", "later"))
+    assert loyal["loyal_lift"] > opener["loyal_lift"] == later["loyal_lift"]
+    assert loyal["opening_lift"] == opener["opening_lift"] > later["opening_lift"]
 
 
 @pytest.mark.parametrize("table", ["after", "together", "now", "lately", "ease"])
