@@ -8,7 +8,7 @@ if locale.setlocale(locale.LC_CTYPE) in ("C", "POSIX"):
     os.environ["LC_ALL"] = "C.UTF-8"
 
 # OpenMP's threads spin long while they wait, which starves whatever shares their cores.
-os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 # Set before any of the three is imported; a value from the environment wins.
 os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
