@@ -48,8 +48,11 @@ def fit_mix(
     weights = _fitted(scores, base, kept) if base else plain
     for name in reversed(base):
         others = [each for each in kept if each != name]
-        without = _fitted(scores, base, others) if others else plain
-        bar = _ndcg(scores if others else own, without).mean()
+        # Its scores must help: further candidates alone can seem to, by chance.
+        without = _fitted(scores, base, others)
+        bar = _ndcg(scores, without).mean()
+        if not others:
+            without, bar = plain, max(bar, _ndcg(own, plain).mean())
         weight = weights[len(PARTS) + base.index(name)]
         if weight <= 0 or _ndcg(scores, weights).mean() <= (1 + MIN_GAIN) * bar:
             weights, kept = without, others
