@@ -1,5 +1,6 @@
 """Give Spark plain UTF-8. It would turn a wrong byte into U+FFFD without a word."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,12 +8,14 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from pipeline.config.encodings import LEGACY, UNICODE, WESTERN, encoding_of, telling_part
+from pipeline.config.encodings import LEGACY, UNICODE, WESTERN, encoding_of
 from pipeline.errors import InputError
 from pipeline.sources.formats import limits
 from pipeline.sources.source_file import SourceFile
 
 HEAD_BYTES, CHUNK_BYTES = 1 << 16, 1 << 22
+# Ids and dates would drown such words, and "£2.55" says nothing of a language.
+ACCENTED_WORD = re.compile(rb"[\x80-\xff][\x80-\xffA-Za-z]")
 
 
 class LegacyEncodingError(InputError):
@@ -53,20 +56,14 @@ def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> S
     advice = f"Set {section}.encoding to the file's own, or save all of it as UTF-8."
     head = head_of(file)
     sample = head if b"\0" in head else next((c for c in chunks_of(file) if not c.isascii()), b"")
-    encoding = encoding_of(sample, LEGACY)
-    # Read in a legacy encoding, each accented id of UTF-8 with a few stray bytes would change.
-    is_legacy = encoding not in UNICODE and not sample.isascii()
-    if is_legacy and configured in ("auto", WESTERN) and _is_mostly_utf8(file):
-        raise InputError(f"{file.name}: it is mostly UTF-8, but not all.\n{advice}")
-    if configured != "auto" and (encoding not in UNICODE if sample else "utf" not in configured):
+    encoding = encoding_of(sample, [*UNICODE, WESTERN])
+    if configured != "auto" and (encoding == WESTERN if sample else "utf" not in configured):
         encoding = configured
-    elif encoding not in (*UNICODE, WESTERN):
-        example = telling_part(sample).decode(encoding, "replace")[:40]
-        error = LegacyEncodingError(
-            f'{file.name}: it seems to be {encoding} ("{example}").\n{advice}'
-        )
-        error.section, error.encoding, error.example = section, encoding, example
-        raise error
+    # Read in a legacy encoding, each accented id of UTF-8 with a few stray bytes would change.
+    if encoding == WESTERN and sample and _is_mostly_utf8(file):
+        raise InputError(f"{file.name}: it is mostly UTF-8, but not all.\n{advice}")
+    if encoding == WESTERN and configured == "auto":
+        _check_western(file, sample, section, advice)
     try:
         if encoding != "utf-8":
             file = copied(file, scratch, encoding)
@@ -78,6 +75,19 @@ def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> S
     if b"\0" in head_of(file):
         raise InputError(f"{file.name}: it is no text, as it holds NUL bytes.\n{advice}")
     return replace(file, saved_as=(*file.saved_as, encoding))
+
+
+def _check_western(file: SourceFile, sample: bytes, section: str, advice: str) -> None:
+    cells = filter(ACCENTED_WORD.search, re.split(rb"[,;\t\r\n]", sample))
+    if not (words := b" ".join(dict.fromkeys(cells))[:HEAD_BYTES]):
+        return
+    text = words.decode(guess := encoding_of(words, LEGACY), "replace")
+    if text != words.decode(WESTERN, "replace"):
+        error = LegacyEncodingError(
+            f'{file.name}: it seems to be {guess} ("{text[:40]}").\n{advice}'
+        )
+        error.section, error.encoding, error.example = section, guess, text[:40]
+        raise error
 
 
 def _is_mostly_utf8(file: SourceFile) -> bool:

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.config.encodings import LEGACY, encoding_of
 from pipeline.config.sources import Events
 from pipeline.sources.formats.sniffing import group_by_schema
+from pipeline.sources.formats.text import LegacyEncodingError, as_utf8
 from pipeline.sources.free_form_dates import readings
 from pipeline.sources.source_file import SourceFile
 
@@ -82,8 +82,14 @@ def test_the_projects_own_zone_decides_an_ambiguous_abbreviation():
         ("utf-8", ["£2.55", "Città", "Чай"]),
     ],
 )
-def test_a_few_words_tell_the_encoding(encoding, texts):
-    assert {encoding_of(f"1,{text},2\n".encode(encoding), LEGACY) for text in texts} == {encoding}
+def test_a_few_words_tell_the_encoding(tmp_path, encoding, texts):
+    for text in texts:
+        (path := tmp_path / "a.csv").write_bytes(f"1,{text},2\n".encode(encoding))
+        try:
+            found = as_utf8(SourceFile(path, "a.csv"), "auto", "events", tmp_path).saved_as[-1]
+        except LegacyEncodingError as guess:
+            found = guess.encoding
+        assert found == encoding
 
 
 CELLS = st.text(' ,;|\t"\nabé€ß0', min_size=1, max_size=8).map(lambda text: f"x{text}x")
