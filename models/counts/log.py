@@ -13,11 +13,12 @@ Counted = dict[str, np.ndarray | SparseRows]
 ITEM = "item."  # before the name of an array [items] that is a feature as it stands
 # A part keeps this many times a table's width, as an item may be among the best only in the sum.
 SLACK = 3
+HORIZON = 7  # in the unit of all ages
 
 
 def ages_of(times: np.ndarray, now: np.ndarray | int, horizon_days: int) -> np.ndarray:
     """In days for a horizon of a week. All half-lives thus shrink or grow with the horizon."""
-    return (now - times).clip(min=0).astype(np.float32) / (horizon_days * SECONDS_PER_DAY / 7)
+    return (now - times).clip(min=0).astype(np.float32) / (horizon_days * SECONDS_PER_DAY / HORIZON)
 
 
 def decayed(ages: np.ndarray, half_life: float) -> np.ndarray:

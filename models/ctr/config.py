@@ -50,7 +50,7 @@ class CTRConfig(SequenceConfig):
     """Unseen items for each target. 0 trains on rated items alone, as the paper does."""
     candidates: PositiveInt | Literal["all"] = 300
     """How many of SSE-PT's best it ranks; without `ssept`, all. In validation it ranks `popular`'s,
-    as the two train side by side."""
+    as the two train side by side. Sized: 100 for more than 100,000 items."""
 
     def defaults_for(self, size: DataSize) -> dict[str, Any]:
         batch = self.batch_events
@@ -62,6 +62,8 @@ class CTRConfig(SequenceConfig):
             "epochs": min(max(5_000_000 // size.clicks, 2), 10),
             "weight_decay": min(self.decay_over(6, size.clicks / batch), 0.1),
         }
+        if size.items > LARGE_CATALOGUE:  # SSE-PT's search then costs by how deep it goes
+            settings["candidates"] = 100
         minutes = 3 * budget_scale(size) if size.horizon_days and not self.is_papers else None
         seconds = SECONDS_A_TARGET * (2 if size.items > LARGE_CATALOGUE else 1)
         return self.within_budget(size, settings, minutes, seconds)

@@ -31,7 +31,7 @@ def ids_of(folder: Path, side: str) -> list[str]:
 
 def entities_of(folder: Path, side: str) -> Entities:
     names = json.loads((folder / f"{side}.json").read_text())
-    return Entities(Vocabulary(names["ids"]), features_of(folder, side, names["features"]))
+    return Entities(Vocabulary.shared(names["ids"]), features_of(folder, side, names["features"]))
 
 
 def features_of(folder: Path, side: str, names: list[str]) -> Features:

@@ -121,6 +121,11 @@ class Histories:
         return np.cumsum(new_day | (np.diff(self.rows, prepend=-1) != 0)) - 1
 
     @cached_property
+    def visit_sizes(self) -> np.ndarray:
+        """For each event, how many its visit has."""
+        return np.bincount(self.visits)[self.visits]
+
+    @cached_property
     def last_times(self) -> np.ndarray:
         """For each row that has an event, the time of its last."""
         return np.append(self.times, 0)[self.offsets[1:] - 1]

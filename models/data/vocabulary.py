@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from hashlib import blake2b
 from itertools import repeat
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
@@ -12,6 +12,7 @@ UNKNOWN, _NOT_ASKED = -1, -2
 # From one vocabulary to another, for as long as both live: each batch of users needs the same.
 _MAPS: "WeakKeyDictionary[Vocabulary, WeakKeyDictionary[Vocabulary, np.ndarray]]"
 _MAPS = WeakKeyDictionary()
+_SHARED: "WeakValueDictionary[int, Vocabulary]" = WeakValueDictionary()
 
 
 class Vocabulary:
@@ -19,6 +20,12 @@ class Vocabulary:
 
     def __init__(self, ids: Iterable[str] = ()) -> None:
         self.ids = list(ids)
+
+    @staticmethod
+    def shared(ids: list[str]) -> "Vocabulary":
+        """One object for equal ids. A release's models then need no translation between them."""
+        known = _SHARED.setdefault(hash(tuple(ids)), own := Vocabulary(ids))
+        return known if known.ids == ids else own
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -14,15 +14,15 @@ ACTIVITY = (
 
 def activity_of(histories: Histories, ages: np.ndarray) -> np.ndarray:
     """[B, ACTIVITY] for users who have an event. `ages` are the events'."""
-    sizes, daily = np.bincount(histories.visits), histories.once_a_day
+    sizes, daily = histories.visit_sizes, histories.once_a_day
     first, last = histories.offsets[:-1], histories.offsets[1:] - 1
 
     def visits(half_life: float) -> np.ndarray:
-        return np.bincount(histories.rows, decayed(ages, half_life) / sizes[histories.visits])
+        return np.bincount(histories.rows, decayed(ages, half_life) / sizes)
 
     features = [
         *np.log1p([ages[last], ages[first]]),
-        *np.log([histories.lengths, visits(np.inf), sizes[histories.visits[last]]]),
+        *np.log([histories.lengths, visits(np.inf), sizes[last]]),
         daily.count(~daily.is_first) / daily.lengths,
         histories.count(~histories.clicked) / histories.lengths,
         *(np.log(visits(half_life) + 0.01) for half_life in HALF_LIVES),

@@ -45,8 +45,12 @@ class Profile:
         return ages_of(events.times, events.last_times[events.rows], self.counts.horizon_days)
 
     @cached_property
+    def event_ages(self) -> np.ndarray:
+        return self.ages(self.histories)
+
+    @cached_property
     def activity(self) -> np.ndarray:  # -> [B, ACTIVITY]
-        return activity_of(self.histories, self.ages(self.histories))
+        return activity_of(self.histories, self.event_ages)
 
     @cached_property
     def repeats(self) -> SparseRows:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from models.counts.log import decayed
+from models.counts.log import HORIZON, decayed
 from models.features.profile import Columns, Profile
 
-HORIZON = 7  # in the unit of all ages
 HABIT_HALF_LIFE, PRIOR_VISITS = 60, 0.5
 EARLY_PART = 0.45
 STAY = 0.07  # the half-life of a visit after its last event so far
@@ -13,8 +12,8 @@ STAY = 0.07  # the half-life of a visit after its last event so far
 
 def timing_features(profile: Profile, items: np.ndarray) -> Columns:
     events, demand = profile.histories, profile.counts.item_features
-    ages = profile.ages(events)
-    weights = decayed(ages, HABIT_HALF_LIFE) / np.bincount(events.visits)[events.visits]
+    ages = profile.event_ages
+    weights = decayed(ages, HABIT_HALF_LIFE) / events.visit_sizes
     visits = np.bincount(events.rows, weights) + PRIOR_VISITS
 
     def usual(of_events: np.ndarray) -> np.ndarray:  # -> [B, 1]

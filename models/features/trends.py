@@ -38,6 +38,6 @@ def trend_features(profile: Profile, items: np.ndarray) -> Columns:
 def _early(profile: Profile) -> np.ndarray:
     """[B, 1]: the mean log age that the user's items had when they took them."""
     events = profile.histories
-    then = np.expm1(profile.counts.item_features["item_age"][events.items]) - profile.ages(events)
+    then = np.expm1(profile.counts.item_features["item_age"][events.items]) - profile.event_ages
     sums = np.bincount(events.rows, np.log1p(then.clip(min=0)), len(events))
     return (sums / events.lengths).astype(np.float32)[:, None]

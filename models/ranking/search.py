@@ -162,11 +162,14 @@ def _first(
 
     Few users have seen many of their best items, and only for those does it look deeper.
     """
-    items, found = best(rows, count * deeper), np.full((len(rows), count), UNKNOWN, np.int32)
+    excluded = sum(int(events.lengths.max(initial=0)) for events in eligible.excluded)
+    depth = min(count * deeper, count + excluded)
+    items, found = best(rows, depth), np.full((len(rows), count), UNKNOWN, np.int32)
     items = np.where(eligible.of(items), items, UNKNOWN)
     first = np.argsort(items == UNKNOWN, axis=1, kind="stable")[:, :count]
     found[:, : first.shape[1]] = np.take_along_axis(items, first, 1)
-    if items.shape[1] == count * deeper and len(short := np.flatnonzero(found[:, -1] == UNKNOWN)):
+    has_more = items.shape[1] == depth < count + excluded
+    if has_more and len(short := np.flatnonzero(found[:, -1] == UNKNOWN)):
         found[short] = _first(best, rows[short], eligible.take(short), count, 4 * deeper)
     return found
 

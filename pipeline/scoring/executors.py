@@ -1,5 +1,6 @@
 """What runs in Spark's Python workers."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -90,6 +91,14 @@ def recommender_in(shipped: Shipped, market: str | None) -> Recommender:
     return recommender
 
 
+def forget_models() -> None:
+    """After a worker's last task. It would else hold them while the gate fills the JVM."""
+    for each in (_recommender, _reasoner, recommender_in):
+        each.cache_clear()
+    gc.collect()
+    release_freed_pages()
+
+
 def by_market(
     policies: Policies, batches: Iterable[pa.RecordBatch], *more: str
 ) -> Iterator[tuple[str | None, pa.RecordBatch]]:
@@ -134,7 +143,6 @@ def list_rows(
                     ranks = slice(start, start := start + lists.items.shape[1])
                     columns |= reason_columns(lists, reasons.of(ranks))
                 yield _scored(columns, list=key, model=model, model_version=versions[model])
-    release_freed_pages()  # the worker idles while the gate fills the JVM
 
 
 def _due_dates(data: Dataset, lists: Lists, span: range) -> pa.Array:

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -24,7 +25,7 @@ from pipeline.runtime.memory import release_freed_pages
 from pipeline.runtime.places import Place, below, fetched, upload
 from pipeline.runtime.spark import is_local, ship_code, shipping_folder
 from pipeline.scoring.arrow import HISTORY_COLUMNS, to_dataset
-from pipeline.scoring.executors import RESTING, Shipped, list_rows, recount
+from pipeline.scoring.executors import RESTING, Shipped, forget_models, list_rows, recount
 from pipeline.scoring.hashed_users import write_hashed_users
 from pipeline.scoring.policy import Policies
 from pipeline.scoring.recipients import conditions_of, recipients
@@ -67,6 +68,7 @@ def score(
     served = night.config.served_models
     rows_of = partial(list_rows, ship(night, folders, policies), versions=versions, served=served)
     day, tables = night.date, (RECOMMENDATIONS, LIVE_LISTS)
+    last_wave = _task_count(night) - night.project.spark.sparkContext.defaultParallelism
 
     # The workers write the files. To pass the rows through the JVM costs as much as to score them.
     def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -77,6 +79,8 @@ def score(
                 paths = write_files(table, part.filter(own), folder)
                 names = pa.array([str(below(path, folder)) for path in paths], TEXT)
                 yield pa.record_batch({"table": pa.repeat(table.name, len(names)), "file": names})
+        if (context := TaskContext.get()) and context.partitionId() >= last_wave:
+            forget_models()
 
     written = sorted(in_tasks(night, users).mapInArrow(task, "table string, file string").collect())
     main, named = (
@@ -133,8 +137,12 @@ def in_tasks(night: Night, users: DataFrame) -> DataFrame:
     wanted = [
         name for name in users.columns if name in (*HISTORY_COLUMNS, "market", "lists", RESTING)
     ]
-    tasks = max(sequence_files(night).dataset().count_rows() // USERS_PER_TASK + 1, MIN_TASKS)
-    return users.select(wanted).repartition(tasks, "user_id").sortWithinPartitions("user_id")
+    tasks = users.select(wanted).repartition(_task_count(night), "user_id")
+    return tasks.sortWithinPartitions("user_id")
+
+
+def _task_count(night: Night) -> int:
+    return max(sequence_files(night).dataset().count_rows() // USERS_PER_TASK + 1, MIN_TASKS)
 
 
 def recipients_of(night: Night, names: list[str]) -> DataFrame:

@@ -49,3 +49,13 @@ def test_counts_that_are_cut_short_are_damage(models, tmp_path):
     assert damaged_file(tmp_path) is None
     os.truncate(tmp_path / "counts.safetensors", 100)
     assert damaged_file(tmp_path) == tmp_path / "counts.safetensors"
+
+
+def test_loaded_models_share_their_ids_only_where_these_are_equal(tmp_path):
+    data = rings(5)
+    backwards = data.items.take(np.arange(len(data.items))[::-1])
+    for name, items in (("a", data.items), ("b", data.items), ("c", backwards)):
+        save_model("ssept", SSEPT(SSEPTConfig(), data.users, items), tmp_path / name)
+    a, b, c = (load_model(tmp_path / name).items.vocabulary for name in "abc")
+    assert a is b
+    assert c.ids == a.ids[::-1]
