@@ -1,4 +1,4 @@
-"""Today's code beside the first release's, one after the other, with this environment for both.
+"""Today's code beside the last release's, one after the other, with this environment for both.
 
 Rows: `retail`, a first night of Online Retail; `demo`; `busy`, today's night again with a busy
 process on each core. Any other row, such as "scale 1000000", is a benchmark that both have.
@@ -19,7 +19,7 @@ from joblib import cpu_count
 
 from benchmarks.datasets import data_folder
 
-RELEASE, CHECKOUT = "c7531cd", Path(__file__).parents[1]
+RELEASE, CHECKOUT = "1f02be3", Path(__file__).parents[1]
 COLUMNS = {"user": "CustomerID", "item": "StockCode", "time": "InvoiceDate"}
 
 

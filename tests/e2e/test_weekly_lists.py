@@ -1,10 +1,13 @@
 """A small shop through a week: markets, whom a list is for, a weekly list, and requests."""
 
+import json
+
 import pandas as pd
 import pytest
+import yaml
 
 import nightrec as library
-from tests.projects import NO_NETWORK, make_project, nightrec, rows, table
+from tests.projects import NO_NETWORK, make_project, nightrec, printed, rows, table
 
 USERS = [f"u{n}" for n in range(12)]
 ITEMS = [f"i{n}" for n in range(12)]
@@ -158,3 +161,21 @@ def test_a_carried_list_keeps_to_the_rules_of_its_arm(tmp_path):
         found.append(rows(project, "live_lists", "user_id", "item_id"))
     assert found[0] == found[1]
     assert {item for _, item in found[0]} & set(ITEMS[4:7])
+
+
+@pytest.mark.long
+def test_a_preview_changes_a_weekly_list_only_if_the_night_would(tmp_path, capsys):
+    project = shop(tmp_path)
+    for day in (THURSDAY, FRIDAY):
+        assert nightrec(project, "run", "--date", day) == 0
+
+    def email_with(**keys):
+        config = yaml.safe_load(project.config.file.read_text())
+        config["lists"]["email"] |= keys
+        (other := tmp_path / "other.yaml").write_text(yaml.safe_dump(config))
+        return json.loads(printed(project, capsys, "preview", other, "--json"))["lists"]["email"]
+
+    served = len(table(project, "live_lists").query("list == 'email'"))
+    same, longer = email_with(), email_with(k=3)
+    assert (same["rows"], same["changed_share"]) == (served, 0)
+    assert longer["rows"] == served * 3 // 2
