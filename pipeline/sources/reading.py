@@ -1,7 +1,7 @@
 """Read source files into one Spark frame of text columns, named by their config keys."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
@@ -131,7 +131,7 @@ def _mapped(group: Group, source: Source, section: str) -> DataFrame:
     mapped["written_user"] = mapped.setdefault("user", F.lit(None).cast("string"))
     for role in mapped:
         steps = source.normalise.get("item" if role == "parent" else role, [])
-        mapped[role] = reduce(_normalised, steps, mapped[role])
+        mapped[role] = normalised(mapped[role], steps)
     if isinstance(source, Items | Orders | Users):
         cells = ((F.lit(k), numeric.text(n)) for k, n in schema.unambiguous.items())
         mapped["attributes"] = F.to_json(F.create_map(*(each for pair in cells for each in pair)))
@@ -154,10 +154,13 @@ def _time_from(parts: list[Column]) -> Column:
     return F.concat(year, F.lit("-"), month, F.lit("-"), day, F.lit(" "), clock_text)
 
 
-def _normalised(text: Column, step: str) -> Column:
-    if step in SURPLUS:
-        return F.regexp_replace(text, SURPLUS[step], "")
-    return F.lower(text) if step == "lower" else F.upper(text)
+def normalised(text: Column, steps: Iterable[str]) -> Column:
+    for step in steps:
+        if step in SURPLUS:
+            text = F.regexp_replace(text, SURPLUS[step], "")
+        else:
+            text = F.lower(text) if step == "lower" else F.upper(text)
+    return text
 
 
 def _with_expressions(group: Group, numeric: NumericColumns, section: str) -> DataFrame:
