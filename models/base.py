@@ -49,6 +49,7 @@ class Candidates(NamedTuple):
     contributions: Tensor | None = None  # [B, P] what adds most to each score, if that is known
     # [B, 1] what was taken off the scores to share a user's clicks out among these candidates
     normalisers: Tensor | None = None
+    rivals: "Candidates | None" = None  # the user's best, where these are a narrower list's
 
     @property
     def mask(self) -> Tensor:

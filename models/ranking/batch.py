@@ -24,6 +24,7 @@ from models.ranking.top_k import likeliest_categories, top_by_category, top_cand
 
 SCORES_AT_ONCE = {"cpu": 1 << 25, "cuda": 1 << 28}
 FEWEST_USERS, MOST_USERS = 32, 256
+RIVALS = 80  # of the main list's best, with which a named list's candidates are compared
 BASKET_WEIGHT = 0.25  # of the companions' scores
 
 
@@ -178,6 +179,8 @@ class Batch:
 
     def scored(self, name: str, key: str, sources: Mapping[str, np.ndarray]) -> Candidates:
         candidates = self.candidates(name, key, sources)
+        if self.models[name].gives_chances and key.partition("/")[0] != MAIN:
+            candidates = candidates._replace(rivals=top_candidates(self.ranked(name, MAIN), RIVALS))
         base_scores = {
             other: self.ask(other, name, candidates, Query.scores)
             for other in self.models[name].base_weights

@@ -99,8 +99,10 @@ class BlendQuery(Query):
     def columns(self, candidates: Candidates, has_repeats: bool) -> Columns:
         # Some features compare a user's candidates, so the padding repeats one that is real.
         real = candidates.items.gather(1, candidates.mask.byte().argmax(dim=1, keepdim=True))
-        items = candidates.items.where(candidates.mask, real)
-        return features_of(self.profile, items.numpy(), has_repeats)
+        compared = filter(None, (candidates, candidates.rivals))
+        items = torch.hstack([each.items.where(each.mask, real) for each in compared])
+        found = features_of(self.profile, items.numpy(), has_repeats)
+        return {name: each[:, : candidates.items.shape[1]] for name, each in found.items()}
 
     def ranked(
         self, candidates: Candidates, eligible: Eligibility, base_scores: Mapping[str, Tensor]

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from models.data.histories import SECONDS_PER_DAY
 from models.data.vocabulary import Vocabulary
 from models.evaluation.splits import by_time
+from models.ranking.batch import Batch
 from models.ranking.recommender import Recommender
 from models.ranking.rules import MAIN, ItemRules, Policy
 from models.registry import MODELS
@@ -63,6 +65,20 @@ def test_a_list_of_unlikely_items_gets_the_chances_that_they_have_among_all(mode
     lists = recommender.all_lists(data, {"blend": ["far"]})["blend"]["far"]
     among_all = recommender.chances_of("blend", data, lists.items, lists.vocabulary)
     assert lists.scores.sum() == pytest.approx(among_all.sum(), abs=0.02)
+
+
+@torch.inference_mode()
+def test_a_narrow_lists_candidates_are_compared_with_the_users_best(models):
+    def best_share(key):
+        ranked = batch.ranked("blend", key)
+        columns = batch.query("blend").columns(ranked, has_repeats=False)
+        is_weak = ranked.items == models["blend"].items.vocabulary.indexes(["r0i12"])[0]
+        return columns["together_ever_of_best"][(is_weak & ranked.mask).numpy()].item()
+
+    narrow = {"one": Policy(3, True, ItemRules(allowed=frozenset(["r0i12"])))}
+    catalogue = Recommender(models, Policy(10, True), narrow).catalogue
+    batch = Batch(catalogue, dataset({"ann": "r0i3 r0i4 r0i6"}), {MAIN: 10, "one": 3})
+    assert 0 < best_share("one") == best_share(MAIN) < 1
 
 
 def test_an_audience_has_scores_from_0_to_1(release):
