@@ -60,7 +60,7 @@ def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> S
     if configured != "auto" and (encoding == WESTERN if sample else "utf" not in configured):
         encoding = configured
     # Read in a legacy encoding, each accented id of UTF-8 with a few stray bytes would change.
-    if encoding == WESTERN and sample and _is_mostly_utf8(file):
+    if encoding == WESTERN and not sample.isascii() and _is_mostly_utf8(file):
         raise InputError(f"{file.name}: it is mostly UTF-8, but not all.\n{advice}")
     if encoding == WESTERN and configured == "auto":
         _check_western(file, sample, section, advice)

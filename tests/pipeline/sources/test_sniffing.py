@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.config.sources import Events
+from pipeline.errors import InputError
 from pipeline.sources.formats.sniffing import group_by_schema
 from pipeline.sources.formats.text import LegacyEncodingError, as_utf8
 from pipeline.sources.free_form_dates import readings
@@ -90,6 +91,12 @@ def test_a_few_words_tell_the_encoding(tmp_path, encoding, texts):
         except LegacyEncodingError as guess:
             found = guess.encoding
         assert found == encoding
+
+
+def test_ascii_that_is_padded_with_nul_is_refused_for_that(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(b"user,item\n" + b"\0" * 300)
+    with pytest.raises(InputError, match="NUL bytes"):
+        as_utf8(SourceFile(path, "a.csv"), "auto", "events", tmp_path)
 
 
 CELLS = st.text(' ,;|\t"\nabé€ß0', min_size=1, max_size=8).map(lambda text: f"x{text}x")
