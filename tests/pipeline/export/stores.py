@@ -2,6 +2,7 @@
 
 import json
 from datetime import date
+from operator import itemgetter
 
 import psycopg
 import pyarrow as pa
@@ -60,7 +61,7 @@ def held(url, name):
                 for each in (name, f"{name}_default")
             )
     lists = sorted((r["user_id"], r["rank"], r["item_id"], r["reason_item_ids"]) for r in found)
-    return lists, [row["item_id"] for row in default]
+    return lists, [row["item_id"] for row in sorted(default, key=itemgetter("rank"))]
 
 
 def export(project, url, *flags):
