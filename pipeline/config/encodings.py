@@ -9,7 +9,13 @@ LEGACY = [*(f"cp{n}" for n in (874, 932, 949, *range(1250, 1257))), "gb18030", "
 
 
 def encoding_of(raw: bytes, among: list[str]) -> str:
-    found = chardet.detect(raw, include_encodings=among, max_bytes=len(raw) + 1, compat_names=False)
+    found = chardet.detect(
+        raw,
+        include_encodings=among,
+        max_bytes=len(raw) + 1,
+        compat_names=False,
+        empty_input_encoding=WESTERN,
+    )
     return found["encoding"] or WESTERN
 
 

@@ -14,6 +14,7 @@ from pipeline.sources.formats import limits
 from pipeline.sources.source_file import SourceFile
 
 HEAD_BYTES, CHUNK_BYTES = 1 << 16, 1 << 22
+SAMPLE_CELLS = 2000
 # Ids and dates would drown such words, and "£2.55" says nothing of a language.
 ACCENTED_WORD = re.compile(rb"[\x80-\xff][\x80-\xffA-Za-z]")
 
@@ -54,20 +55,32 @@ def check_line_length(file: SourceFile) -> None:
 
 def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> SourceFile:
     advice = f"Set {section}.encoding to the file's own, or save all of it as UTF-8."
-    head = head_of(file)
-    sample = head if b"\0" in head else next((c for c in chunks_of(file) if not c.isascii()), b"")
-    encoding = encoding_of(sample, [*UNICODE, WESTERN])
-    if configured != "auto" and (encoding == WESTERN if sample else "utf" not in configured):
+    sample = _sample_of(file)
+    encoding = "utf-8" if sample is None else encoding_of(sample, [*UNICODE, *LEGACY])
+    if configured != "auto" and ("utf" not in configured if sample is None else encoding in LEGACY):
         encoding = configured
+    is_guess = configured == "auto" and encoding in LEGACY
     # Read in a legacy encoding, each accented id of UTF-8 with a few stray bytes would change.
-    if encoding == WESTERN and not sample.isascii() and _is_mostly_utf8(file):
+    if (
+        (is_guess or encoding == WESTERN)
+        and sample
+        and not sample.isascii()
+        and _is_mostly_utf8(file)
+    ):
         raise InputError(f"{file.name}: it is mostly UTF-8, but not all.\n{advice}")
-    if encoding == WESTERN and configured == "auto":
-        _check_western(file, sample, section, advice)
+    if is_guess and sample:
+        # `auto` reads Windows-1252. Text that the guess reads otherwise must be seen by a person.
+        if (text := sample.decode(encoding, "replace")) != sample.decode(WESTERN, "replace"):
+            error = LegacyEncodingError(
+                f'{file.name}: it seems to be {encoding} ("{text[:40]}").\n{advice}'
+            )
+            error.section, error.encoding, error.example = section, encoding, text[:40]
+            raise error
+        encoding = WESTERN
     try:
         if encoding != "utf-8":
             file = copied(file, scratch, encoding)
-        elif sample:
+        elif sample is not None:
             for chunk in chunks_of(file):
                 chunk.decode()
     except UnicodeError:
@@ -77,17 +90,14 @@ def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> S
     return replace(file, saved_as=(*file.saved_as, encoding))
 
 
-def _check_western(file: SourceFile, sample: bytes, section: str, advice: str) -> None:
-    cells = filter(ACCENTED_WORD.search, re.split(rb"[,;\t\r\n]", sample))
-    if not (words := b" ".join(dict.fromkeys(cells))[:HEAD_BYTES]):
-        return
-    text = words.decode(guess := encoding_of(words, LEGACY), "replace")
-    if text != words.decode(WESTERN, "replace"):
-        error = LegacyEncodingError(
-            f'{file.name}: it seems to be {guess} ("{text[:40]}").\n{advice}'
-        )
-        error.section, error.encoding, error.example = section, guess, text[:40]
-        raise error
+def _sample_of(file: SourceFile) -> bytes | None:
+    """What chardet is shown: the accented cells, or the head of UTF-16. None for ASCII."""
+    if b"\0" in (head := head_of(file)):
+        return head
+    if not (chunk := next((each for each in chunks_of(file) if not each.isascii()), None)):
+        return None
+    cells = dict.fromkeys(filter(ACCENTED_WORD.search, re.split(rb"[,;\t\r\n]", chunk)))
+    return b" ".join(islice(cells, SAMPLE_CELLS))
 
 
 def _is_mostly_utf8(file: SourceFile) -> bool:
