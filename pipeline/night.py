@@ -157,6 +157,8 @@ def _run_task(night: Night, task: Task) -> None:
         log.info("%s %s: unchanged, skipped", night.date, label)
         return
     log.info("%s %s", night.date, label)
+    if step.spark:
+        night.loaded.clear()
     release_memory(night.project.started_spark)
     started = time.perf_counter()
     # A step that fails must not count as done.

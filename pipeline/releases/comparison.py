@@ -21,7 +21,7 @@ from pipeline.scoring.counts import NightCounts
 from pipeline.scoring.intervals import bootstrap_mean, interval
 from pipeline.scoring.policy import evaluation_policy
 from pipeline.scoring.spread import measuring_device, spread_of
-from pipeline.scoring.training_data import load_data, sequence_files
+from pipeline.scoring.training_data import nights_data
 from pipeline.scoring.user_metrics import ITEMS_LISTED, UserMetricsCache, measure
 
 METRICS = ("ndcg", "recall", "unexpectedness", "far_hits")
@@ -107,7 +107,7 @@ def _latest_cutoff(manifests: dict[str, dict[str, Any]]) -> datetime:
 
 
 def _evaluator(night: Night, start_time: int) -> Evaluator:
-    data, config = load_data(night.project, sequence_files(night)), night.config
+    data, config = nights_data(night), night.config
     first = data.histories.count(data.histories.times < start_time)
     window = Window(data, first, data.histories.lengths, config.publish.exclude_seen, start_time)
     return Evaluator(window, config.evaluation.max_users, spread_of(night.project))

@@ -1,9 +1,9 @@
 """One run of one date, and the records that its steps leave under `nights/<date>/`."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -35,6 +35,8 @@ class Night:
     allow_quiet: bool = False
     allow_change: bool = False
     threads: int | None = None  # of a training that shares the cores; else as the config says
+    # What a step has loaded and the next may use. The runner empties it before a step on Spark.
+    loaded: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def config(self) -> Config:

@@ -56,7 +56,18 @@ def snapshots_content(project: Project) -> str:
 
 
 def load_split(night: Night) -> splits.Split:
-    return split_of(night, load_data(night.project, sequence_files(night)))
+    return split_of(night, nights_data(night))
+
+
+def nights_data(night: Night) -> Dataset:
+    """Steps that run in one process load it once."""
+    project, files = night.project, sequence_files(night)
+    source = project, files.paths, snapshots_content(project)
+    if night.loaded.get("source") != source:
+        night.loaded.clear()
+        night.loaded.update(data=load_data(project, files), source=source)
+    data: Dataset = night.loaded["data"]
+    return data.with_histories(data.histories.uncached())
 
 
 def split_of(night: Night, data: Dataset) -> splits.Split:
