@@ -7,6 +7,7 @@ trained on those, so they are weighed against the ranker on the validation and t
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,8 +52,9 @@ class BlendTrainer:
         self._gains = torch.zeros(0)
 
     @property
-    def findings(self) -> dict[str, dict[str, float]]:
-        return {"recall": self.recall, "importance": self.importance}
+    def findings(self) -> dict[str, Any]:
+        has_enough = self._users >= self.config.training_users
+        return {"recall": self.recall, "importance": self.importance, "has_enough": has_enough}
 
     def recounted(self, data: Dataset) -> Blend:
         return self.blend.recounted(data, self.counter)

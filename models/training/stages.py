@@ -50,22 +50,34 @@ class WarmStart(NamedTuple):
     settled_epochs: int  # of the last training from nothing
 
 
+class Kept(NamedTuple):
+    """An earlier night's stages, of which only the counts are made anew."""
+
+    fit: Model
+    holdout: Model
+    served: Model
+
+
 def train_stages(
     name: str,
     config: ModelConfig,
     split: Split,
     options: TrainingOptions,
     base: BaseModels = lambda stage: {},
-    warm: WarmStart | None = None,
+    warm: WarmStart | Kept | None = None,
 ) -> Iterator[Stage]:
     """Yield `fit` (up to the validation), `holdout` (up to the test) and `served` (all).
 
     `base` gives a stage of the models that this one weighs.
     """
-    if warm:
+    if isinstance(warm, Kept):
+        kept = warm._replace(served=warm.served.recounted(split.test.data, options.counter))
+        yield from (Stage(stage, model, [], 0) for stage, model in kept._asdict().items())
+    elif warm:
         yield from _warm_stages(warm, split, options)
-        return
-    yield from _cold_stages(_sized(config, split.validation, options), name, split, options, base)
+    else:
+        sized = _sized(config, split.validation, options)
+        yield from _cold_stages(sized, name, split, options, base)
 
 
 def fit(

@@ -11,7 +11,7 @@ from models.data.local_time import cutoff_instant
 from pipeline.config import Config, load_config
 from pipeline.config.own_models import own_model_digest
 from pipeline.project import Project
-from pipeline.releases.warm_start import base_release, plan_start
+from pipeline.releases.warm_start import base_release, plan_start, settled
 from pipeline.runs.context import Night
 from pipeline.runs.fingerprints import files_fingerprint, fingerprint
 from pipeline.runs.results import SequencesResult, TrainResult, ValidateResult
@@ -35,7 +35,7 @@ SIDE_BY_SIDE_EVENTS = 100_000, 5_000_000
 class Train(NightStep[TrainResult]):
     """Train every model, or the one named."""
 
-    name, result, version = "train", TrainResult, 6
+    name, result, version = "train", TrainResult, 7
     model: str
 
     @classmethod
@@ -109,6 +109,8 @@ class Train(NightStep[TrainResult]):
         return result
 
     def summary(self, night: Night, result: TrainResult) -> str:
+        if result.lineage.get("may_be_kept") and result.lineage["start"] != "cold":
+            return f"kept the ranker of {result.lineage['cold_date']}, with tonight's counts"
         clicks, parts = night.result(ValidateResult).clicks, [""]
         if epochs := [f"{name} {e['epochs']}" for name, e in result.stages.items() if e["epochs"]]:
             parts.append(f"epochs: {', '.join(epochs)}")
@@ -184,7 +186,7 @@ class Train(NightStep[TrainResult]):
             settings=stage.model.settings(),
             device=str(device),
             stages=stages,
-            lineage={"settled_epochs": stages["fit"]["epochs"]} | lineage,
+            lineage=settled(stages["fit"]) | lineage,
             notes=notes,
         )
 

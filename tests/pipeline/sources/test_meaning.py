@@ -30,3 +30,5 @@ def test_a_narrowed_filter_trains_cold_once(tmp_path):
         assert nightrec(project, "run", "--date", night) == 0
         starts.append(record(project, night, "train-ssept")["lineage"]["start"][:4])
     assert starts == ["cold", "warm"]
+    # So small a shop's ranker still gains by each day's users.
+    assert record(project, night, "train-blend")["lineage"]["start"] == "cold"
