@@ -27,6 +27,8 @@ FEWEST_USERS, MOST_USERS = 32, 256
 RIVALS = 80  # of the main list's best, with which a named list's candidates are compared
 BASKET_WEIGHT = 0.25  # of the companions' scores
 
+Question = Callable[[Query, Tensor], Tensor]  # of items [B, P]
+
 
 def batches_of(catalogue: Catalogue, data: Dataset) -> Iterator[np.ndarray]:
     """The rows of each batch. Its histories are of like length, so that little is padding."""
@@ -52,6 +54,7 @@ class Batch:
         self._eligible: dict[tuple[str, str], Eligibility] = {}
         self._categories: dict[tuple[str, str], np.ndarray] = {}
         self._ranked: dict[Hashable, Candidates] = {}
+        self._weighed: dict[tuple[str, Hashable], Candidates] = {}  # by base model, its scores
 
     def read(self, name: str) -> tuple[np.ndarray, Query | None]:
         """The rows that a model can score, and its query if there are any."""
@@ -86,6 +89,10 @@ class Batch:
 
     def ranked(self, name: str, key: str) -> Candidates:
         """A list's scored candidates, from the model's sources or else from its catalogue."""
+        if (leader := self.catalogue.leaders.get(name)) and self.read(leader)[1]:
+            self.ranked(leader, key)
+            if scored := self._weighed.get((name, self._kind(leader, key))):
+                return scored
         if (kind := self._kind(name, key)) not in self._ranked:
             sources = self.sources(name, key)
             if self.among is None and key + UNSEEN in self.depths:
@@ -181,31 +188,44 @@ class Batch:
         candidates = self.candidates(name, key, sources)
         if self.models[name].gives_chances and key.partition("/")[0] != MAIN:
             candidates = candidates._replace(rivals=top_candidates(self.ranked(name, MAIN), RIVALS))
-        base_scores = {
-            other: self.ask(other, name, candidates, Query.scores)
-            for other in self.models[name].base_weights
-            if other in self.models
-        }
+        base_scores = {}
+        for other in (each for each in self.models[name].base_weights if each in self.models):
+            answers = self._answers(other, name, candidates, Query.scores)
+            base_scores[other] = self._centred(answers, candidates)
+            if answers:
+                self._weighed[other, self._kind(name, key)] = answers
         ranked = self.query(name).ranked(candidates, self.eligible(name, key), base_scores)
         return self._reranked(name, key, ranked)
 
-    def ask(
-        self, other: str, name: str, candidates: Candidates, what: Callable[[Query, Tensor], Tensor]
-    ) -> Tensor:
-        """[B, P]: another model's answers on the candidates of `name`, centred for each user.
+    def ask(self, other: str, name: str, candidates: Candidates, what: Question) -> Tensor:
+        """[B, P]: another model's answers on the candidates of `name`, centred for each user."""
+        return self._centred(self._answers(other, name, candidates, what), candidates)
 
-        An item or a user that the other cannot score gets 0, the mean of the user's candidates.
-        """
+    def _answers(
+        self, other: str, name: str, candidates: Candidates, what: Question
+    ) -> Candidates | None:
+        """The candidates of `name` as the other model's own, with its answers for scores."""
         rows, query = self.read(other)
+        if not query:
+            return None
         items = np.full((len(self.data.histories), candidates.items.shape[1]), UNKNOWN)
-        items[candidates.rows] = self._translated(candidates.items.numpy(), name, other)
-        answers = torch.zeros(items.shape)
-        if query:
-            asked = torch.from_numpy(items[rows].clip(min=0)).to(query.model.device)
-            answers[rows] = what(query, asked).cpu()
-        answers = answers[candidates.rows]
-        known = candidates.mask & torch.from_numpy(items[candidates.rows] != UNKNOWN)
-        return (answers - (answers * shares_of(known)).sum(dim=1, keepdim=True)) * known
+        eligible = candidates.items.where(candidates.mask, UNKNOWN).numpy()
+        items[candidates.rows] = self._translated(eligible, name, other)
+        known, asked = (
+            torch.from_numpy(items[rows] != UNKNOWN),
+            torch.from_numpy(items[rows].clip(0)),
+        )
+        answers = what(query, asked.to(query.model.device)).cpu()
+        return Candidates(rows, query.histories, asked, answers.where(known, -torch.inf))
+
+    def _centred(self, answers: Candidates | None, candidates: Candidates) -> Tensor:
+        """An item or a user that has no answer gets 0, the mean of the user's candidates."""
+        centred = torch.zeros(len(self.data.histories), candidates.items.shape[1])
+        if answers:
+            given = answers.scores.where(known := answers.mask, 0)
+            mean = (given * shares_of(known)).sum(dim=1, keepdim=True)
+            centred[answers.rows] = (given - mean) * known
+        return centred[candidates.rows]
 
     def _searched(self, name: str, key: str) -> Candidates:
         """The model's best eligible items. Only those leave its device."""

@@ -1,6 +1,6 @@
 """A release's models under a night's policies: what is prepared once, for all batches of users."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from copy import copy
 from pathlib import Path
 
@@ -13,10 +13,27 @@ from models.popular.config import FALLBACK
 from models.ranking.rules import MAIN, ItemFilter, Policy
 from models.ranking.search import MIN_USERS, RECALL_USERS, Search
 
+FOLLOWED = 50  # of its leader's best, which a follower orders unless it has scored them all
+
+
+def leaders_of(models: Mapping[str, Model], served: Collection[str]) -> dict[str, str]:
+    """For each base model whose own search no served list needs, the served model that it follows.
+
+    A follower's list is of its leader's candidates.
+    """
+    needed = {*served, *(source for m in served for source in models[m].retrieval(models, False))}
+    bases = ((base, name) for name in served for base in models[name].config.base_models(models))
+    return {base: name for base, name in bases if base not in needed}
+
 
 class Catalogue:
-    def __init__(self, models: Mapping[str, Model], policies: Mapping[str, Policy]) -> None:
-        self.models, self.policies = models, policies
+    def __init__(
+        self,
+        models: Mapping[str, Model],
+        policies: Mapping[str, Policy],
+        served: Collection[str] = (),
+    ) -> None:
+        self.models, self.policies, self.leaders = models, policies, leaders_of(models, served)
         self.searches = {name: Search(model) for name, model in models.items()}
         self._readers: dict[str, Reader] = {}
         self._filters: dict[tuple[str, str], ItemFilter] = {}
@@ -43,6 +60,8 @@ class Catalogue:
         """How many candidates a list takes from each other model."""
         policy = self.policies[key]
         counts = self.models[name].retrieval(self.models, bool(policy.discovery))
+        if name in self.leaders:  # the popular items fill in for those that it does not know
+            counts = {self.leaders[name]: FOLLOWED} | dict.fromkeys({FALLBACK} & {*self.models}, 0)
         least = depth if policy.items.max_per_category else policy.k
         return {source: max(count, least) for source, count in counts.items()}
 
@@ -90,5 +109,5 @@ class Catalogue:
     def _to_index(self) -> Iterator[tuple[str, str]]:
         for name, search in self.searches.items():
             for key, policy in self.policies.items():
-                if search.wants_index(self.filter(name, key), policy):
+                if name not in self.leaders and search.wants_index(self.filter(name, key), policy):
                     yield name, key

@@ -36,14 +36,16 @@ class Recommender:
         named: Mapping[str, Policy] | None = None,
         products: Products | None = None,
         control: str | None = None,
+        served: Collection[str] = (),
     ) -> None:
         """With `products`, policies and lists are of variants. Without, of the models' ids.
 
         The named lists of an experiment's `control` model get no discovery, which is personal.
+        Where only some models are `served`, the others reuse their candidates if they can.
         """
         self.models, self.products, self.control = models, products, control
         self.given = {MAIN: policy, **(named or {})}
-        self.catalogue = Catalogue(models, self._as_ranked(self.given))
+        self.catalogue = Catalogue(models, self._as_ranked(self.given), served)
 
     @property
     def policies(self) -> Mapping[str, Policy]:

@@ -114,9 +114,10 @@ def by_market(
 
 
 def list_rows(
-    shipped: Shipped, batches: Iterable[pa.RecordBatch], versions: dict[str, str], served: list[str]
+    shipped: Shipped, batches: Iterable[pa.RecordBatch], versions: dict[str, str]
 ) -> Iterator[pa.RecordBatch]:
-    """Every model's main list. The `served` models also give reasons and the named lists."""
+    """Every model's main list. The served models also give reasons and the named lists."""
+    served = shipped.policies.served
     for market, batch in by_market(shipped.policies, batches, "lists"):
         recommender, names = recommender_in(shipped, market), batch["lists"][0].as_py()
         wanted = {m: [n for n in names if m in served or n == MAIN] for m in versions}

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from uuid import uuid4
@@ -65,8 +66,8 @@ def score(
 
     `folders` holds each model's `served` stage. `users` is of `recipients`, perhaps with RESTING.
     """
-    served = night.config.served_models
-    rows_of = partial(list_rows, ship(night, folders, policies), versions=versions, served=served)
+    policies = replace(policies, served=tuple(night.config.served_models))
+    rows_of = partial(list_rows, ship(night, folders, policies), versions=versions)
     day, tables = night.date, (RECOMMENDATIONS, LIVE_LISTS)
     last_wave = _task_count(night) - night.project.spark.sparkContext.defaultParallelism
 

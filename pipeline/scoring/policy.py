@@ -31,6 +31,7 @@ class Policies:
     named: dict[str, Policy] = field(default_factory=dict)
     control: str | None = None  # the model that makes the lists of an experiment's control arm
     markets: tuple[str, ...] = ()
+    served: tuple[str, ...] = ()  # the models that are, where the others' lists are made too
 
     @property
     def lists(self) -> dict[str, Policy]:
@@ -46,7 +47,7 @@ class Policies:
     def recommender(self, models: "Mapping[str, Model]") -> "Recommender":
         from models.ranking.recommender import Recommender
 
-        return Recommender(models, self.main, self.named, self.products, self.control)
+        return Recommender(models, self.main, self.named, self.products, self.control, self.served)
 
 
 def todays_policy(project: Project, arm: str = "") -> Policy:

@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 class Publish(NightStep[PublishResult]):
     """Score every user, gate the lists and commit them."""
 
-    name, result, spark, version = "publish", PublishResult, True, 4
+    name, result, spark, version = "publish", PublishResult, True, 5
 
     def inputs(self, night: Night) -> Any:
         config = night.config

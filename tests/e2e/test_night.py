@@ -76,7 +76,12 @@ def test_a_champion_loads_in_a_new_process_and_gives_the_published_rows(project,
             table(project, "recommendations").query("model != 'popular'"),
         )
     )
-    pd.testing.assert_frame_equal(predicted, published, atol=1e-4)
+    served = (each.query("model == 'blend'") for each in (predicted, published))
+    pd.testing.assert_frame_equal(*served, atol=1e-4)
+    # The networks' rows are of the blend's candidates, with the scores of their own lists.
+    both = predicted.merge(published, on=["model", "user_id", "item_id"])
+    assert (both.groupby("model").size() > 0.7 * 1210).tolist() == [True] * 3
+    assert both.score_x.to_numpy() == pytest.approx(both.score_y.to_numpy(), abs=1e-4)
     stored = {path.suffix for path in (project.config.home_path / "mlflow/artifacts").rglob("*")}
     assert not stored & {".pkl", ".pt", ".pth", ".lock"}
 

@@ -6,9 +6,11 @@ import pytest
 from models.data.histories import SECONDS_PER_DAY
 from models.data.products import Products
 from models.data.vocabulary import Vocabulary
+from models.ranking.batch import Batch
 from models.ranking.due import are_due, due_items
 from models.ranking.recommender import Recommender
 from models.ranking.rules import MAIN, ItemRules, Policy
+from models.ranking.stored import Weights
 from tests.models.examples import dataset, fixed, listed, rings
 
 SCORES = {"a": 5, "b": 4, "c": 3, "d": 2, "e": 1}
@@ -105,3 +107,27 @@ def test_every_user_who_has_not_seen_an_item_has_a_chance_of_it(models, name):
     chances = Recommender(models, Policy(1, True)).chances_of(name, data, *asked)[:, 0]
     has_seen = data.histories.has(np.arange(30), data.items.vocabulary.indexes(["r2i3"]))
     assert list(np.isnan(chances)) == list(has_seen)
+
+
+@pytest.mark.parametrize(
+    ("served", "weights", "searched"),
+    [
+        (["blend"], {}, {"popular"}),
+        (["blend"], {"purs": 0.1}, {"popular"}),
+        (["blend"], {"ssept": 0.4, "purs": 0.1}, {"popular", "ssept"}),
+        (["blend", "ssept"], {}, {"popular", "ssept"}),
+    ],
+)
+def test_a_model_that_is_not_served_orders_the_blends_candidates(
+    models, monkeypatch, served, weights, searched
+):
+    blend = models["blend"].with_counts(models["blend"].counts)
+    blend.base, searches, search = Weights(weights), set(), Batch._searched
+    models, data, policy = models | {"blend": blend}, rings(30, seed=1), Policy(5, True)
+    own = Recommender(models, policy).lists(data, models)
+    monkeypatch.setattr(Batch, "_searched", lambda b, m, key: searches.add(m) or search(b, m, key))
+    found = Recommender(models, policy, served=served).lists(data, models)
+    assert searches == searched
+    for name in models:  # in so small a catalogue, the blend's candidates hold each one's best
+        assert listed(found[name]) == listed(own[name])
+        assert found[name].scores == pytest.approx(own[name].scores, abs=1e-4)
