@@ -17,6 +17,7 @@ from pipeline.experiments.ranking import LocalRanker
 from pipeline.migration import migrate
 from pipeline.project import Project
 from pipeline.runtime.logs import showing_progress
+from pipeline.sources.normalisation import common_steps, normalised_id
 from pipeline.tables.declarations import LIVE
 
 Id = str | int | float
@@ -42,9 +43,10 @@ class Shop:
         """
         if isinstance(items, str) or isinstance(basket, str):
             raise InputError("items and basket are lists of ids.\nPut a single id in brackets.")
-        given = {_as_text(each): each for each in items}
-        asked = "" if user is None else _as_text(user), list(given), list(map(_as_text, basket))
-        rows = self._ranker(*asked).to_pandas()
+        given = {self._as_stored("item", each): each for each in items}
+        user_id = "" if user is None else self._as_stored("user", user)
+        in_basket = [self._as_stored("item", each) for each in basket]
+        rows = self._ranker(user_id, list(given), in_basket).to_pandas()
         if given:
             return rows.assign(item_id=rows.item_id.map(given))
         return with_given_id_types(rows, self._project.config)
@@ -53,10 +55,10 @@ class Shop:
     def _ranker(self) -> LocalRanker:
         return LocalRanker(self._project)
 
-
-def _as_text(id_: Id) -> str:
-    """As ingest reads a number: a float that is whole has no decimals."""
-    return str(int(id_) if isinstance(id_, float) and id_.is_integer() else id_)
+    def _as_stored(self, role: str, id_: Id) -> str:
+        """As ingest reads an id: a float that is whole has no decimals, and `normalise` holds."""
+        text = str(int(id_) if isinstance(id_, float) and id_.is_integer() else id_)
+        return normalised_id(text, common_steps(self._project.config, role))
 
 
 def open(config: str | Path = DEFAULT_FILE) -> Shop:

@@ -1,7 +1,7 @@
 """Read source files into one Spark frame of text columns, named by their config keys."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
@@ -20,13 +20,12 @@ from pipeline.sources.formats.frames import MALFORMED, RAW, as_text, field, is_b
 from pipeline.sources.formats.schema import CSV, FileSchema
 from pipeline.sources.formats.sniffing import group_by_schema
 from pipeline.sources.missing_ids import without_missing_ids
+from pipeline.sources.normalisation import normalised
 from pipeline.sources.numeric_columns import NumericColumns
 from pipeline.sources.reshaping import ELEMENT, FLAGS, reshaped
 from pipeline.sources.source_file import SourceFile
 
 UNREADABLE = "unreadable"
-# What each normalisation takes away. Python and Java read these alike.
-SURPLUS = {"trim": r"^\s+|\s+$", "decimals": r"(?<=\d)\.0+$", "leading_zeros": r"^0+(?=\d)"}
 
 
 class Group(NamedTuple):
@@ -152,15 +151,6 @@ def _time_from(parts: list[Column]) -> Column:
     hour, minute, second = (F.format_string("%2s", e) for e in [*clock, *[F.lit("0")] * 3][:3])
     clock_text = F.translate(F.concat_ws(":", hour, minute, second), " ", "0")
     return F.concat(year, F.lit("-"), month, F.lit("-"), day, F.lit(" "), clock_text)
-
-
-def normalised(text: Column, steps: Iterable[str]) -> Column:
-    for step in steps:
-        if step in SURPLUS:
-            text = F.regexp_replace(text, SURPLUS[step], "")
-        else:
-            text = F.lower(text) if step == "lower" else F.upper(text)
-    return text
 
 
 def _with_expressions(group: Group, numeric: NumericColumns, section: str) -> DataFrame:

@@ -5,7 +5,6 @@ from pathlib import Path
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pipeline.config import Config
 from pipeline.config.sections import Section, is_url
 from pipeline.config.sources import Source
 from pipeline.errors import InputError
@@ -14,7 +13,8 @@ from pipeline.sources.discovery import find_files
 from pipeline.sources.formats.frames import is_blank
 from pipeline.sources.formats.schema import folded
 from pipeline.sources.formats.sniffing import group_by_schema
-from pipeline.sources.reading import normalised, read_source
+from pipeline.sources.normalisation import common_steps, normalised
+from pipeline.sources.reading import read_source
 
 SECTION = "REQUESTS"
 OPTIONAL = {"user": "user_id", "items": "items", "basket": "basket"}
@@ -57,19 +57,13 @@ def read_requests(project: Project, path: str, scratch: Path, most_items: int) -
         raise InputError(f"{path}: a row {problem}: {raw[:200]}\nMend the row.")
     for id_, count in requests.groupBy("request").count().where("count > 1").head(1):
         raise InputError(f'{path}: {count} rows have the request_id "{id_}".\nGive each its own.')
-    of_users, of_items = (_normalisation(project.config, role) for role in ("user", "item"))
+    of_users, of_items = (common_steps(project.config, role) for role in ("user", "item"))
     user = normalised(F.coalesce("user", F.lit("")), of_users).alias("user_id")
     lists = (
         F.transform(name, lambda id_: normalised(id_, of_items)).alias(name)
         for name in ("items", "basket")
     )
     return requests.select(F.col("request").alias("request_id"), user, *lists)
-
-
-def _normalisation(config: Config, role: str) -> list[str]:
-    """What every stored id has been through. A request's would else be unknown without a word."""
-    first, *others = (each.normalise.get(role, []) for each in config.events)
-    return [step for step in first if all(step in steps for steps in others)]
 
 
 def _ids(cell: Column) -> Column:

@@ -109,3 +109,6 @@ def test_the_command_and_python_rank_alike(shop, tmp_path):
         expected = list(found[found.request_id == id_].sort_values("rank").item_id)
         assert list(opened.rank(*request).item_id) == expected != []
     assert not set(basket) & set(found.query("request_id == 'cart'").item_id)
+    # As pandas reads the shop's own export.
+    assert opened.rank(f"{user}.0", items).equals(opened.rank(user, items))
+    assert not opened.rank("a stranger", items).equals(opened.rank(user, items))

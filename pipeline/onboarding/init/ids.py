@@ -7,13 +7,13 @@ from functools import partial
 from pipeline.onboarding.init.draft import Draft
 from pipeline.onboarding.init.roles import Roles
 from pipeline.onboarding.init.sample import Column, Sample
-from pipeline.sources.reading import SURPLUS
+from pipeline.sources.normalisation import SURPLUS, normalised_id
 
 MIN_ORDERS = 10
 
 
 def whole(id_: str) -> str:
-    return re.sub(SURPLUS["decimals"], "", id_)
+    return normalised_id(id_, ["decimals"])
 
 
 def describe_decimals(draft: Draft, section: str, role: str, column: Column) -> None:
@@ -31,7 +31,7 @@ def doubt_spellings(draft: Draft, sections: list[str], role: str, ids: Iterable[
     distinct, steps, example = set(ids), list[str](), ""
     settled = draft.get(f"{sections[-1]}.normalise.{role}", [])
     for step in (*SURPLUS, "lower"):
-        change = partial(re.sub, SURPLUS[step], "") if step in SURPLUS else str.lower
+        change = partial(normalised_id, steps=[step])
         forms = dict(zip(distinct, map(change, distinct), strict=True))
         twins = sorted(id_ for id_, form in forms.items() if form != id_ and form in distinct)
         if twins and step not in settled:
