@@ -50,7 +50,8 @@ def _last_target(project: Project, ledger: Ledger) -> Serving:
     if targets := decisions.rollback_targets(ledger):
         return next((each for each in targets if lists_of(project.tables, each)), targets[0])
     raise InputError(
-        "No earlier release has been live.\nTo serve an earlier night of the same models, name it with --to."
+        "No earlier release has been live.\n"
+        "To serve an earlier night of the same models, name it with --to."
     )
 
 
