@@ -51,6 +51,8 @@ def test_it_gives_a_real_nights_figure_resumes_and_leaves_production(
     weeks = json.loads(printed(project, capsys, *COMMAND, 2, "--json"))["weeks"]
     assert [week["date"] for week in weeks] == ["2025-03-21", COLD_NIGHT]
     users, ndcg = published_ndcg(project, COLD_NIGHT)
+    # A backtest has the network's own list, where the night's may be of the blend's candidates.
+    assert weeks[1]["ndcg"].pop("ssept") == pytest.approx(ndcg.pop("ssept"), rel=0.25)
     assert (weeks[1]["users"], weeks[1]["ndcg"]) == (users, pytest.approx(ndcg))
     live = weeks[1]["lists"]["live"]
     assert (live["users"], live["value"]) == (users, None)

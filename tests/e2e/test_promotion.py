@@ -147,7 +147,6 @@ def test_when_training_fails_the_champion_scores_and_one_alert_is_sent(project, 
     assert alert["next_command"] == f"nightrec run --date {DAYS[4]}"
 
 
-@pytest.mark.long
 def test_prune_keeps_what_is_live_or_needed_for_a_rollback(project, capsys):
     retention = {"lists_days": 1, "sequences_days": 1, "versions_days": 1, "replaced_days": 0}
     project = make_shop(project.config.file.parent, **SETTINGS, retention=retention)
