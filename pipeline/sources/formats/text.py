@@ -15,6 +15,7 @@ from pipeline.sources.source_file import SourceFile
 
 HEAD_BYTES, CHUNK_BYTES = 1 << 16, 1 << 22
 SAMPLE_CELLS = 2000
+MIXED = "mostly UTF-8, but not all"
 # Ids and dates would drown such words, and "£2.55" says nothing of a language.
 ACCENTED_WORD = re.compile(rb"[\x80-\xff][\x80-\xffA-Za-z]")
 
@@ -56,7 +57,7 @@ def check_line_length(file: SourceFile) -> None:
 def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> SourceFile:
     advice = f"Set {section}.encoding to the file's own, or save all of it as UTF-8."
     sample = _sample_of(file)
-    encoding = "utf-8" if sample is None else encoding_of(sample, [*UNICODE, *LEGACY])
+    encoding = found = "utf-8" if sample is None else encoding_of(sample, [*UNICODE, *LEGACY])
     if configured != "auto" and ("utf" not in configured if sample is None else encoding in LEGACY):
         encoding = configured
     is_guess = configured == "auto" and encoding in LEGACY
@@ -67,7 +68,7 @@ def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> S
         and not sample.isascii()
         and _is_mostly_utf8(file)
     ):
-        raise InputError(f"{file.name}: it is mostly UTF-8, but not all.\n{advice}")
+        raise InputError(f"{file.name}: it is {MIXED}.\n{advice}")
     if is_guess and sample:
         # `auto` reads Windows-1252. Text that the guess reads otherwise must be seen by a person.
         if (text := sample.decode(encoding, "replace")) != sample.decode(WESTERN, "replace"):
@@ -84,7 +85,8 @@ def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> S
             for chunk in chunks_of(file):
                 chunk.decode()
     except UnicodeError:
-        raise InputError(f"{file.name}: it is not {encoding} text.\n{advice}") from None
+        what = MIXED if found == "utf-8" else f"not {encoding} text"
+        raise InputError(f"{file.name}: it is {what}.\n{advice}") from None
     if b"\0" in head_of(file):
         raise InputError(f"{file.name}: it is no text, as it holds NUL bytes.\n{advice}")
     return replace(file, saved_as=(*file.saved_as, encoding))

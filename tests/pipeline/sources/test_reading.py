@@ -206,6 +206,7 @@ def test_times(tmp_path):
         (HEADER + "a,a,13/01/2024,5\na,a,01/13/2024,5\n", {}, 'both "13/01/2024" and "01/13/2024"'),
         (CLEAN.encode() * 2 + b"\xe9,a,2024-03-09,1\n", {}, "mostly UTF-8"),
         (CLEAN.encode() * 2 + b"\xe9,a,2024-03-09,1\n", {"encoding": "cp1252"}, "mostly UTF-8"),
+        (CLEAN.encode() * 2 + b"M\xfcller,a,2024-03-09,1\n", {}, "mostly UTF-8"),
         (gzip.compress(CLEAN.encode())[:-9], {}, "not a whole gzip file"),
         (workbook(a=[list(COLUMNS)], b=[list(COLUMNS)]), {}, "Set events.sheet"),
         ("," * 3000 + HEADER, {}, "more than 2,000 columns"),
