@@ -70,13 +70,7 @@ def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> S
     ):
         raise InputError(f"{file.name}: it is {MIXED}.\n{advice}")
     if is_guess and sample:
-        # `auto` reads Windows-1252. Text that the guess reads otherwise must be seen by a person.
-        if (text := sample.decode(encoding, "replace")) != sample.decode(WESTERN, "replace"):
-            error = LegacyEncodingError(
-                f'{file.name}: it seems to be {encoding} ("{text[:40]}").\n{advice}'
-            )
-            error.section, error.encoding, error.example = section, encoding, text[:40]
-            raise error
+        _require_western(file, sample, encoding, section, advice)
         encoding = WESTERN
     try:
         if encoding != "utf-8":
@@ -90,6 +84,18 @@ def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> S
     if b"\0" in head_of(file):
         raise InputError(f"{file.name}: it is no text, as it holds NUL bytes.\n{advice}")
     return replace(file, saved_as=(*file.saved_as, encoding))
+
+
+def _require_western(
+    file: SourceFile, sample: bytes, guess: str, section: str, advice: str
+) -> None:
+    """`auto` reads Windows-1252. Text that the guess reads otherwise must be seen by a person."""
+    if (text := sample.decode(guess, "replace")) != sample.decode(WESTERN, "replace"):
+        error = LegacyEncodingError(
+            f'{file.name}: it seems to be {guess} ("{text[:40]}").\n{advice}'
+        )
+        error.section, error.encoding, error.example = section, guess, text[:40]
+        raise error
 
 
 def _sample_of(file: SourceFile) -> bytes | None:
