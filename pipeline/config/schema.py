@@ -20,6 +20,7 @@ from models.own.config import OwnConfig
 from models.ranking.config import supports_discovery
 from models.ranking.rules import MAIN
 from models.registry import BLEND, FALLBACK
+from pipeline.config.encodings import is_code_page
 from pipeline.config.gates import Gates
 from pipeline.config.lists import (
     Experiment,
@@ -340,6 +341,11 @@ class Config(Section):
     def source_called(self, name: str | None) -> Events:
         """Stored rows under a name that the config no longer has count as the first source's."""
         return next((each for each in self.events if each.name == name), self.events[0])
+
+    @property
+    def code_page(self) -> str:
+        """For a file of ids that is not Unicode, and has no section to name its encoding."""
+        return next(filter(is_code_page, (each.encoding for each in self.all_sources())), "utf-8")
 
     def all_sources(self) -> list[Source]:
         joined = (each for source in self.events for each in source.lookups().values())

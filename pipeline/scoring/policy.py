@@ -132,7 +132,13 @@ def listed_ids(config: Config, key: str) -> frozenset[str]:
     if isinstance(given, list):
         return frozenset(given)
     try:
-        lines = decoded(place_of(config, given).read_bytes()).splitlines()
+        lines = decoded(
+            place_of(config, given).read_bytes(), config.code_page, "strict"
+        ).splitlines()
+    except UnicodeError:
+        raise InputError(
+            f"{given}: it is not {config.code_page} text.\nSave it as UTF-8."
+        ) from None
     except OSError as error:
         raise store_error(error) or InputError(
             f"{given}: cannot be read ({error.strerror or 'no such file'}).\n"

@@ -17,6 +17,7 @@ from pipeline.sources.normalisation import common_steps, normalised
 from pipeline.sources.reading import read_source
 
 SECTION = "REQUESTS"
+ADVICE = "Name a file of requests, such as a CSV in UTF-8 with the header request_id,user_id,items."
 OPTIONAL = {"user": "user_id", "items": "items", "basket": "basket"}
 
 
@@ -33,11 +34,13 @@ class Requests(Source):
 
 def read_requests(project: Project, path: str, scratch: Path, most_items: int) -> DataFrame:
     """request_id, user_id, and the lists items and basket. What a row lacks is empty."""
-    source = Requests(
-        path=path if is_url(path) else str(Path(path).absolute()), columns=RequestColumns()
-    )
-    files = find_files(project.config, source, SECTION)
-    schemas = group_by_schema(project.config, files, source, SECTION, scratch)
+    place = path if is_url(path) else str(Path(path).absolute())
+    source = Requests(path=place, columns=RequestColumns(), encoding=project.config.code_page)
+    try:
+        files = find_files(project.config, source, SECTION)
+        schemas = group_by_schema(project.config, files, source, SECTION, scratch)
+    except InputError as error:  # a source's advice names keys that a request file has not
+        raise InputError(f"{str(error).splitlines()[0]}\n{ADVICE}") from None
     there = {folded(name) for schema in schemas for name in schema.columns}
     given = {role: name for role, name in OPTIONAL.items() if folded(name) in there}
     if not given:

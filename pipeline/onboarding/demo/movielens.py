@@ -54,6 +54,7 @@ class MovieLens:
             "events": {"path": ratings, "columns": {"user": 0, "item": 1, "rating": 2, "time": 3}},
             "items": {
                 "path": films,
+                "encoding": "cp1252",
                 "columns": {"item": 0, "title": 1},
                 "features": list(self.film_features),
             },

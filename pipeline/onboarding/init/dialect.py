@@ -9,23 +9,23 @@ from pipeline.onboarding.init.sample import Sample
 from pipeline.onboarding.init.values import describe_numbers
 from pipeline.sources.formats.schema import CSV, PARQUET
 from pipeline.sources.formats.sniffing import EVERY_SHEET
-from pipeline.sources.formats.text import LegacyEncodingError
+from pipeline.sources.formats.text import UnnamedCodePageError
 
 Found = TypeVar("Found")
 
 
 def with_encodings(draft: Draft, read: Callable[[], Found]) -> Found:
-    """Read, and write down each legacy encoding that ingest would not take on its own guess."""
+    """Read, and write down the guess at each code page, for the user to check."""
     while True:
         try:
             return read()
-        except LegacyEncodingError as guess:
-            draft.set(key := f"{guess.section}.encoding", guess.encoding, "a guess")
-            if draft.get(key) != guess.encoding:
+        except UnnamedCodePageError as found:
+            draft.set(key := f"{found.section}.encoding", found.guess, "a guess")
+            if draft.get(key) != found.guess:
                 raise
-            flag = "--encoding" if guess.section == "events" else f"--set {key}=NAME"
+            flag = "--encoding" if found.section == "events" else f"--set {key}=NAME"
             draft.warnings.append(
-                f'The text is read as {guess.encoding}, which gives "{guess.example}". '
+                f'The text is read as {found.guess}, which gives "{found.example}". '
                 f"If that is garbled: {flag}."
             )
 

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from pipeline.config.encodings import LEGACY, UNICODE, WESTERN, encoding_of
+from pipeline.config.encodings import CODE_PAGES, WESTERN, encoding_of, is_code_page
 from pipeline.errors import InputError
 from pipeline.sources.formats import limits
 from pipeline.sources.source_file import SourceFile
@@ -16,15 +16,15 @@ from pipeline.sources.source_file import SourceFile
 HEAD_BYTES, CHUNK_BYTES = 1 << 16, 1 << 22
 SAMPLE_CELLS = 2000
 MIXED = "mostly UTF-8, but not all"
-# Ids and dates would drown such words, and "£2.55" says nothing of a language.
-ACCENTED_WORD = re.compile(rb"[\x80-\xff][\x80-\xffA-Za-z]")
+# A price such as "£2.55" says nothing of a language.
+TELLING_WORD = re.compile(rb"\0|[\x80-\xff][\x80-\xffA-Za-z]")
 
 
-class LegacyEncodingError(InputError):
-    """A guess at an encoding that is too unsure to act on unseen."""
+class UnnamedCodePageError(InputError):
+    """Text that is not Unicode, in a section that names no encoding."""
 
     section: str
-    encoding: str
+    guess: str
     example: str
 
 
@@ -55,27 +55,22 @@ def check_line_length(file: SourceFile) -> None:
 
 
 def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> SourceFile:
+    """Unicode is known by its bytes. A code page can only be guessed, so it must be configured."""
     advice = f"Set {section}.encoding to the file's own, or save all of it as UTF-8."
-    sample = _sample_of(file)
-    encoding = found = "utf-8" if sample is None else encoding_of(sample, [*UNICODE, *LEGACY])
-    if configured != "auto" and ("utf" not in configured if sample is None else encoding in LEGACY):
-        encoding = configured
-    is_guess = configured == "auto" and encoding in LEGACY
-    # Read in a legacy encoding, each accented id of UTF-8 with a few stray bytes would change.
-    if (
-        (is_guess or encoding == WESTERN)
-        and sample
-        and not sample.isascii()
-        and _is_mostly_utf8(file)
-    ):
+    cells = _telling_cells(file)
+    words = b" ".join(filter(TELLING_WORD.search, cells))
+    found = encoding_of(words) if cells else "utf-8"
+    # Read in a code page, each accented id of UTF-8 with a few stray bytes would change.
+    if found in CODE_PAGES and _is_mostly_utf8(file):
         raise InputError(f"{file.name}: it is {MIXED}.\n{advice}")
-    if is_guess and sample:
-        _require_western(file, sample, encoding, section, advice)
-        encoding = WESTERN
+    if found in CODE_PAGES and configured == "auto":
+        raise _unnamed(file, section, words or cells[0], found, advice)
+    is_as_configured = found in CODE_PAGES or (not cells and is_code_page(configured))
+    encoding = configured if is_as_configured else found
     try:
         if encoding != "utf-8":
             file = copied(file, scratch, encoding)
-        elif sample is not None:
+        elif cells:
             for chunk in chunks_of(file):
                 chunk.decode()
     except UnicodeError:
@@ -86,26 +81,24 @@ def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> S
     return replace(file, saved_as=(*file.saved_as, encoding))
 
 
-def _require_western(
-    file: SourceFile, sample: bytes, guess: str, section: str, advice: str
-) -> None:
-    """`auto` reads Windows-1252. Text that the guess reads otherwise must be seen by a person."""
-    if (text := sample.decode(guess, "replace")) != sample.decode(WESTERN, "replace"):
-        error = LegacyEncodingError(
-            f'{file.name}: it seems to be {guess} ("{text[:40]}").\n{advice}'
-        )
-        error.section, error.encoding, error.example = section, guess, text[:40]
-        raise error
+def _unnamed(file: SourceFile, section: str, words: bytes, guess: str, advice: str) -> InputError:
+    text = words.decode(guess, "replace")
+    # "Müller" is the same in several code pages, of which this one is by far the commonest.
+    guess = WESTERN if text == words.decode(WESTERN, "replace") else guess
+    error = UnnamedCodePageError(
+        f'{file.name}: it is not Unicode. It seems to be {guess} ("{text[:40]}").\n{advice}'
+    )
+    error.section, error.guess, error.example = section, guess, text[:40]
+    return error
 
 
-def _sample_of(file: SourceFile) -> bytes | None:
-    """What chardet is shown: the accented cells, or the head of UTF-16. None for ASCII."""
+def _telling_cells(file: SourceFile) -> list[bytes]:
+    """The head of UTF-16, or else the first accented cells: ids and dates would drown them."""
     if b"\0" in (head := head_of(file)):
-        return head
-    if not (chunk := next((each for each in chunks_of(file) if not each.isascii()), None)):
-        return None
-    cells = dict.fromkeys(filter(ACCENTED_WORD.search, re.split(rb"[,;\t\r\n]", chunk)))
-    return b" ".join(islice(cells, SAMPLE_CELLS))
+        return [head]
+    chunk = next((each for each in chunks_of(file) if not each.isascii()), b"")
+    cells = dict.fromkeys(cell for cell in re.split(rb"[,;\t\r\n]", chunk) if not cell.isascii())
+    return list(islice(cells, SAMPLE_CELLS))
 
 
 def _is_mostly_utf8(file: SourceFile) -> bool:

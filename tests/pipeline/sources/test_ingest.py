@@ -175,6 +175,7 @@ def test_item_user_and_edge_files(tmp_path):
         files,
         items={
             "path": "u.item",
+            "encoding": "latin-1",
             "columns": {"item": 0, "title": 1, "available": 2},
             "features": [3],
         },

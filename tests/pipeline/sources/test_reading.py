@@ -126,7 +126,8 @@ def ordinary_files():
 @pytest.mark.long
 def test_named_columns_in_any_ordinary_file(tmp_path):
     files = ordinary_files()
-    project = make_project(tmp_path, {f"events/{name}": each for name, each in files.items()})
+    saved = {f"events/{name}": each for name, each in files.items()}
+    project = make_project(tmp_path, saved, events={"encoding": "cp1252"})
     assert read(project) == dict.fromkeys(files, EXPECTED)
 
 
@@ -198,7 +199,8 @@ def test_times(tmp_path):
         (CLEAN, {"where": "rating >"}, 'events.where "rating >"'),
         (CLEAN + 'ann,"a,2024-03-09,1\nbob,b,2024-03-09,1\n', {}, "line 4: a quote"),
         (HEADER + "ann,a,202411,5\n", {}, "A day's or week's number is no date"),
-        (CLEAN.replace("zoë", "чайник").encode("cp1251"), {}, "it seems to be cp1251"),
+        (CLEAN.replace("zoë", "чайник").encode("cp1251"), {}, "It seems to be cp1251"),
+        (CLEAN.replace("zoë", "Şeker").encode("cp1254"), {}, "Set events.encoding"),
         (CLEAN.replace(",", ";"), {"separator": ","}, "not separated by ','"),
         (HEADER + "a,a,01/02/2024,5\na,a,01/13/2024,5\n", {"date_order": "day_first"}, "not day_f"),
         (HEADER + "ann,a,1709978400,5\n", {"time_format": "iso"}, "events.time_format"),

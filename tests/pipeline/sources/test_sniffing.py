@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pipeline.config.sources import Events
 from pipeline.errors import InputError
 from pipeline.sources.formats.sniffing import group_by_schema
-from pipeline.sources.formats.text import LegacyEncodingError, as_utf8
+from pipeline.sources.formats.text import UnnamedCodePageError, as_utf8
 from pipeline.sources.free_form_dates import readings
 from pipeline.sources.source_file import SourceFile
 
@@ -80,17 +80,25 @@ def test_the_projects_own_zone_decides_an_ambiguous_abbreviation():
         ("cp1250", ["Łódź", "Ilość", "Číslo,Zákazník"]),
         ("cp1251", ["Чай"]),
         ("cp932", ["湯のみ"]),
-        ("utf-8", ["£2.55", "Città", "Чай"]),
+        ("cp1257", ["Šokoladas,Žąsis,Vištiena,Sūris"]),
     ],
 )
-def test_a_few_words_tell_the_encoding(tmp_path, encoding, texts):
+def test_a_code_page_is_guessed_from_a_few_words_and_never_read_on_that(tmp_path, encoding, texts):
     for text in texts:
         (path := tmp_path / "a.csv").write_bytes(f"1,{text},2\n".encode(encoding))
-        try:
-            found = as_utf8(SourceFile(path, "a.csv"), "auto", "events", tmp_path).saved_as[-1]
-        except LegacyEncodingError as guess:
-            found = guess.encoding
-        assert found == encoding
+        with pytest.raises(UnnamedCodePageError, match=r"Set events\.encoding") as refusal:
+            as_utf8(SourceFile(path, "a.csv"), "auto", "events", tmp_path)
+        assert refusal.value.guess == encoding
+        assert refusal.value.example.split()[0] in text
+
+
+@pytest.mark.parametrize("saved", ["cp1254", "utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("text", ["Şeker", "£2.55", "Mug"])
+def test_text_is_read_in_the_configured_code_page_unless_it_is_unicode(tmp_path, saved, text):
+    content = f"user,item,time\n1,{text},2\n"
+    (path := tmp_path / "a.csv").write_bytes(content.encode(saved))
+    plain = as_utf8(SourceFile(path, "a.csv"), "cp1254", "events", tmp_path)
+    assert plain.path.read_bytes() == content.encode()
 
 
 def test_ascii_that_is_padded_with_nul_is_refused_for_that(tmp_path):
