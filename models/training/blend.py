@@ -53,8 +53,8 @@ class BlendTrainer:
 
     @property
     def findings(self) -> dict[str, Any]:
-        has_enough = self._users >= self.config.training_users
-        return {"recall": self.recall, "importance": self.importance, "has_enough": has_enough}
+        may_be_kept = self._users >= self.config.training_users
+        return {"recall": self.recall, "importance": self.importance, "may_be_kept": may_be_kept}
 
     def recounted(self, data: Dataset) -> Blend:
         return self.blend.recounted(data, self.counter)

@@ -98,7 +98,7 @@ def _reasons_to_refit(
 
 def settled(fit: dict[str, Any]) -> Lineage:
     """What a cold night's stage `fit` settles for the warm nights after it."""
-    return {"settled_epochs": fit["epochs"], "may_be_kept": fit.get("has_enough", False)}
+    return {"settled_epochs": fit["epochs"], "may_be_kept": fit.get("may_be_kept", False)}
 
 
 def settings_digest(config: Config, model: str) -> str:
