@@ -1,5 +1,7 @@
 """The encoding of a text file, as chardet finds it."""
 
+from collections.abc import Iterable
+
 import chardet
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -24,6 +26,16 @@ def is_code_page(encoding: str) -> bool:
     return not encoding.startswith(("auto", "utf"))
 
 
+def is_mostly_utf8(chunks: Iterable[bytes]) -> bool:
+    """Read in a code page, each accented id of UTF-8 with a few stray bytes would change."""
+    accents = strays = 0
+    for text in (chunk.decode(errors="replace") for chunk in chunks):
+        accents += len(text) - len(text.encode("ascii", "ignore"))
+        strays += text.count("\ufffd")
+    return 2 * strays <= accents
+
+
 def decoded(raw: bytes, code_page: str = WESTERN, errors: str = "replace") -> str:
-    found = encoding_of(raw)
-    return raw.decode(found if found in UNICODE else code_page, errors)
+    if (encoding := encoding_of(raw)) in CODE_PAGES:
+        encoding = "utf-8" if is_mostly_utf8([raw]) else code_page
+    return raw.decode(encoding, errors)

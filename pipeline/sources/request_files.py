@@ -39,8 +39,9 @@ def read_requests(project: Project, path: str, scratch: Path, most_items: int) -
     try:
         files = find_files(project.config, source, SECTION)
         schemas = group_by_schema(project.config, files, source, SECTION, scratch)
-    except InputError as error:  # a source's advice names keys that a request file has not
-        raise InputError(f"{str(error).splitlines()[0]}\n{ADVICE}") from None
+    except InputError as error:  # a source's advice may name keys that a request file has not
+        cause, _, advice = str(error).partition("\n")
+        raise InputError(f"{cause}\n{ADVICE if f'{SECTION}.' in advice else advice}") from None
     there = {folded(name) for schema in schemas for name in schema.columns}
     given = {role: name for role, name in OPTIONAL.items() if folded(name) in there}
     if not given:

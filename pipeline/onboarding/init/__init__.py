@@ -29,6 +29,7 @@ from pipeline.onboarding.init.trial import try_out
 from pipeline.project import Project
 
 REQUIRED = {"events": ("user", "item", "time"), "items": ("item",), "users": ("user",)}
+JOINED = ("items", "users", "events.orders")  # whose files the folder may turn out to hold
 
 
 def init(
@@ -77,6 +78,7 @@ def _describe(draft: Draft, file: Path, layouts: list[Layout], scratch: Path) ->
     users, has_quantities = list[Column](), False
     for earlier, part in pairwise([draft, *parts]):
         part.lines["timezone"] = earlier.lines["timezone"]  # all sources share it
+        part.lines |= {k: v for k, v in earlier.lines.items() if k == "users.encoding"}
         sample = describe_files(part, sample_of(part, "events"), "events")
         roles = describe_events(part, sample)
         if part.errors:
@@ -121,7 +123,9 @@ def _sources(draft: Draft, file: Path, layouts: list[Layout], scratch: Path) -> 
 
     if draft.get("events.path").startswith("jdbc:"):
         return [draft]
-    plain = Draft({k: v for k, v in draft.given.items() if "[" not in k}, lines=draft.lines)
+    unplaced = tuple(f"{name}." for name in JOINED if not draft.get(f"{name}.path"))
+    given = {k: v for k, v in draft.given.items() if "[" not in k and not k.startswith(unplaced)}
+    plain = Draft(given, lines=draft.lines)
     config = config_from(_unmapped(plain.content()), file)
     sources, snapshots = plan_of(draft, tables_in(config, layouts, scratch))
     for section, keys in snapshots.items():

@@ -23,9 +23,10 @@ def with_encodings(draft: Draft, read: Callable[[], Found]) -> Found:
             draft.set(key := f"{found.section}.encoding", found.guess, "a guess")
             if draft.get(key) != found.guess:
                 raise
-            flag = "--encoding" if found.section == "events" else f"--set {key}=NAME"
+            has_flag = found.section == "events" and not draft.source
+            flag = "--encoding" if has_flag else f"--set '{key}=NAME'"
             draft.warnings.append(
-                f'The text is read as {found.guess}, which gives "{found.example}". '
+                f"The text is read as {found.guess}, which gives {found.example}. "
                 f"If that is garbled: {flag}."
             )
 

@@ -55,6 +55,9 @@ def describe_persons(draft: Draft, sample: Sample, roles: Roles, users: Sample |
     for person in persons if keys else ():
         if len(person.values) < len(person.cells):
             draft.set("events.customers.path", draft.get("users.path"), "who each buyer really is")
+            for key in ("members", "encoding"):
+                if value := draft.get(f"users.{key}"):
+                    draft.set(f"events.customers.{key}", value)
             draft.set("events.customers.columns.user", keys[0].reference)
             draft.set("events.customers.columns.person", person.reference)
             draft.found.append(f"  {seen}, and {person.name} repeats: that is the user")

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from pipeline.config.encodings import CODE_PAGES, WESTERN, encoding_of, is_code_page
+from pipeline.config.encodings import CODE_PAGES, WESTERN, encoding_of, is_code_page, is_mostly_utf8
 from pipeline.errors import InputError
 from pipeline.sources.formats import limits
 from pipeline.sources.source_file import SourceFile
@@ -60,8 +60,7 @@ def as_utf8(file: SourceFile, configured: str, section: str, scratch: Path) -> S
     cells = _telling_cells(file)
     words = b" ".join(filter(TELLING_WORD.search, cells))
     found = encoding_of(words) if cells else "utf-8"
-    # Read in a code page, each accented id of UTF-8 with a few stray bytes would change.
-    if found in CODE_PAGES and _is_mostly_utf8(file):
+    if found in CODE_PAGES and is_mostly_utf8(chunks_of(file)):
         raise InputError(f"{file.name}: it is {MIXED}.\n{advice}")
     if found in CODE_PAGES and configured == "auto":
         raise _unnamed(file, section, words or cells[0], found, advice)
@@ -88,7 +87,8 @@ def _unnamed(file: SourceFile, section: str, words: bytes, guess: str, advice: s
     error = UnnamedCodePageError(
         f'{file.name}: it is not Unicode. It seems to be {guess} ("{text[:40]}").\n{advice}'
     )
-    error.section, error.guess, error.example = section, guess, text[:40]
+    error.section, error.guess = section, guess
+    error.example = f'"{text[:40]}" in {file.name}'
     return error
 
 
@@ -99,13 +99,6 @@ def _telling_cells(file: SourceFile) -> list[bytes]:
     chunk = next((each for each in chunks_of(file) if not each.isascii()), b"")
     cells = dict.fromkeys(cell for cell in re.split(rb"[,;\t\r\n]", chunk) if not cell.isascii())
     return list(islice(cells, SAMPLE_CELLS))
-
-
-def _is_mostly_utf8(file: SourceFile) -> bool:
-    texts = (chunk.decode(errors="replace") for chunk in chunks_of(file))
-    return (
-        sum(len(t) - len(t.encode("ascii", "ignore")) - 2 * t.count("\ufffd") for t in texts) >= 0
-    )
 
 
 def copied(file: SourceFile, scratch: Path, encoding: str, skipped_lines: int = 0) -> SourceFile:

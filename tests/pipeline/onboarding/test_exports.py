@@ -85,6 +85,23 @@ def test_a_changed_row_counts_once_as_its_last_record_has_it(start, file):
     assert "38 events" in start("change-records", file, *offered(said))[1]
 
 
+@pytest.mark.parametrize(
+    ("flags", "encoding"),
+    [("", "cp1252"), ("--set users.encoding=cp1254 --set events.orders.encoding=cp1254", "cp1254")],
+)
+def test_each_table_of_a_folder_gets_its_code_page(start, tmp_path, flags, encoding):
+    shop = tmp_path / "exports/customer-id-per-order/shop"
+    for name, plain, accented in (("customers", "Town", "São Paulo"), ("orders", "ered", "éré")):
+        file = shop / f"{name}.csv"
+        file.write_text(file.read_text().replace(plain, accented), "cp1252")
+    project, said = start("customer-id-per-order", f"shop {flags}")
+    (events,) = project.config.events
+    sections = project.config.users, events.customers, events.orders
+    assert [each.encoding for each in sections] == [encoding] * 3
+    assert counts(project) == (48, 6, 8)
+    assert ('"São Paulo" in shop/customers.csv' in said) == (not flags)
+
+
 def test_coded_types_are_named_and_take_their_meanings(start):
     _, said = start("coded-types", "behaviour.csv")
     assert "behavior_type mean (1, 2, 3, 4)" in said

@@ -21,3 +21,8 @@ def test_a_blocklist_in_a_code_page_that_no_source_names_is_refused(tmp_path):
     assert blocked(tmp_path, b"", "auto") == set()
     with pytest.raises(InputError, match=r"blocked\.txt: it is not utf-8 text"):
         blocked(tmp_path, "Чай\n".encode("cp1251"), "auto")
+
+
+def test_a_blocklist_in_two_encodings_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        blocked(tmp_path, "Müller\n".encode() * 3 + "café\n".encode("cp1252"), "cp1252")

@@ -89,7 +89,7 @@ def test_a_code_page_is_guessed_from_a_few_words_and_never_read_on_that(tmp_path
         with pytest.raises(UnnamedCodePageError, match=r"Set events\.encoding") as refusal:
             as_utf8(SourceFile(path, "a.csv"), "auto", "events", tmp_path)
         assert refusal.value.guess == encoding
-        assert refusal.value.example.split()[0] in text
+        assert refusal.value.example.startswith(f'"{text[:3]}')
 
 
 @pytest.mark.parametrize("saved", ["cp1254", "utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
