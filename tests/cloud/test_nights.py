@@ -27,7 +27,8 @@ def test_any_ordinary_file_gives_the_same_rows_from_a_bucket(tmp_path, bucket, s
     delta = for_delta(bucket / "events/table")
     write_deltalake(delta["table_uri"], pa.table(rows), storage_options=delta["storage_options"])
     DeltaTable(**delta).delete("item = 'x'")
-    project = make_project(tmp_path, events={"path": f"{bucket}/event*"}, **services)
+    events = {"path": f"{bucket}/event*", "encoding": "cp1252"}
+    project = make_project(tmp_path, events=events, **services)
     assert nightrec(project, "ingest") == 0
     columns = "user_id", "item_id", "event_time", "rating"
     found = stored(project, "events", *columns) + stored(project, "copies", *columns)
