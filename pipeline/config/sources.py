@@ -51,8 +51,8 @@ class Source(Section):
     separator: Annotated[str, Field(min_length=1)] = "auto"
     header: bool | Literal["auto"] = "auto"
     encoding: str = "auto"
-    """Of delimited text, but `encoding` of JSON too. A file in UTF-8 or UTF-16 is known by its
-    bytes. Any other is refused unless `encoding` names its code page, such as `cp1252`."""
+    """Of delimited text, but `encoding` of JSON too. UTF-8 and marked UTF-16 are known by their
+    bytes. Any other file is refused unless `encoding` names its own, such as `cp1252`."""
     time_format: str = "auto"
     """`iso`, `unix`, `day_number`, `steps`, or a Spark pattern such as `d/M/yyyy H:mm`. See
     [times](your-data.md#times)."""

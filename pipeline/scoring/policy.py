@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from models.data.products import Products
 from models.ranking.rules import MAIN, ItemRules, Policy
 from pipeline.config import Config
-from pipeline.config.encodings import decoded
+from pipeline.config.encodings import checked_text
 from pipeline.errors import InputError
 from pipeline.project import Project
 from pipeline.runs.fingerprints import fingerprint
@@ -132,9 +132,7 @@ def listed_ids(config: Config, key: str) -> frozenset[str]:
     if isinstance(given, list):
         return frozenset(given)
     try:
-        lines = decoded(
-            place_of(config, given).read_bytes(), config.code_page, "strict"
-        ).splitlines()
+        lines = checked_text(place_of(config, given).read_bytes(), config.code_page).splitlines()
     except UnicodeError:
         raise InputError(
             f"{given}: it is not {config.code_page} text.\nSave it as UTF-8."

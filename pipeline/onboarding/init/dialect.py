@@ -1,15 +1,16 @@
 """Write down how a source's files are saved, so that ingest need not find out again."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pipeline.config.encodings import UNICODE
+from pipeline.config.encodings import encoding_of, is_code_page
 from pipeline.onboarding.init.draft import Draft
 from pipeline.onboarding.init.sample import Sample
 from pipeline.onboarding.init.values import describe_numbers
 from pipeline.sources.formats.schema import CSV, PARQUET
 from pipeline.sources.formats.sniffing import EVERY_SHEET
-from pipeline.sources.formats.text import UnnamedCodePageError
+from pipeline.sources.formats.text import EncodingError
 
 Found = TypeVar("Found")
 
@@ -19,14 +20,17 @@ def with_encodings(draft: Draft, read: Callable[[], Found]) -> Found:
     while True:
         try:
             return read()
-        except UnnamedCodePageError as found:
-            draft.set(key := f"{found.section}.encoding", found.guess, "a guess")
-            if draft.get(key) != found.guess:
+        except EncodingError as error:
+            key, guess = f"{error.section}.encoding", encoding_of(error.chunk)
+            if not guess or not is_code_page(guess) or key in draft.given | draft.lines:
                 raise
-            has_flag = found.section == "events" and not draft.source
+            draft.set(key, guess, "a guess")
+            cells = re.split(r"[,;\t\r\n]", error.chunk.decode(guess, "replace"))
+            example = " ".join(dict.fromkeys(cell for cell in cells if not cell.isascii()))
+            has_flag = error.section == "events" and not draft.source
             flag = "--encoding" if has_flag else f"--set '{key}=NAME'"
             draft.warnings.append(
-                f"The text is read as {found.guess}, which gives {found.example}. "
+                f'The text is read as {guess}, which gives "{example[:40]}" in {error.file}. '
                 f"If that is garbled: {flag}."
             )
 
@@ -62,10 +66,10 @@ def _describe_dialect(draft: Draft, sample: Sample, section: str) -> None:
         (schema, file) for schema, file in files if schema.format != PARQUET and not file.sheet
     ]
     delimited = [schema for schema, _ in texts if schema.format == CSV]
-    legacy = {file.saved_as[-1] for _, file in texts} - set(UNICODE)
+    encodings = {file.saved_as[-1].removesuffix("-sig") for _, file in texts}
     seen: dict[str, set[Any]] = {
         "format": {"xlsx" if file.sheet else schema.format for schema, file in files},
-        "encoding": {*legacy} or {file.saved_as[-1].removesuffix("-sig") for _, file in texts},
+        "encoding": set(filter(is_code_page, encodings)) or encodings,
         "separator": {schema.separator for schema in delimited if len(schema.names) > 1},
         "header": {schema.header for schema, _ in files if schema.format == CSV},
         "quotes": {schema.quotes for schema in delimited} - {"none", "escapes"},

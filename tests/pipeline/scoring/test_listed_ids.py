@@ -26,3 +26,9 @@ def test_a_blocklist_in_a_code_page_that_no_source_names_is_refused(tmp_path):
 def test_a_blocklist_in_two_encodings_is_refused(tmp_path):
     with pytest.raises(InputError, match="Save it as UTF-8"):
         blocked(tmp_path, "Müller\n".encode() * 3 + "café\n".encode("cp1252"), "cp1252")
+
+
+@pytest.mark.parametrize("saved", ["utf-16-le", "utf-32"])
+def test_a_blocklist_that_would_be_read_with_nuls_is_refused(tmp_path, saved):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        blocked(tmp_path, "mug\n".encode(saved), "auto")

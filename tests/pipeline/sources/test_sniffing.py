@@ -9,9 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.config.sources import Events
-from pipeline.errors import InputError
 from pipeline.sources.formats.sniffing import group_by_schema
-from pipeline.sources.formats.text import UnnamedCodePageError, as_utf8
 from pipeline.sources.free_form_dates import readings
 from pipeline.sources.source_file import SourceFile
 
@@ -73,40 +71,6 @@ def test_the_projects_own_zone_decides_an_ambiguous_abbreviation():
     assert {zone: readings("2024-03-09 10:00 CST", zone)[0][-6:] for zone in zones} == zones
 
 
-@pytest.mark.parametrize(
-    ("encoding", "texts"),
-    [
-        ("cp1252", ["£2.55", "Città,Quantità", "1\xa0200", "Müller", "Größe M", "men\u2019s"]),
-        ("cp1250", ["Łódź", "Ilość", "Číslo,Zákazník"]),
-        ("cp1251", ["Чай"]),
-        ("cp932", ["湯のみ"]),
-        ("cp1257", ["Šokoladas,Žąsis,Vištiena,Sūris"]),
-    ],
-)
-def test_a_code_page_is_guessed_from_a_few_words_and_never_read_on_that(tmp_path, encoding, texts):
-    for text in texts:
-        (path := tmp_path / "a.csv").write_bytes(f"1,{text},2\n".encode(encoding))
-        with pytest.raises(UnnamedCodePageError, match=r"Set events\.encoding") as refusal:
-            as_utf8(SourceFile(path, "a.csv"), "auto", "events", tmp_path)
-        assert refusal.value.guess == encoding
-        assert refusal.value.example.startswith(f'"{text[:3]}')
-
-
-@pytest.mark.parametrize("saved", ["cp1254", "utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
-@pytest.mark.parametrize("text", ["Şeker", "£2.55", "Mug"])
-def test_text_is_read_in_the_configured_code_page_unless_it_is_unicode(tmp_path, saved, text):
-    content = f"user,item,time\n1,{text},2\n"
-    (path := tmp_path / "a.csv").write_bytes(content.encode(saved))
-    plain = as_utf8(SourceFile(path, "a.csv"), "cp1254", "events", tmp_path)
-    assert plain.path.read_bytes() == content.encode()
-
-
-def test_ascii_that_is_padded_with_nul_is_refused_for_that(tmp_path):
-    (path := tmp_path / "a.csv").write_bytes(b"user,item\n" + b"\0" * 300)
-    with pytest.raises(InputError, match="NUL bytes"):
-        as_utf8(SourceFile(path, "a.csv"), "auto", "events", tmp_path)
-
-
 CELLS = st.text(' ,;|\t"\nabé€ß0', min_size=1, max_size=8).map(lambda text: f"x{text}x")
 
 
@@ -115,7 +79,7 @@ CELLS = st.text(' ,;|\t"\nabé€ß0', min_size=1, max_size=8).map(lambda text: 
         st.tuples(CELLS, CELLS, st.integers(10**9, 2 * 10**9).map(str)), min_size=1, max_size=8
     ),
     st.sampled_from(",;\t|"),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from([[], [["Orders, March"]], [["Export"], [], ["By:", "me", ""]]]),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
