@@ -1,7 +1,6 @@
 """Read those of a source's files, or of a database's days, that are new or have changed."""
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from pipeline.ingestion.database_days import read_days
 from pipeline.ingestion.entries import EARLIER, Entries, Stamp
 from pipeline.ingestion.forgotten import without_forgotten
 from pipeline.ingestion.meaning import clock_digest
-from pipeline.ingestion.parsed import parse_files
+from pipeline.ingestion.parsed import Reader, parse_files
 from pipeline.ingestion.stamps import stamp_files
 from pipeline.ingestion.stored import Stored
 from pipeline.sources.discovery import find_files_and_tables
@@ -22,7 +21,6 @@ from pipeline.tables.files import Files
 
 log = logging.getLogger(__name__)
 
-Reader = Callable[[list[str]], DataFrame]  # the text of the named files
 REMOVED = Stamp("removed", "removed")  # by a Delta table's log; such a file has no rows
 SAMPLE_FILES, SAMPLE_BYTES = 1000, 200_000_000
 
@@ -54,7 +52,7 @@ def read_changes(
         if not (names := list(stamps) if stored.repair or not stored.is_whole else changed):
             return stamps, None
         others = {n: known[n] for n in (known.keys() & stored.seen_by(source).keys()) - set(names)}
-        parsed, read = parse_files(project, source, scratch, text_of(names), names, others)
+        parsed, read = parse_files(project, source, scratch, text_of, names, others)
     # Under another clock all times have moved, so they cannot show that a file is rolling.
     clock = clock_digest(project.config, source)
     has_same_clock = stored.note.get("clocks", {}).get(source.name, clock) == clock
@@ -75,10 +73,10 @@ def _scan(stored: Stored, source: Events, scratch: Path, limit: int | None) -> S
     files, tables = find_files_and_tables(project.config, source, source.section)
     by_name = {file.name: file for file in (spread(files) if limit else files)}
 
-    def read(names: list[str]) -> DataFrame:
+    def read(names: list[str], lazily: bool) -> DataFrame:
         chosen = [by_name[name] for name in names if name in by_name]
         log.info("ingest: %s: reading %d of %d event files", source.name, len(chosen), len(files))
-        text = read_source(project, chosen, source, source.section, scratch)
+        text = read_source(project, chosen, source, source.section, scratch, lazily and not limit)
         return text.limit(limit) if limit else text
 
     in_tables = (name for name in own if any(map(Path(name).is_relative_to, tables)))

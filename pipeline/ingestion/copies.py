@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark import RDD
 from pyspark.sql import functions as F
 
 from pipeline.config.sources import Events
@@ -17,12 +18,12 @@ from pipeline.ingestion.identity import IN_COPIES, IN_EVENTS, JUST_READ
 from pipeline.ingestion.load import Load, count_by
 from pipeline.ingestion.overlap import doubtful_files, separate_files
 from pipeline.ingestion.parsed import accepted
+from pipeline.sources.parsing import empty_columns
 from pipeline.tables.batches import Batches, merge_neighbours, regroup, with_constants, write
-from pipeline.tables.declarations import COPIES, EVENTS, INT, TEXT, WITHDRAWN, Table
+from pipeline.tables.declarations import COPIES, EVENT_VALUES, EVENTS, INT, TEXT, WITHDRAWN, Table
 from pipeline.tables.files import Files
 
 COMPARED = pa.schema(each for each in EVENTS.schema if each.name != "load")
-PARSED_COLUMNS = [name for name in COMPARED.names if name != "occurrence"]
 
 
 class Part(NamedTuple):
@@ -76,8 +77,10 @@ class Comparison:
 
     def _new_rows(self, parts: list[Part], separate: identity.Pairs) -> Batches:
         keyed = [self._keyed(part) for part in parts]
-        together = self._by_key(self.spark.sparkContext.union(keyed), parts)
-        marked = together.map(partial(identity.mark_copies, by_id=self.by_id, separate=separate))
+        # Spark's union of even one part would pass all its rows through the JVM.
+        together = self._by_key(reduce(RDD.union, keyed), parts)
+        mark = partial(identity.mark_copies, by_id=self.by_id, separate=separate)
+        marked = together.map(_completed).map(mark)
         # The number of files follows what is new, not what it was compared with.
         count = sum(
             rows.getNumPartitions()
@@ -90,7 +93,9 @@ class Comparison:
     def _to_compare(self, parsed: Files | None, times: list[datetime]) -> list[Part]:
         copies, events = map(self.stored.files, (COPIES, EVENTS))
         is_compared = (pc.field("status") == "accepted") | (pc.field("event_type") == WITHDRAWN)
-        parts = [Part(JUST_READ, parsed, PARSED_COLUMNS, is_compared)] if parsed else []
+        unread = {"occurrence", "source", *empty_columns(self.source)} - set(EVENT_VALUES)
+        filled = [name for name in COMPARED.names if name not in unread]
+        parts = [Part(JUST_READ, parsed, filled, is_compared)] if parsed else []
         wanted, time, changed = self.is_own, pc.field("event_time"), self.load.changed
         columns = identity.identity_columns(self.by_id)
         # A copy has its original's time, or under an id one near it. So Parquet's statistics skip
@@ -124,27 +129,27 @@ class Comparison:
 
     def _keyed(self, part: Part) -> Batches:
         rows = part.files.batches(self.spark, part.columns, part.where)
-        whole = rows.map(partial(_completed, origin=part.origin))
-        return whole.map(partial(identity.with_blocking_key, by_id=self.by_id))
+        own = {"occurrence": pa.scalar(1, INT), "source": pa.scalar(self.source.name, TEXT)}
+        unread = {name: value for name, value in own.items() if name not in part.columns}
+        rows = rows.map(partial(with_constants, origin=part.origin, **unread))
+        return rows.map(partial(identity.with_blocking_key, by_id=self.by_id))
 
     def _by_key(self, rows: Batches, parts: list[Part]) -> Batches:
         """Group rows by key. Without ids a batch is a range of time, which later loads can skip."""
         count = rows.getNumPartitions()
         if self.by_id or count == 1:
             return regroup(rows, _keys)
-        times = [part.files.batches(self.spark, ["event_time"], part.where) for part in parts]
-        drawn = self.spark.sparkContext.union(times).map(identity.sample_keys).collect()
+        times = (part.files.batches(self.spark, ["event_time"], part.where) for part in parts)
+        drawn = reduce(RDD.union, (each.map(identity.sample_keys) for each in times)).collect()
         sample = np.sort(np.concatenate(drawn))
         bounds = sample[np.arange(1, count) * len(sample) // count] if len(sample) else sample
         return regroup(rows, lambda each: np.searchsorted(bounds, _keys(each)))
 
 
-def _completed(rows: pa.Table, origin: pa.Scalar) -> pa.Table:
-    """Add the columns that were not read: new rows lack `occurrence`, stored ones much more."""
-    blanks = {each.name: pa.scalar(None, each.type) for each in COMPARED}
-    blanks["occurrence"] = pa.scalar(1, INT)
-    absent = {name: value for name, value in blanks.items() if name not in rows.column_names}
-    return with_constants(with_constants(rows, **absent).select(COMPARED.names), origin=origin)
+def _completed(rows: pa.Table) -> pa.Table:
+    """Add the columns that were not read. Even empty ones would slow the shuffle."""
+    absent = (each for each in COMPARED if each.name not in rows.column_names)
+    return with_constants(rows, **{each.name: pa.scalar(None, each.type) for each in absent})
 
 
 def _keys(rows: pa.Table) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Treat each day of a database table as a file, and read only the days that may have changed."""
 
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -14,6 +13,7 @@ from pyspark.sql import functions as F
 
 from pipeline.config.sources import Events
 from pipeline.ingestion.entries import EPOCH, Stamp
+from pipeline.ingestion.parsed import Reader
 from pipeline.ingestion.stamps import event_settings
 from pipeline.ingestion.stored import Stored
 from pipeline.runs.fingerprints import fingerprint
@@ -34,7 +34,7 @@ Figures = dict[str, tuple[Any, ...]]  # by day, the count and digest of the rows
 
 def read_days(
     stored: Stored, events: Events, scratch: Path, limit: int | None
-) -> tuple[Callable[[list[str]], DataFrame], dict[str, Stamp]]:
+) -> tuple[Reader, dict[str, Stamp]]:
     """Return a reader of changed days' text, with the day as `source_file`, and all days' stamps.
 
     As with a file, a stamp's `state` is cheap and says whether to look: it is of the database's
@@ -64,7 +64,7 @@ def read_days(
     figures = _figures(text, events)
     fetched = set(figures)
 
-    def read(names: list[str]) -> DataFrame:
+    def read(names: list[str], lazily: bool) -> DataFrame:
         # A filter parses each time again, so there is none where all days are wanted.
         return text if fetched <= set(names) else text.where(F.col("source_file").isin(names))
 

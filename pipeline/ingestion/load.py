@@ -74,11 +74,13 @@ class Load:
 
     def _rejects(self, readings: list[Reading]) -> Files:
         root, paths = self.scratch / REJECTS.name, []
-        if parsed := [each.parsed for each in readings if total(each.entries, "rejected")]:
-            columns = [name for name in REJECTS.columns if name != "load"]
-            is_reject = pc.field("status") == "rejected"
-            rows = joined(parsed).batches(self.project.spark, columns, is_reject)
-            paths = write(self.numbered(rows), root, REJECTS.partition)
+        columns = [name for name in REJECTS.columns if name not in ("load", "source")]
+        for each in (each for each in readings if total(each.entries, "rejected")):
+            rows = each.parsed.batches(
+                self.project.spark, columns, pc.field("status") == "rejected"
+            )
+            rows = rows.map(partial(with_constants, source=pa.scalar(each.source.name, TEXT)))
+            paths += write(self.numbered(rows), root, REJECTS.partition)
         return Files(REJECTS, root, paths)
 
     def _commit(self, new: Files, also_outdated: list[pc.Expression]) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from uuid import uuid4
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ from pipeline.ingestion.entries import Entries, blank_entry, instant, total
 from pipeline.project import Project
 from pipeline.runtime.places import Place
 from pipeline.sources.parsing import UNREADABLE_TIME, classify, empty_columns
+from pipeline.sources.reading import UNSURVEYED
 from pipeline.sources.times import date_orders, in_iso, refuse_half_converted, with_readings
 from pipeline.tables.declarations import Table
 from pipeline.tables.erased import Erased
@@ -35,15 +36,23 @@ LIKELY_SETTINGS = {
 }
 
 
+class Reader(Protocol):
+    def __call__(self, names: list[str], lazily: bool) -> DataFrame:
+        """The text of the named files, as `read_source` gives it."""
+
+
 def parse_files(
     project: Project,
     source: Events,
     scratch: Path,
-    text: DataFrame,
+    read_text: Reader,
     names: list[str],
     others: Entries,
 ) -> tuple[Files, Entries]:
-    """Free-form dates are slow, so they are tried only where needed. `others` stay as they are."""
+    """A survey of numbers and free-form dates are slow, so they come only where they are needed.
+
+    `others` stay as they are.
+    """
     config, orders, shared = project.config, dict[str, str](), project.storage.shared(scratch)
 
     def attempt() -> tuple[Files, Entries, Counter[str]]:
@@ -51,7 +60,11 @@ def parse_files(
         parsed = to_scratch(rows, shared, *empty_columns(source))
         return parsed, *_count(project, parsed, names)
 
+    text = read_text(names, lazily=True)
     parsed, read, reasons = attempt()
+    if reasons[UNSURVEYED]:
+        text = read_text(names, lazily=False)
+        parsed, read, reasons = attempt()
     if reasons[UNREADABLE_TIME] and source.time_format in TIME_FORMS:
         dated = to_scratch(with_readings(text, config.timezone), shared).frame(project.spark)
         refuse_half_converted(dated)

@@ -40,7 +40,8 @@ WRITTEN_WITH = {
     rf"([{mark}]\d*)?([eE][-+]?\d+)?$"
     for name, mark, group in ((POINT, ".", ","), (COMMA, ",", "."))
 }
-PLAIN = r"^-?\d+(\.\d\d?)?$"  # nearly every value, which is spared the other patterns
+# Nearly every value, which has one reading and is spared the other patterns.
+PLAIN = r"^-?(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d+)?$"
 NO_VALUE = r"(?i)^\s*(null|none|nan|\\N)?\s*$"
 
 
@@ -79,6 +80,11 @@ def as_number(text: Column, prefers_comma: Column | bool = False) -> Column:
 def is_unreadable(text: Column) -> Column:
     """Whether a cell holds something that is no number."""
     return text.isNotNull() & as_number(text).isNull() & ~text.rlike(NO_VALUE)
+
+
+def needs_survey(text: Column) -> Column:
+    """Whether a cell's reading may hang on the rest of its column."""
+    return text.isNotNull() & ~text.rlike(PLAIN) & ~text.rlike(NO_VALUE)
 
 
 @dataclass

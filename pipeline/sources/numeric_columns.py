@@ -1,5 +1,7 @@
 """Find the columns of a group of files that are read as numbers, and settle how each is written."""
 
+from functools import reduce
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -8,15 +10,20 @@ from pipeline.config.sources import Source
 from pipeline.sources.expressions import Role, Use, numeric_uses, spelled_out
 from pipeline.sources.formats.frames import MALFORMED, RAW, as_text, field
 from pipeline.sources.formats.schema import JSON_LINES, FileSchema
-from pipeline.sources.numbers import as_number, is_unreadable, survey
+from pipeline.sources.numbers import Survey, as_number, is_unreadable, needs_survey, survey
 from pipeline.sources.source_file import SourceFile
 
 ALWAYS_NUMBERS = "columns.rating", "columns.quantity"
 LIKE_THOUSANDS = r"^-?[1-9]\d{0,2}\.\d{3}$"
+FIRST_ROWS = 1000
 
 
 class NumericColumns:
-    """Making one costs a pass over the rows, if the config reads any text as a number."""
+    """Making one costs a pass over the rows, if the config reads any text as a number.
+
+    With `lazily`, that survey is left out if the first rows have only plain numbers. If any later
+    row then `is_unsurveyed`, the caller must read all again without `lazily`.
+    """
 
     def __init__(
         self,
@@ -25,6 +32,7 @@ class NumericColumns:
         files: list[SourceFile],
         source: Source,
         section: str,
+        lazily: bool,
     ) -> None:
         self.frame, self.schema, self.source, self.section = frame, schema, source, section
         self.sheets = [file.name for file in files if file.sheet]
@@ -40,11 +48,18 @@ class NumericColumns:
             key: list(numeric_uses(each, schema, key == "value"))
             for key, each in self.expressions.items()
         }
-        wanted = {*self.mapped.values(), *(u.position for e in self.uses.values() for u in e)}
+        used = {use.position for uses in self.uses.values() for use in uses}
+        wanted = {*self.mapped.values(), *used}
         texts = {n: self.text(n) for n in wanted if self._type(n) == T.StringType()}
         # In a row with too many fields, a cell may belong to another column.
         is_aligned = F.isnull(MALFORMED) | F.isnull(field(len(schema.names) - 1))
-        self.surveys = survey(frame.where(is_aligned), texts)
+        is_odd = is_aligned & reduce(Column.__or__, map(needs_survey, texts.values()), F.lit(False))
+        if lazily and texts and frame.limit(FIRST_ROWS).where(is_odd).isEmpty():
+            # A plain number needs no rewriting, but an expression would fail on any other text.
+            self.surveys = {n: Survey(numbers=1) for n in used & texts.keys()}
+            self.is_unsurveyed = is_odd
+        else:
+            self.surveys, self.is_unsurveyed = survey(frame.where(is_aligned), texts), F.lit(False)
 
     def text(self, position: int) -> Column:
         """A column as text. A stored number such as 1.125 gains a 0, so that it has one reading."""

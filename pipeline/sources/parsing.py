@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from pipeline.config.schema import Clicks
 from pipeline.config.sources import Events
 from pipeline.sources.formats.frames import is_blank
-from pipeline.sources.reading import UNREADABLE
+from pipeline.sources.reading import UNREADABLE, UNSURVEYED
 from pipeline.sources.reshaping import DROPPED_ORDER, EMPTY_LIST, NO_ORDER
 from pipeline.sources.times import DAY_SECONDS, parse_time
 from pipeline.tables.declarations import UNDO, WITHDRAWN
@@ -21,7 +21,8 @@ ROUNDED_ID = r"^\d([.,]\d+)?E\+\d\d$"
 FIRST_YEAR, LAST_YEAR = 1900, 2200
 # By role, the columns of `classify` that are empty without it.
 OPTIONAL = {"order": "event_order", "id": "event_id", "basket": "basket_id"}
-OPTIONAL |= {"visitor": "visitor_id"} | {r: r for r in ("rating", "title", "category", "version")}
+OPTIONAL |= {"visitor": "visitor_id"}
+OPTIONAL |= {role: role for role in ("rating", "quantity", "title", "category", "version")}
 
 
 def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: Erased) -> DataFrame:
@@ -43,8 +44,8 @@ def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: Erased) ->
     is_unwanted = ~F.col("where") | F.col(DROPPED_ORDER) | _is_another_kind(absent, clicks)
     status = (
         F.when(is_erased, "filtered")
-        # In a malformed row, neither the filter nor the user column can be trusted.
-        .when(F.col("malformed"), "rejected")
+        # In such a row, neither the filter nor the user column can be trusted.
+        .when(F.col("malformed") | F.col(UNSURVEYED), "rejected")
         .when(is_unwanted, "filtered")
         .when(F.isnull("user") & ~F.col(NO_ORDER), "anonymous")
         .when(F.col("reason").isNotNull(), "rejected")
@@ -71,7 +72,6 @@ def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: Erased) ->
         F.col("id").alias("event_id"),
         _filled("basket").alias("basket_id"),
         F.col("quantity").try_cast("decimal(38,12)").cast("double").alias("quantity"),
-        F.lit(events.name).alias("source"),
         F.when(F.col("where") & ~F.col("malformed"), _filled("visitor")).alias("visitor_id"),
         F.when(F.col("undo"), -F.abs(value)).otherwise(value).alias("value"),
         *(F.trim(_filled(name)).alias(name) for name in ("title", "category")),
@@ -118,7 +118,8 @@ def _reason(absent: set[str], events: Events, clicks: Clicks) -> Column:
     first = _start_of(FIRST_YEAR)
     is_zero = (F.abs(F.unix_seconds("event_time")) < DAY_SECONDS) | (F.col("event_time") == first)
     reason = (
-        F.when(F.col("malformed"), MALFORMED_ROW)
+        F.when(F.col(UNSURVEYED), UNSURVEYED)
+        .when(F.col("malformed"), MALFORMED_ROW)
         .when(F.col(NO_ORDER), "line with no order")
         .when(F.col(UNREADABLE).isNotNull(), F.concat(F.lit("unreadable number in "), UNREADABLE))
         .when(is_blank("item"), "missing item id")

@@ -25,7 +25,7 @@ from pipeline.sources.numeric_columns import NumericColumns
 from pipeline.sources.reshaping import ELEMENT, FLAGS, reshaped
 from pipeline.sources.source_file import SourceFile
 
-UNREADABLE = "unreadable"
+UNREADABLE, UNSURVEYED = "unreadable", "unsurveyed"
 
 
 class Group(NamedTuple):
@@ -37,18 +37,26 @@ class Group(NamedTuple):
 
 
 def read_source(
-    project: Project, files: list[SourceFile], source: Source, section: str, scratch: Path
+    project: Project,
+    files: list[SourceFile],
+    source: Source,
+    section: str,
+    scratch: Path,
+    lazily: bool = False,
 ) -> DataFrame:
     """Read files as text: source_file, raw, the flags of a row, and the mapped columns.
 
     A file of items, users or orders also gives `attributes`, all its columns as a JSON object.
+    With `lazily`, the numbers hold only if no row is flagged UNSURVEYED.
     """
     groups = own_columns(project, files, source, section, scratch)
-    frames = [_mapped(group, source, section) for group in groups]
+    frames = [_mapped(group, source, section, lazily) for group in groups]
     if not frames:
         roles = map(alias_of, source.wanted_columns())
         texts = "source_file", "raw", "attributes", UNREADABLE, "user", "time", "id", *roles
-        flags = dict.fromkeys(("malformed", "short", "where", "undo", *FLAGS), F.lit(False))
+        flags = dict.fromkeys(
+            ("malformed", "short", "where", "undo", UNSURVEYED, *FLAGS), F.lit(False)
+        )
         blanks = dict.fromkeys((*texts, "written_user"), F.lit("")) | flags
         blanks["value"] = F.lit(0.0)
         return project.spark.range(0).select(*map(Column.alias, blanks.values(), blanks))
@@ -109,9 +117,9 @@ def blaming_settings(source: Source, section: str) -> Iterator[None]:
         raise InputError(f"{named} cannot be used: {str(error).strip().splitlines()[0]}") from None
 
 
-def _mapped(group: Group, source: Source, section: str) -> DataFrame:
+def _mapped(group: Group, source: Source, section: str, lazily: bool) -> DataFrame:
     schema = group.schema
-    numeric = NumericColumns(group.rows, schema, group.files, source, section)
+    numeric = NumericColumns(group.rows, schema, group.files, source, section, lazily)
     frame = _with_expressions(group, numeric, section)
     mapped = {alias_of(key): as_text(frame, field(n)) for key, n in schema.positions}
     mapped |= {alias_of(key): number for key, number in numeric.of_mapped().items()}
@@ -139,6 +147,7 @@ def _mapped(group: Group, source: Source, section: str) -> DataFrame:
         F.coalesce(MALFORMED, RAW).alias("raw"),
         F.col(MALFORMED).isNotNull().alias("malformed"),
         (F.isnull(field(len(schema.names) - 1)) & F.lit(schema.format == CSV)).alias("short"),
+        numeric.is_unsurveyed.alias(UNSURVEYED),
         *("where", "undo", "value", UNREADABLE, *FLAGS),
         *map(Column.alias, mapped.values(), mapped),
     )

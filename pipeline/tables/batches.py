@@ -82,7 +82,10 @@ def row_groups(dataset: ds.Dataset, where: pc.Expression | None) -> Iterator[ds.
 
 
 def regroup(batches: Batches, number_of: Callable[[pa.Table], np.ndarray]) -> Batches:
-    """Shuffle rows of equal number into the same batch. The count of batches stays."""
+    """Shuffle rows of equal number into the same batch. The count of batches stays.
+
+    A column that only some batches have is null in the others' rows.
+    """
     count = batches.getNumPartitions()
     if count == 1:
         return batches
@@ -177,7 +180,7 @@ def _packed(rows: pa.Table) -> bytes:
 def _joined(pieces: Iterable[bytes]) -> Iterator[pa.Table]:
     freeze_imports()
     if found := [pa.ipc.open_stream(piece).read_all() for piece in pieces]:
-        yield pa.concat_tables(found)
+        yield pa.concat_tables(found, promote_options="default")
 
 
 def freeze_imports() -> None:

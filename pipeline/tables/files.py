@@ -40,7 +40,7 @@ TASK_BYTES = 16 << 20
 SCRATCH_OPTIONS = {
     "compression": "none",
     "parquet.enable.dictionary": "false",
-    **{f"parquet.enable.dictionary#{name}": "true" for name in ("source_file", "source", "status")},
+    **{f"parquet.enable.dictionary#{name}": "true" for name in ("source_file", "status")},
     "parquet.column.statistics.enabled": "false",
     "parquet.size.statistics.enabled": "false",
     "parquet.page.write-checksum.enabled": "false",

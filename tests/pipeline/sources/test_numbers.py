@@ -8,6 +8,7 @@ import pytest
 
 from pipeline.errors import InputError
 from pipeline.scoring.list_policies import list_policies
+from pipeline.sources.numeric_columns import FIRST_ROWS
 from tests.pipeline.onboarding.test_init import init
 from tests.projects import make_project, nightrec, rows, table
 
@@ -71,6 +72,16 @@ def test_undo_and_ratings_read_groups_of_thousands(tmp_path):
     stored = table(ingest(tmp_path, files, events=events), "events").set_index("item_id")
     assert stored.event_type.dropna().to_dict() == {"=-1,200": "(undo)"}
     assert stored.rating.dropna().to_dict() == {"=1,200": 1200, "=1,200,000": 1_200_000}
+
+
+def test_odd_numbers_after_many_plain_ones_are_read_as_their_column_writes_them(tmp_path, capsys):
+    plain = [str(n) for n in range(FIRST_ROWS + 1)]
+    events = {"where": "price > 1100", "columns": COLUMNS | {"rating": "price"}}
+    project = ingest(tmp_path, log("ann", *plain, "1.200", "9,5", "free"), events=events)
+    assert rows(project, "events", "item_id", "rating") == [("=1.200", 1200)]
+    assert rows(project, "rejects", "reason") == [("unreadable number in price",)]
+    ingest(tmp_path, log("ann", *plain, "1.200"), 2, events)
+    assert "may be 1.2 or 1200" in capsys.readouterr().err
 
 
 def test_a_value_that_nothing_settles_is_refused_until_the_config_does(tmp_path, capsys):
