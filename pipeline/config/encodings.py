@@ -28,7 +28,9 @@ def unicode_or(named: str, raw: bytes) -> str:
 
 
 def decoded(raw: bytes) -> str:
-    return raw.decode(unicode_or("cp1252", raw), "replace")
+    """For a config, which must open as it was stored, even with a stray byte in a comment."""
+    named = "utf-8" if is_mostly_utf8([raw]) else "cp1252"
+    return raw.decode(unicode_or(named, raw), "replace")
 
 
 def checked_text(raw: bytes, named: str) -> str:

@@ -48,12 +48,15 @@ class NumericColumns:
             key: list(numeric_uses(each, schema, key == "value"))
             for key, each in self.expressions.items()
         }
-        used = {use.position for uses in self.uses.values() for use in uses}
+        uses = [use for each in self.uses.values() for use in each]
+        used = {use.position for use in uses}
         wanted = {*self.mapped.values(), *used}
         texts = {n: self.text(n) for n in wanted if self._type(n) == T.StringType()}
         # In a row with too many fields, a cell may belong to another column.
         is_aligned = F.isnull(MALFORMED) | F.isnull(field(len(schema.names) - 1))
         is_odd = is_aligned & reduce(Column.__or__, map(needs_survey, texts.values()), F.lit(False))
+        # Only a survey can tell whether such a column is meant as numbers at all.
+        lazily &= not any(use.role is Role.ORDERED and use.position in texts for use in uses)
         if lazily and texts and frame.limit(FIRST_ROWS).where(is_odd).isEmpty():
             # A plain number needs no rewriting, but an expression would fail on any other text.
             self.surveys = {n: Survey(numbers=1) for n in used & texts.keys()}

@@ -39,6 +39,11 @@ def test_opens_as_windows_saves_it(tmp_path, encoding):
     assert load(tmp_path, MINIMAL + "home: entrepôt\r\n", encoding).home == "entrepôt"
 
 
+def test_a_stray_byte_in_a_comment_changes_no_value(tmp_path):
+    (file := tmp_path / "a.yaml").write_bytes(f"{MINIMAL}home: Größe\n".encode() + b"# caf\xe9\n")
+    assert load_config(file).home == "Größe"
+
+
 @pytest.mark.parametrize(
     ("extra", "message"),
     [

@@ -84,6 +84,11 @@ def test_odd_numbers_after_many_plain_ones_are_read_as_their_column_writes_them(
     assert "may be 1.2 or 1200" in capsys.readouterr().err
 
 
+def test_a_blank_column_may_be_compared_with_a_date(tmp_path):
+    events = {"where": "price IS NULL OR price < DATE '2024-01-01'"}
+    assert kept(ingest(tmp_path, log("ann", ""), events=events)) == {""}
+
+
 def test_a_value_that_nothing_settles_is_refused_until_the_config_does(tmp_path, capsys):
     files, where = log("ann", "1,200", "950"), {"where": "price > 100"}
     ingest(tmp_path, files, 2, where)
