@@ -21,8 +21,7 @@ ROUNDED_ID = r"^\d([.,]\d+)?E\+\d\d$"
 FIRST_YEAR, LAST_YEAR = 1900, 2200
 # By role, the columns of `classify` that are empty without it.
 OPTIONAL = {"order": "event_order", "id": "event_id", "basket": "basket_id"}
-OPTIONAL |= {"visitor": "visitor_id"}
-OPTIONAL |= {role: role for role in ("rating", "quantity", "title", "category", "version")}
+OPTIONAL |= {"visitor": "visitor_id"} | {r: r for r in ("rating", "title", "category", "version")}
 
 
 def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: Erased) -> DataFrame:
@@ -82,6 +81,8 @@ def classify(rows: DataFrame, events: Events, clicks: Clicks, erased: Erased) ->
 def empty_columns(events: Events) -> list[str]:
     """Those of `classify` that can hold no value."""
     empty = [name for role, name in OPTIONAL.items() if getattr(events.columns, role) is None]
+    if events.columns.quantity is None and not events.undo:  # which may name it too
+        empty.append("quantity")
     typing = events.undo, events.type, events.columns.type, events.columns.version
     return empty + ["event_type"] * (set(typing) == {None}) + ["value"] * (not events.value)
 
